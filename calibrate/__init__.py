@@ -1,0 +1,1 @@
+"""Bayesian calibration and uncertainty quantification of construction-safety models."""

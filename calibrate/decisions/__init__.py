@@ -1,0 +1,1 @@
+"""Ranking, budgets and the value of information."""

@@ -1,0 +1,1 @@
+"""Predictive bands and scenarios."""

@@ -1,0 +1,1 @@
+"""The PyMC model, the sampler, emulators and diagnostics."""

@@ -1,0 +1,49 @@
+"""Progress bars, notes and warnings. All go to standard error."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+log = logging.getLogger("calibrate")
+
+_SECONDS_BETWEEN_LINES = 5.0
+_one_bar = threading.Lock()
+
+
+@contextmanager
+def bar(label: str, total: int) -> Iterator[Callable[[int], None]]:
+    """Yields a function that advances the bar. Work nested in other work shows none."""
+    if not _one_bar.acquire(blocking=False):
+        yield lambda steps: None
+        return
+    try:
+        console = Console(stderr=True)
+        if not (console.is_terminal or console.is_jupyter):
+            yield _occasional_lines(label, total)
+            return
+        columns = TextColumn(label, markup=False), BarColumn(), TaskProgressColumn()
+        with Progress(
+            *columns, TimeElapsedColumn(), console=console, transient=True, redirect_stdout=False
+        ) as progress:
+            task = progress.add_task(label, total=total)
+            yield lambda steps: progress.advance(task, steps)
+    finally:
+        _one_bar.release()
+
+
+def _occasional_lines(label: str, total: int) -> Callable[[int], None]:
+    done, last_line = 0, time.monotonic()
+
+    def advance(steps: int) -> None:
+        nonlocal done, last_line
+        done += steps
+        if time.monotonic() - last_line > _SECONDS_BETWEEN_LINES:
+            last_line = time.monotonic()
+            log.info("%s: %d%%", label, 100 * done // max(total, 1))
+
+    return advance

@@ -1,0 +1,1 @@
+"""Sobol, Morris, one-at-a-time, factorial and Shapley analysis."""

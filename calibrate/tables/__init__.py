@@ -1,0 +1,1 @@
+"""People's files in, one tidy table out."""

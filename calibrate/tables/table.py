@@ -1,0 +1,168 @@
+"""The tidy table: one value a site and period, on a grid that all sites share."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from datetime import date, timedelta
+from typing import Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+
+from calibrate.arrays import Floats
+
+Period = Literal["day", "week", "month", "quarter", "year"]
+
+YEARS: Mapping[str, float] = {
+    "day": 1 / 365.25,
+    "week": 7 / 365.25,
+    "month": 1 / 12,
+    "quarter": 1 / 4,
+    "year": 1.0,
+}
+_STEP = {
+    "day": {"days": 1},
+    "week": {"days": 7},
+    "month": {"months": 1},
+    "quarter": {"months": 3},
+    "year": {"months": 12},
+}
+
+
+@dataclass(frozen=True)
+class Axis:
+    """When the rows are.
+
+    With dates, `first` starts the first period and `positions` are 0, 1, 2, ... without gaps.
+    Without dates, `positions` are the file's own times, rising.
+    """
+
+    positions: tuple[float, ...]
+    period: Period | None = None
+    first: date | None = None
+
+    @classmethod
+    def dated(cls, first: date, period: Period, length: int) -> Self:
+        return cls(tuple(float(index) for index in range(length)), period, first)
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    @property
+    def step(self) -> float:
+        return float(np.median(np.diff(self.positions))) if len(self) > 1 else 1.0
+
+    def resized(self, length: int) -> Self:
+        """Cut short, or continued at the usual step."""
+        more = self.positions[-1] + self.step * np.arange(1, length - len(self) + 1)
+        return replace(self, positions=(*self.positions, *more.tolist())[:length])
+
+    def start(self, index: int) -> date:
+        """The first day of a period, which may lie beyond the rows."""
+        assert self.first is not None and self.period is not None
+        offset = pd.DateOffset(**{unit: n * index for unit, n in _STEP[self.period].items()})
+        day: date = (pd.Timestamp(self.first) + offset).date()
+        return day
+
+    def end(self, index: int) -> date:
+        return self.start(index + 1) - timedelta(days=1)
+
+    def position_of(self, day: date) -> float:
+        """The number of periods from `first` to the start of `day`."""
+        assert self.first is not None and self.period is not None
+        index = int((day - self.first).days / 365.25 / YEARS[self.period]) + 1
+        while self.start(index) > day:
+            index -= 1
+        start = self.start(index)
+        return index + (day - start).days / (self.start(index + 1) - start).days
+
+    @property
+    def calendar_years(self) -> bool:
+        return self.period == "year" and self.start(0).timetuple().tm_yday == 1
+
+    def labels(self) -> list[str]:
+        """The `time` of each row in files: an ISO date, a year, or the file's own number."""
+        if self.first is None:
+            return [f"{position:.12g}" for position in self.positions]
+        starts = [self.start(index) for index in range(len(self))]
+        return [str(day.year) if self.calendar_years else day.isoformat() for day in starts]
+
+
+@dataclass(frozen=True)
+class RateBase:
+    """What a rate is counted per: its words, and the hours of work that they stand for."""
+
+    label: str = "200,000 hours"
+    hours: float = 200_000.0
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """`columns` are [site, period] under the model's names, with NaN for what is missing.
+
+    Exposure is always in `hours`, whatever the file held. A rate stays in `rate_base`.
+    """
+
+    source: str
+    axis: Axis
+    columns: Mapping[str, Floats]
+    sites: tuple[str, ...] = ("",)
+    rate_base: RateBase = field(default_factory=RateBase)
+    hours_per_worker_year: float = 2000.0
+    notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def pooled(self) -> bool:
+        return len(self.sites) > 1
+
+    def has(self, column: str) -> bool:
+        return column in self.columns and bool(np.isfinite(self.columns[column]).any())
+
+    def place(self, column: str, site: int, period: int) -> str:
+        """Names a cell in a message."""
+        where = [self.source, self.sites[site], self.axis.labels()[period], f'"{column}"']
+        return ", ".join(part for part in where if part)
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row a site and period, without the periods in which a site has nothing."""
+        axis = self.axis
+        time = "time" if axis.first is None else "year" if axis.calendar_years else "date"
+        frame = pd.DataFrame(
+            {
+                "site": np.repeat(self.sites, len(axis)),
+                time: np.tile(axis.labels(), len(self.sites)),
+                **{name: values.ravel() for name, values in self.columns.items()},
+            }
+        ).dropna(how="all", subset=list(self.columns), ignore_index=True)
+        return frame if any(self.sites) else frame.drop(columns="site")
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "source": self.source,
+            "positions": list(self.axis.positions),
+            "period": self.axis.period,
+            "first": self.axis.first and self.axis.first.isoformat(),
+            "sites": list(self.sites),
+            "columns": {
+                name: [[None if np.isnan(cell) else cell for cell in row] for row in rows.tolist()]
+                for name, rows in self.columns.items()
+            },
+            "rate_base": {"label": self.rate_base.label, "hours": self.rate_base.hours},
+            "hours_per_worker_year": self.hours_per_worker_year,
+            "notes": list(self.notes),
+            "warnings": list(self.warnings),
+        }
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Self:
+        first = stored["first"] and date.fromisoformat(stored["first"])
+        return cls(
+            source=stored["source"],
+            axis=Axis(tuple(stored["positions"]), stored["period"], first),
+            columns={name: np.array(rows, dtype=float) for name, rows in stored["columns"].items()},
+            sites=tuple(stored["sites"]),
+            rate_base=RateBase(**stored["rate_base"]),
+            hours_per_worker_year=stored["hours_per_worker_year"],
+            notes=tuple(stored["notes"]),
+            warnings=tuple(stored["warnings"]),
+        )

@@ -1,0 +1,1 @@
+"""Backtests, baselines, prior sensitivity and simulation-based calibration."""

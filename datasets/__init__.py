@@ -1,0 +1,1 @@
+"""One folder a bundled study: its data, study file, source and caveats."""
