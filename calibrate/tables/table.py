@@ -110,6 +110,8 @@ class Table:
     hours_per_worker_year: float = 2000.0
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    # What a column counts, where the file names something else than the model means by it.
+    definitions: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def pooled(self) -> bool:
@@ -134,6 +136,11 @@ class Table:
                 **{name: values.ravel() for name, values in self.columns.items()},
             }
         ).dropna(how="all", subset=list(self.columns), ignore_index=True)
+        # What the numbers mean goes with them, so that the file reads back as it was.
+        if "rate" in self.columns and self.rate_base != RateBase():
+            frame["rate_per"] = self.rate_base.label
+        for name, definition in self.definitions.items():
+            frame[f"{name}_definition"] = definition
         return frame if any(self.sites) else frame.drop(columns="site")
 
     def to_json(self) -> dict[str, Any]:
@@ -151,6 +158,7 @@ class Table:
             "hours_per_worker_year": self.hours_per_worker_year,
             "notes": list(self.notes),
             "warnings": list(self.warnings),
+            "definitions": dict(self.definitions),
         }
 
     @classmethod
@@ -165,4 +173,5 @@ class Table:
             hours_per_worker_year=stored["hours_per_worker_year"],
             notes=tuple(stored["notes"]),
             warnings=tuple(stored["warnings"]),
+            definitions=stored["definitions"],
         )
