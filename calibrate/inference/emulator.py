@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -36,8 +36,8 @@ class Box:
     log: tuple[bool, ...]
 
     def __post_init__(self) -> None:
-        for field, kind in (("names", str), ("low", float), ("high", float), ("log", bool)):
-            object.__setattr__(self, field, tuple(map(kind, getattr(self, field))))
+        for part, kind in (("names", str), ("low", float), ("high", float), ("log", bool)):
+            object.__setattr__(self, part, tuple(map(kind, getattr(self, part))))
         for name, low, high, log in zip(self.names, self.low, self.high, self.log, strict=True):
             if not (0 if log else -np.inf) < low < high < np.inf:
                 need = "finite and rising" + (", and above 0 on a log scale" if log else "")
@@ -83,7 +83,7 @@ class Emulator:
     box: Box
     method: Method
     weights: Mapping[str, Floats]
-    # Each output's mean and standard deviation over the training runs.
+    # Each output's mean and spread over the training runs.
     centre: Floats
     scale: Floats
     # Each output's error on the held-out runs.
@@ -97,6 +97,8 @@ class Emulator:
     failed: int
     # Whether the outputs are logarithms, so that an error is a share.
     logs: bool
+    # Arrays that its maker needs again, such as what its outputs stand for.
+    extras: Mapping[str, Array] = field(default_factory=dict)
 
     @property
     def rank(self) -> int:
@@ -126,21 +128,22 @@ class Emulator:
             f"The fit uses an emulator, {kind} trained on "
             f"{self.runs - self.held_out - self.failed:,} runs of the model{failed}; on "
             f"{self.held_out:,} unseen runs its least accurate output was off by {rms} RMS"
-            f"{'' if self.logs else ' of its own standard deviation'} ({worst} at worst), "
+            f"{'' if self.logs else ' of its spread'} ({worst} at worst), "
             "and that error is a part of the likelihood."
         )
 
     def to_bytes(self) -> bytes:
-        arrays = {name: part for name, part in vars(self).items() if name not in ("box", "weights")}
-        arrays |= {f"box.{name}": part for name, part in vars(self.box).items()}
-        arrays |= {f"weights.{name}": part for name, part in self.weights.items()}
+        groups = {"box": vars(self.box), "weights": self.weights, "extras": self.extras}
+        arrays = {name: part for name, part in vars(self).items() if name not in groups}
+        for group, parts in groups.items():
+            arrays |= {f"{group}.{name}": part for name, part in parts.items()}
         file = io.BytesIO()
         np.savez(file, **arrays)
         return file.getvalue()
 
     @classmethod
     def from_bytes(cls, content: bytes) -> Self:
-        fields: dict[str, Any] = {"box": {}, "weights": {}}
+        fields: dict[str, Any] = {"box": {}, "weights": {}, "extras": {}}
         try:
             with np.load(io.BytesIO(content), allow_pickle=False) as stored:
                 for key, array in stored.items():
@@ -148,7 +151,8 @@ class Emulator:
                     (fields[group] if group else fields)[name] = (
                         array if array.ndim else array.item()
                     )
-            emulator = cls(**fields | {"box": Box(**fields["box"])})
+            fields["box"] = Box(**fields["box"])
+            emulator = cls(**fields)
             emulator.predict(np.array(emulator.box.low))
         # NumPy and zipfile raise a dozen kinds of error between them.
         except Exception as error:
@@ -228,8 +232,12 @@ def emulate(
     method: Method = "network",
     width: int = 32,
     steps: int = 4000,
+    groups: int | None = None,
 ) -> Emulator:
-    """An emulator of runs already made. The last `held_out` of them only measure its error."""
+    """An emulator of runs already made. The last `held_out` of them only measure its error.
+
+    With `groups`, the outputs are that many series of one length, each judged on one scale.
+    """
     from threadpoolctl import threadpool_limits
 
     runs = len(inputs)
@@ -244,6 +252,8 @@ def emulate(
             "narrow the priors to where the model works"
         )
     centre, scale = outputs[training].mean(axis=0), outputs[training].std(axis=0)
+    if groups is not None:
+        scale = np.repeat(scale.reshape(groups, -1).max(axis=1), len(scale) // groups)
     # An output that is constant, but for round-off, must not be blown up to unit variance.
     scale = np.maximum(scale, 1e-9 * np.abs(centre) + 1e-100)
     unit, targets = box.to_unit(inputs), (outputs - centre) / scale

@@ -11,12 +11,14 @@ STEPS = 40
 # Length scales are chosen on this many runs, as the cost grows with the cube.
 _TUNING_RUNS = 400
 _LEAST_NUGGET = 1e-10
+_LEAST_PATTERN = 1e-5
 
 
 def predict(weights: Mapping[str, Floats], inputs: Array, xp: Any) -> Array:
     """`xp` is NumPy or `jax.numpy`."""
     similarity = _similarity(inputs * weights["rates"], weights["centres"], xp)
-    return similarity @ weights["amounts"] + inputs @ weights["slopes"] + weights["level"]
+    plane = weights["level"] + inputs @ weights["slopes"]
+    return plane + similarity @ weights["amounts"] @ weights["patterns"]
 
 
 def train(inputs: Floats, targets: Floats, advance: Callable[[int], None]) -> dict[str, Floats]:
@@ -26,6 +28,10 @@ def train(inputs: Floats, targets: Floats, advance: Callable[[int], None]) -> di
     design = np.column_stack([np.ones(len(inputs)), inputs])
     plane = np.linalg.lstsq(design, targets)[0]
     rest = targets - design @ plane
+    # A long series has few patterns, and each one costs time in every gradient.
+    _, sizes, patterns = np.linalg.svd(rest, full_matrices=False)
+    patterns = patterns[sizes >= _LEAST_PATTERN * sizes[0]]
+    rest = rest @ patterns.T
     rates = _likeliest_rates(inputs[:_TUNING_RUNS], rest[:_TUNING_RUNS], advance)
     centres = inputs * rates
     values, vectors = linalg.eigh(_similarity(centres, centres, np), driver="evd")
@@ -42,6 +48,7 @@ def train(inputs: Floats, targets: Floats, advance: Callable[[int], None]) -> di
         "rates": rates,
         "centres": centres,
         "amounts": amounts,
+        "patterns": patterns,
         "slopes": plane[1:],
         "level": plane[0],
     }

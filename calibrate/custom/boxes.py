@@ -1,0 +1,79 @@
+"""Where an emulator of a user's model is trained: over the priors, then round the posterior."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from calibrate.arrays import Floats
+from calibrate.distributions import Prior
+from calibrate.inference.emulator import Box, design
+
+_TAIL = 5e-4
+# How far a box reaches past the outermost posterior draws, in their standard deviations.
+_MARGIN = 2.5
+# The share of a sharper emulator's runs that are spread over its whole box.
+_EVEN_SHARE = 0.25
+
+
+def prior_box(priors: Mapping[str, Prior]) -> Box:
+    sides = []
+    for name, prior in priors.items():
+        low, middle, high = prior.quantile(np.array([_TAIL, 0.5, 1 - _TAIL]))
+        skewed = low > 0 and middle - low < 0.25 * (high - low)
+        log = bool(skewed and np.log(middle / low) < 0.7 * np.log(high / low))
+        # A near end of the support is taken in, so that the prior is not cut short there.
+        bottom, top = prior.quantile(np.array([0.0, 1.0]))
+        near = 0.1 * (high - low)
+        if (bottom > low / 2) if log else (low - bottom < near):
+            low = bottom
+        sides.append((name, low, top if top - high < near else high, log))
+    return Box(*zip(*sides, strict=True))
+
+
+def pressed(box: Box, priors: Mapping[str, Prior], draws: Floats) -> list[tuple[str, int]]:
+    """The sides, -1 or 1, at which the box and not the prior stops the posterior."""
+    unit = box.to_unit(draws)
+    sides = []
+    for index, name in enumerate(box.names):
+        column, ends = unit[:, index], priors[name].quantile(np.array([0.0, 1.0]))
+        for side, edge, end in zip((-1, 1), box.ranges[name], ends, strict=True):
+            own = abs(edge - end) > 1e-6 * (box.high[index] - box.low[index])
+            if own and np.mean(1 - side * column < 0.25 * column.std()) > 0.005:
+                sides.append((name, side))
+    return sides
+
+
+def posterior_box(box: Box, priors: Mapping[str, Prior], draws: Floats) -> Box:
+    """Well clear of the draws, and reaching far past any side that they press on."""
+    unit = box.to_unit(draws)
+    against = pressed(box, priors, draws)
+    sides = []
+    for index, (name, log) in enumerate(zip(box.names, box.log, strict=True)):
+        warp, unwarp = (np.log, np.exp) if log else (np.positive, np.positive)
+        width = warp(box.high[index]) - warp(box.low[index])
+        column = warp(draws[:, index])
+        margin = max(_MARGIN * unit[:, index].std() / 2, 1e-4) * width
+        low = unwarp(column.min() - (width if (name, -1) in against else margin))
+        high = unwarp(column.max() + (width if (name, 1) in against else margin))
+        bottom, top = priors[name].quantile(np.array([0.0, 1.0]))
+        sides.append((name, max(low, bottom), min(high, top), log))
+    return Box(*zip(*sides, strict=True))
+
+
+def points(
+    box: Box, draws: Floats | None, training: int, held_out: int, rng: np.random.Generator
+) -> Floats:
+    """Training points, then held-out ones. With `draws`, most lie in a wider cloud round them.
+
+    A posterior is often a thin ridge, which an even design over its box would hardly touch.
+    """
+    unit = design(len(box.names), training, held_out, rng)
+    if draws is not None:
+        cloud = box.to_unit(draws)
+        first, second, third = rng.choice(cloud, (3, len(unit)))
+        near = first + (second - third)
+        # Folded back at the sides, so that no points pile up on them.
+        near = np.abs((near - 1) % 4 - 2) - 1
+        even = (rng.random(len(unit)) < _EVEN_SHARE) & (np.arange(len(unit)) < training)
+        unit = np.where(even[:, None], unit, near)
+    return box.from_unit(unit)

@@ -1,0 +1,229 @@
+"""Fits a program that JAX cannot differentiate: NUTS runs on an emulator, sharpened as needed."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from calibrate.arrays import Array, Floats, Integers
+from calibrate.custom import boxes, lasting_noise
+from calibrate.custom.emulated import Emulated, Forecast, Tabled, links_of
+from calibrate.custom.equations import Called
+from calibrate.custom.links import Link
+from calibrate.custom.program import show
+from calibrate.distributions import Prior
+from calibrate.equations import Equations, FitEquations, Region
+from calibrate.errors import InputError
+from calibrate.inference.emulator import Box, Emulator, emulate, held_out_count
+from calibrate.progress import bar, log
+from calibrate.workers import spread
+
+_MOST_EMULATORS = 4
+_MOST_RUNS = 2000
+# The greatest shift, in posterior standard deviations, that an emulator's error may cause.
+_TOLERANCE = 0.1
+_STOCHASTIC_TOLERANCE = 0.5
+_CHECK_DRAWS = 48
+# A stochastic model's runs at each training point, and its held-out points with their runs.
+_TRAINING_SEEDS = 16
+_HELD_OUT_POINTS, _HELD_OUT_SEEDS = 16, 512
+
+
+def emulated_fit(model: Called, region: Region, stored: Emulator | None) -> FitEquations:
+    fitting = _Fitting(model, region)
+    if stored is not None:
+        return replace(fitting.equations(stored, 0), sharpen=None)
+    if not fitting.priors:
+        return FitEquations(Tabled(region.times, fitting.fixed_run()), model)
+    return fitting.equations(fitting.train(boxes.prior_box(fitting.priors), None, 1), 1)
+
+
+@dataclass(frozen=True, eq=False)
+class _Fitting:
+    model: Called
+    region: Region
+
+    @property
+    def priors(self) -> dict[str, Prior]:
+        return {name: p for name, p in self.region.priors.items() if name in self.model.names}
+
+    @property
+    def times(self) -> Floats:
+        return self.region.times if self.model.program.timed else self.region.times[:1]
+
+    def equations(self, emulator: Emulator, attempt: int) -> FitEquations:
+        notes = [self.model.route(), *filter(None, [str(emulator.extras["failures"])])]
+        forecast: Equations = self.model
+        if self.model.stochastic:
+            notes.append(_stochastic_note(emulator))
+            if emulator.extras["lasting"]:
+                forecast = Forecast(self.model, emulator, self.region.fixed)
+        sharpen = partial(self.sharpen, emulator, attempt)
+        likelihood = Emulated(emulator, self.model.program.timed)
+        return FitEquations(likelihood, forecast, emulator, sharpen, tuple(notes))
+
+    def fixed_run(self) -> dict[str, Floats]:
+        seeds = _HELD_OUT_SEEDS if self.model.stochastic else 1
+        means = self.runs(np.zeros((seeds, 0)), np.arange(seeds)).mean(axis=0)
+        if not np.isfinite(means).all():
+            raise InputError(self.failures(np.zeros((1, 0)), np.array([True]), "fixed runs"))
+        return dict(zip(self.region.outputs, means, strict=True))
+
+    def train(self, box: Box, draws: Floats | None, attempt: int) -> Emulator:
+        rng = np.random.default_rng([self.model.settings.seed, attempt])
+        training = min(100 * (len(box.names) + 1) * 2 ** max(attempt - 2, 0), _MOST_RUNS)
+        held_out = _HELD_OUT_POINTS if self.model.stochastic else max(held_out_count(training), 64)
+        inputs = boxes.points(box, draws, training, held_out, rng)
+        seeds = np.ones(len(inputs), dtype=np.int64)
+        if self.model.stochastic:
+            # Each run has its own seed, so the noise averages out across the design.
+            seeds[:training], seeds[training:] = _TRAINING_SEEDS, _HELD_OUT_SEEDS
+        single = self.runs(np.repeat(inputs, seeds, axis=0), rng.integers(2**31, size=seeds.sum()))
+        means = np.add.reduceat(single, np.cumsum(seeds) - seeds) / seeds[:, None, None]
+
+        failed = np.asarray(~np.isfinite(means).all(axis=(1, 2)))
+        failures = self.failures(inputs, failed, "points tried for the emulator")
+        if failed.mean() > 0.5 or failed[training:].all():
+            raise InputError(f"{failures}; narrow the priors to where the model works")
+        if failures:
+            log.warning("%s; the emulator leaves them out.", failures)
+        observe = self.model.settings.observe
+        links = [
+            Link.suited_to(
+                observe[name].dist if name in observe else "Normal",
+                means[~failed, index],
+                self.model.stochastic,
+            )
+            for index, name in enumerate(self.region.outputs)
+        ]
+        linked = np.hstack([link.forward(means[:, index]) for index, link in enumerate(links)])
+        linked[failed] = np.nan
+        emulator = emulate(box, inputs, linked, held_out, rng, method="kernel", groups=len(links))
+
+        lasting = np.zeros((0, linked.shape[1]))
+        if self.model.stochastic:
+            repeats = single[training * _TRAINING_SEEDS :].reshape(held_out, -1, *means.shape[1:])
+            lasting, _ = lasting_noise.patterns(lasting_noise.deviations(repeats, links))
+        extras: dict[str, Array] = {
+            "times": self.times,
+            "outputs": np.array(self.region.outputs),
+            "families": np.array([link.family for link in links]),
+            "knees": np.array([link.knee for link in links]),
+            "failures": failures and f"{failures}; the emulator leaves them out.",
+            "lasting": len(lasting),
+            "points": inputs[training:],
+        }
+        return replace(emulator, basis=np.vstack([emulator.basis, lasting]), extras=extras)
+
+    def sharpen(
+        self, emulator: Emulator, attempt: int, posterior: Mapping[str, Floats]
+    ) -> FitEquations | None:
+        box = emulator.box
+        draws = np.column_stack([np.ravel(posterior[name]) for name in box.names])
+        against = boxes.pressed(box, self.priors, draws)
+        shift = self.shift(emulator, draws, attempt == _MOST_EMULATORS)
+        tolerance = _STOCHASTIC_TOLERANCE if self.model.stochastic else _TOLERANCE
+        # The first emulator has a stochastic model's noise under the prior, not the posterior.
+        provisional = attempt == 1 and self.model.stochastic
+        if shift <= tolerance and not against and not provisional:
+            return None
+        if attempt < _MOST_EMULATORS:
+            log.info("Training a sharper emulator round the posterior.")
+            sharper = boxes.posterior_box(box, self.priors, draws)
+            focus = None if against else draws
+            return self.equations(self.train(sharper, focus, attempt + 1), attempt + 1)
+        if against:
+            doubt = (
+                f"The data push {against[0][0]} to the edge of the emulator's range, far from its "
+                "prior, so its estimate is cut short. Widen that prior, and fit again."
+            )
+        else:
+            doubt = (
+                f"After {attempt} emulators, the error of the last could still move an estimate "
+                f"by {shift:.2g} of its standard deviation. The intervals allow for that error, "
+                "and are wider than the model itself would give. A smoother model, fewer free "
+                "parameters or a function in jax.numpy would help."
+            )
+        log.warning("%s", doubt)
+        last = self.equations(emulator, attempt)
+        return replace(last, sharpen=None, notes=(*last.notes, doubt))
+
+    def shift(self, emulator: Emulator, draws: Floats, last: bool) -> float:
+        """The most that the emulator's error could move a fitted quantity, in its own SDs.
+
+        In a linear model with p parameters, the fitted values' variances sum to p times the
+        noise's. So the error's size beside their spread, times the root of p, bounds the shift.
+        """
+        some = draws[np.linspace(0, len(draws) - 1, _CHECK_DRAWS).astype(int)]
+        shape = len(some), len(self.region.outputs), -1
+        linked = emulator.predict(some).reshape(shape)
+        claimed = emulator.rms.reshape(shape[1:])
+        real = None if self.model.stochastic else self.runs(some, np.zeros(len(some), np.int64))
+        if real is not None and (failed := ~np.isfinite(real).all(axis=(1, 2))).any():
+            if last:
+                failures = self.failures(some, failed, "posterior draws tried")
+                raise InputError(f"{failures}; narrow the priors to where the model works")
+            return np.inf
+        ratios = []
+        for index, link in enumerate(links_of(emulator)):
+            emulated = link.as_data_see(link.inverse(linked[:, index]))
+            others = [link.inverse(linked[:, index] + claimed[index])]
+            others += [] if real is None else [real[:, index]]
+            error = max(np.mean((link.as_data_see(other) - emulated) ** 2) for other in others)
+            spread = emulated.var(axis=0).mean() + 1e-14 * np.mean(emulated**2) + 1e-200
+            ratios.append(error / spread)
+        return float(np.sqrt(max(ratios) * min(draws.shape[1], len(emulator.rms))))
+
+    def runs(self, inputs: Floats, seeds: Integers) -> Floats:
+        """[run, output, time] from the program itself."""
+        size = self.model.program.chunk
+        pieces = [
+            (self.values(inputs[first : first + size].T), seeds[first : first + size])
+            for first in range(0, len(inputs), size)
+        ]
+        run = partial(_run_piece, self.model, self.times, self.region.outputs)
+        parts = []
+        with bar(f"Running {self.model.program.name} for its emulator", len(inputs)) as advance:
+            for part in spread(run, pieces, threads=False):
+                parts.append(part)
+                advance(len(part))
+        return np.concatenate(parts)
+
+    def values(self, inputs: Floats) -> dict[str, Array]:
+        return dict(self.region.fixed) | dict(zip(self.priors, inputs, strict=True))
+
+    def failures(self, inputs: Floats, failed: Array, what: str) -> str:
+        if not failed.any():
+            return ""
+        example = inputs[np.argmax(failed)]
+        where = show(dict(zip(self.priors, example, strict=True)))
+        return (
+            f"{self.model.program.name} failed at {failed.sum():,} of {len(failed):,} {what}"
+            f"{', such as ' if where else ''}{where} "
+            f"({self.model.why_failed(self.values(example), self.times)})"
+        )
+
+
+def _run_piece(
+    model: Called,
+    times: Floats,
+    outputs: Sequence[str],
+    piece: tuple[Mapping[str, Array], Integers],
+) -> Floats:
+    return np.stack(list(model.calls(*piece, times, outputs).values()), axis=1)
+
+
+def _stochastic_note(emulator: Emulator) -> str:
+    lasting = (
+        "Noise that lasts from one time to the next is a part of the likelihood and of the "
+        "observed outputs' bands, taken as Gaussian; the rest is"
+        if emulator.extras["lasting"]
+        else "Its noise does not last from one time to the next, and is"
+    )
+    return (
+        f"The fit matches the model's mean to the data. {lasting} taken up by the observation "
+        "noise. A parameter that only sets the size of the model's noise is not learned."
+    )

@@ -1,0 +1,67 @@
+"""The scale on which an observed output is emulated."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from calibrate.arrays import Array, Floats
+from calibrate.custom.observing import ADDITIVE, BINOMIAL
+
+_LEAST = 1e-12
+
+
+@dataclass(frozen=True, eq=False)
+class Link:
+    """Linear below `knee`, which has one value a time, and logarithmic or logistic above it.
+
+    So an output may span many orders of magnitude under the prior, and still touch 0.
+    """
+
+    family: str
+    knee: Floats
+
+    @classmethod
+    def suited_to(cls, family: str, runs: Floats, additive_noise: bool) -> Link:
+        """`runs` is [run, time], all finite."""
+        sizes = np.minimum(runs, 1 - runs) if family in BINOMIAL else runs
+        typical = np.median(np.abs(sizes), axis=0)
+        largest = typical.max() or np.abs(sizes).max() or 1.0
+        if family in ADDITIVE:
+            knee = 1e3 * (np.abs(runs).max() or 1.0) if additive_noise else 2 * largest
+            return cls(family, np.full(len(typical), knee))
+        return cls(family, 0.1 * np.maximum(typical, 1e-3 * largest))
+
+    def forward(self, output: Floats) -> Floats:
+        if self.family in BINOMIAL:
+            share = np.clip(output, 0, 1)
+            return np.asarray(np.log((share + self.knee) / (1 - share + self.knee)))
+        return np.asarray(np.arcsinh(output / self.knee))
+
+    def inverse(self, linked: Array, xp: Any = np) -> Array:
+        """Always a mean that the family allows."""
+        if self.family in BINOMIAL:
+            share = 0.5 + (0.5 + self.knee) * xp.tanh(linked / 2)
+            return xp.clip(share, _LEAST, 1 - _LEAST)
+        output = self.knee * xp.sinh(linked)
+        return output if self.family in ADDITIVE else xp.maximum(output, _LEAST * self.knee)
+
+    def slope(self, output: Floats) -> Floats:
+        """Of `forward`."""
+        if self.family in BINOMIAL:
+            share = np.clip(output, 0, 1)
+            return np.asarray(1 / (share + self.knee) + 1 / (1 - share + self.knee))
+        return np.asarray(1 / np.hypot(output, self.knee))
+
+    def as_data_see(self, output: Floats) -> Floats:
+        """On the scale on which the family's noise is about the same at every time."""
+        if self.family in ADDITIVE:
+            return output
+        if self.family in BINOMIAL:
+            return np.asarray(np.arcsin(np.sqrt(np.clip(output, 0, 1))))
+        positive = np.maximum(output, _LEAST * self.knee)
+        return np.asarray(
+            np.log(positive) if self.family in ("LogNormal", "Gamma") else positive**0.5
+        )

@@ -1,0 +1,155 @@
+"""A user's own model, from a function or a file. Nothing here loads JAX."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from calibrate.custom.function import Function
+from calibrate.custom.observing import Observer
+from calibrate.custom.program import Program
+from calibrate.custom.source import read_source
+from calibrate.custom.trial import Trial, try_out
+from calibrate.errors import InputError, unknown
+from calibrate.model import Lever, Model, Options
+from calibrate.settings import StudySettings
+
+if TYPE_CHECKING:
+    from calibrate.equations import Equations
+
+SYSTEM_DYNAMICS = (".mdl", ".xmile", ".stmx")
+
+
+def is_own_model(name: str) -> bool:
+    """Whether a study's `model` names a file, and not an installed model."""
+    return Path(_split(name)[0]).suffix.lower() in (".py", *SYSTEM_DYNAMICS)
+
+
+def load_model(settings: StudySettings, folder: Path) -> Model:
+    """The model that `settings.model` names, from `folder`. This runs the user's code."""
+    path, function = _locate(settings, folder)
+    if path.suffix.lower() in SYSTEM_DYNAMICS:
+        from calibrate.custom.system_dynamics import SystemDynamics
+
+        return _model(SystemDynamics(path, settings, _varied(settings)), settings)
+    return _model(Function((read_source(path), function), settings, _varied(settings)), settings)
+
+
+def model_from_function(function: Callable[..., Any], settings: StudySettings) -> Model:
+    return _model(Function(function, settings, _varied(settings)), settings)
+
+
+def source_files(settings: StudySettings, folder: Path) -> list[Path]:
+    """The model's file, then the modules beside it that it imports. This runs nothing."""
+    path, _ = _locate(settings, folder)
+    return [path] if path.suffix.lower() in SYSTEM_DYNAMICS else read_source(path).paths
+
+
+def _split(name: str) -> tuple[str, str]:
+    file, _, function = name.rpartition(":")
+    return (file, function) if file.lower().endswith(".py") else (name, "")
+
+
+def _locate(settings: StudySettings, folder: Path) -> tuple[Path, str]:
+    if not is_own_model(settings.model):
+        raise InputError(
+            f'model = "{settings.model}" is no model file; use "my_model.py:function", '
+            f"or a file that ends in {', '.join(SYSTEM_DYNAMICS)}"
+        )
+    file, function = _split(settings.model)
+    return folder / file, function
+
+
+def _varied(settings: StudySettings) -> set[str]:
+    """The parameters that the study does not hold at one value."""
+    names = {name for name, given in settings.parameters.items() if isinstance(given, dict)}
+    for intervention in settings.interventions:
+        names.update(intervention.set, intervention.scale, intervention.shift)
+    return names | set(settings.levers)
+
+
+def _model(program: Program, settings: StudySettings) -> Model:
+    times = _times(program, settings)
+    observer = Observer(program, settings.observe)
+    parameters = program.parameters + observer.parameters()
+    for name in settings.parameters:
+        _require_known(name, [each.name for each in parameters], program, "[parameters]")
+    trial = try_out(program, settings, times)
+    for name in settings.observe:
+        if name not in trial.outputs:
+            raise unknown(f"output of {program.name}", name, trial.outputs, "[observe]")
+    wanted = [settings.objective.minimize, settings.objective.maximize, *settings.observe]
+    return Model(
+        name=program.name,
+        title=settings.title or program.name,
+        parameters=parameters,
+        outputs=tuple(program.output(name) for name in trial.outputs),
+        objective=next(
+            name for name in [*wanted, *trial.outputs] if name and name in trial.outputs
+        ),
+        times=times,
+        layout=observer.layout(),
+        equations=_Route(program, trial, settings, _varied(settings)),
+        observe=observer,
+        levers=_levers(program, settings),
+        interventions_start="always",
+        factors="all",
+        caveats=program.caveats,
+    )
+
+
+def _times(program: Program, settings: StudySettings) -> tuple[float, ...]:
+    if settings.times is None:
+        return program.times
+    if not program.timed:
+        raise InputError(
+            f"times: {program.name} takes no times; remove them, or make t its first argument"
+        )
+    for earlier, later in pairwise(settings.times):
+        if later <= earlier:
+            raise InputError(f"times: {later:g} follows {earlier:g}; they must rise")
+    if settings.times[0] < program.earliest:
+        raise InputError(
+            f"times: {settings.times[0]:g} is before the model starts; "
+            f"use {program.earliest:g} or later"
+        )
+    return tuple(settings.times)
+
+
+def _levers(program: Program, settings: StudySettings) -> tuple[Lever, ...]:
+    levers = []
+    for name, lever in settings.levers.items():
+        _require_known(name, [each.name for each in program.parameters], program, "[levers]")
+        low, high = lever.range
+        if low >= high:
+            raise InputError(f"[levers.{name}]: range = [{low:g}, {high:g}]; put the low end first")
+        levers.append(Lever(name, low, high, lever.safe, lever.label, lever.examples))
+    return tuple(levers)
+
+
+def _require_known(name: str, known: Collection[str], program: Program, place: str) -> None:
+    if name not in known:
+        raise unknown(f"parameter of {program.name}", name, known, place)
+
+
+@dataclass(frozen=True, eq=False)
+class _Route:
+    """Chooses how to run the program, once, when its equations are first asked for."""
+
+    program: Program
+    trial: Trial
+    settings: StudySettings
+    varied: Collection[str]
+
+    def __call__(self, options: Options) -> Equations:
+        return self._equations
+
+    @cached_property
+    def _equations(self) -> Equations:
+        from calibrate.custom.equations import choose_equations
+
+        return choose_equations(self.program, self.trial, self.settings, self.varied)

@@ -1,0 +1,152 @@
+"""Turns a study's `[observe]` into columns, series and noise parameters."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from calibrate.custom.program import Program
+from calibrate.distributions import Prior
+from calibrate.errors import InputError
+from calibrate.model import Options, Parameter
+from calibrate.observation import Observation, Series
+from calibrate.settings import Observe
+from calibrate.tables.layout import Column, Layout
+from calibrate.tables.table import Table
+
+BINOMIAL = ("Binomial", "BetaBinomial")
+COUNTS = ("Poisson", "NegativeBinomial")
+ADDITIVE = ("Normal", "StudentT")
+
+# What each family's noise parameter means, and the width of its half-normal prior.
+_NOISE = {
+    "Normal": ("standard deviation", 1.0),
+    "StudentT": ("scale", 1.0),
+    "LogNormal": ("standard deviation of the logarithm", 0.5),
+    "Gamma": ("coefficient of variation", 0.5),
+    "NegativeBinomial": ("coefficient of variation of the hidden rate", 0.5),
+    "BetaBinomial": ("root of the correlation between trials", 0.3),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Observer:
+    program: Program
+    observed: Mapping[str, Observe]
+
+    def parameters(self) -> tuple[Parameter, ...]:
+        noises = []
+        for output, how in self.observed.items():
+            if (name := self._noise(output)) is None:
+                continue
+            if any(parameter.name == name for parameter in self.program.parameters):
+                raise InputError(
+                    f'{self.program.place}: "{name}" is the name of the noise in {output}; '
+                    "give the model's parameter another"
+                )
+            meaning, width = _NOISE[how.dist]
+            bounds = (0.0, 1.0 if how.dist in BINOMIAL else math.inf)
+            reason = (
+                "As wide as the column's own standard deviation."
+                if how.dist in ADDITIVE
+                else "Allows anything from no noise to a great deal."
+            )
+            noises.append(
+                Parameter(
+                    name,
+                    prior=Prior("HalfNormal", {"sigma": width}).within(*bounds),
+                    label=f"Noise in {output} ({meaning})",
+                    source="default",
+                    reason=reason,
+                    bounds=bounds,
+                    role="observation",
+                )
+            )
+        return tuple(noises)
+
+    def layout(self) -> Layout:
+        columns: dict[str, Column] = {}
+        for output, how in self.observed.items():
+            trials = how.dist in BINOMIAL
+            if trials and how.exposure is None:
+                raise InputError(
+                    f"[observe.{output}]: {how.dist} needs the column of trials; "
+                    'add exposure = "COLUMN"'
+                )
+            if how.exposure in self.observed:
+                raise InputError(
+                    f'[observe.{output}]: exposure = "{how.exposure}" is an observed output; '
+                    "name a column of its own"
+                )
+            columns[output] = Column(
+                output,
+                "count" if trials or how.dist in COUNTS else "value",
+                f"the model's {output}, with {how.dist} noise",
+                out_of=how.exposure if trials else None,
+            )
+            if how.exposure is not None and trials:
+                columns[how.exposure] = Column(how.exposure, "trials", f"trials for {output}")
+            elif how.exposure is not None and how.exposure not in columns:
+                meaning = f"multiplies {output}"
+                columns[how.exposure] = Column(
+                    how.exposure, "hours" if how.exposure == "hours" else "value", meaning
+                )
+        headers = tuple(name for name in self.program.time_headers if name not in columns)
+        return Layout(tuple(columns.values()), numeric_time=headers, time_optional=True)
+
+    def __call__(self, table: Table, options: Options) -> Observation:
+        if not self.observed:
+            raise InputError(
+                f"{table.source}: the study ties no output to the data; "
+                'add [observe.OUTPUT] with dist = "Normal" or the like'
+            )
+        if table.axis.positions[0] < self.program.earliest:
+            raise InputError(
+                f"{table.source}: the first row is at time {table.axis.positions[0]:g}, before "
+                f"{self.program.place} starts at {self.program.earliest:g}; "
+                'give the model\'s own times in a column "time"'
+            )
+        series, priors = [], {}
+        for output, how in self.observed.items():
+            for column in filter(None, (output, how.exposure)):
+                if not table.has(column):
+                    raise InputError(
+                        f'{table.source}: no values under "{column}", which [observe.{output}] '
+                        "needs; add the column, or name its header in [data.columns]"
+                    )
+            if how.dist in ("LogNormal", "Gamma"):
+                _require_positive(table, output, how.dist)
+            noise = self._noise(output)
+            series.append(
+                Series(output, output, how.dist, output, noise, how.exposure, direct=True)
+            )
+            if noise and how.dist in ADDITIVE:
+                values = table.columns[output][np.isfinite(table.columns[output])]
+                size = float(np.abs(values).max())
+                width = float(values.std()) if np.ptp(values) > 1e-9 * size else size or 1.0
+                priors[noise] = Prior("HalfNormal", {"sigma": width})
+        return Observation(tuple(series), priors=priors, notes=self._notes(table))
+
+    def _noise(self, output: str) -> str | None:
+        return f"{output}_sigma" if self.observed[output].dist in _NOISE else None
+
+    def _notes(self, table: Table) -> tuple[str, ...]:
+        if not self.program.timed:
+            return (f"{self.program.name} takes no t, so the rows are repeats of one measurement.",)
+        if table.axis.first is not None:
+            return (
+                f"The model's time is 0 at {table.axis.labels()[0]}, "
+                f"and rises by 1 a {table.axis.period}.",
+            )
+        return ()
+
+
+def _require_positive(table: Table, column: str, family: str) -> None:
+    for site, period in np.argwhere(table.columns[column] <= 0):
+        raise InputError(
+            f"{table.place(column, site, period)}: {table.columns[column][site, period]:g} is "
+            f'impossible under {family} noise; use dist = "Normal", or "Poisson" for counts'
+        )
