@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import interpolate, special, stats
+from threadpoolctl import threadpool_limits
 
 from calibrate.arrays import Floats
 
@@ -43,12 +44,13 @@ def partial_information(loss: Floats, parameter: Floats, seed: int = 0) -> Parti
     if ceiling == 0 or np.ptp(parameter) == 0:
         return PartialInformation(0.0, 0.0, 0.0, 0.0)
     excess = _beside_the_best(loss)
-    basis, relevant = _supported_basis(parameter, excess)
-
     rng = np.random.default_rng(seed)
-    resampled = np.array(
-        [_gain(basis, excess, rng.exponential(size=len(loss)))[0] for _ in range(_RESAMPLES)]
-    )
+    # On matrices this thin, BLAS's threads mostly wait for each other.
+    with threadpool_limits(1, "blas"):
+        basis, relevant = _supported_basis(parameter, excess)
+        resampled = np.array(
+            [_gain(basis, excess, rng.exponential(size=len(loss)))[0] for _ in range(_RESAMPLES)]
+        )
     if not relevant:
         return PartialInformation(0.0, 0.0, min(float(np.quantile(resampled, 0.95)), ceiling), 0.0)
     gain, chance = _gain(basis, excess, np.ones(len(loss)))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import special, stats
+from threadpoolctl import threadpool_limits
 
 from calibrate.arrays import Floats, Integers
 from calibrate.errors import InputError
@@ -68,7 +69,9 @@ def shapley_effects(
     earned = np.empty(orders.shape)
     for first in range(0, len(orders), at_once):
         some = orders[first : first + at_once]
-        scores = np.stack([copula.walk([players[i] for i in order], rows, rng) for order in some])
+        # On matrices this small, BLAS's threads mostly wait for each other.
+        with threadpool_limits(1, "blas"):
+            scores = np.stack([copula.walk([players[i] for i in each], rows, rng) for each in some])
         inputs = copula.values(scores.reshape(-1, draws.shape[1]))
         outputs = _finite(evaluate(inputs), "points near the draws").reshape(scores.shape[:-1])
         unexplained = ((outputs - outputs[:, -1:]) ** 2).mean(axis=2) / 2

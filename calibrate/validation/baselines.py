@@ -32,7 +32,7 @@ LEAST_FOR_A_TREND = 4
 _PRIOR_SD = np.array([2.0, 1.5])
 # The spread of the hidden rate, as its coefficient of variation or as the root of the odds of the
 # correlation between trials. Its prior is exponential.
-_SPREADS = np.geomspace(1e-3, 4, 48)
+_SPREADS = np.geomspace(1e-4, 4, 80)
 _MEAN_SPREAD = 0.5
 _PROPOSAL_FREEDOM = 6
 # A forecast stays within a factor of 1,000 of the past, since the exponential of a long tail has
@@ -142,7 +142,7 @@ class _NormalLine:
         if self._kind == "real":
             return linked
         if self._kind == "positive":
-            return np.exp(np.minimum(linked, self._linked.max() + _FURTHEST))
+            return np.exp(np.minimum(linked, float(self._linked.max()) + _FURTHEST))
         return np.asarray(special.expit(linked))
 
 
