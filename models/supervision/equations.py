@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from calibrate.arrays import Array, Floats
+from calibrate.arrays import Array, Floats, Values
 from calibrate.equations import Equations, Schedule
 from calibrate.numerics import jax, jnp, lax
 
 from . import game
-from .game import Stakes, State
+from .game import Method, Stakes, State
 from .grid import OVERSHOOT, lay_grid
 
 ACCURATE_STEP = 1 / 8
 PAPER_STEP = 1 / 128
-
-Advance = Callable[[State, Stakes, Array], State]
+# As in `Schedule.blend`.
+_SAME_TIME = 1e-9
 
 
 class Game(Equations):
@@ -39,7 +39,7 @@ class Game(Equations):
         stakes_at = schedule.blend(game.stakes_of)
         initial = game.initial_state(schedule.values)
         lengths = grid.lengths if starts else jnp.asarray(self.step)
-        after = _march(self._advance, len(grid.lengths), initial, stakes_at(grid.begins), lengths)
+        after = _march(self._method, len(grid.lengths), initial, stakes_at(grid.begins), lengths)
 
         first = _pick(_shifted(initial, after), grid.step_of)
         last = _pick(after, grid.step_of)
@@ -55,29 +55,46 @@ class Game(Equations):
     def run_many(
         self, schedule: Schedule, times: Floats, outputs: Sequence[str]
     ) -> dict[str, Floats]:
-        from .batch import kernel
-
-        if any(np.ptp(start) > 0 for start, _ in schedule.changes) or (np.diff(times) < 0).any():
-            return super().run_many(schedule, times, outputs)
         times = np.asarray(times, dtype=float)
-        starts = [float(np.ravel(start)[0]) for start, _ in schedule.changes]
         stages = [schedule.values, *(values for _, values in schedule.changes)]
-        grid = lay_grid(times, self.step, starts, not self.euler, np)
         initial = np.array(game.initial_state(schedule.values), dtype=float)
-        states = np.empty((*initial.shape, len(times)))
+        runs = initial.shape[1]
+        starts = np.array([start for start, _ in schedule.changes]).reshape(-1, runs)
         with np.errstate(all="ignore"):
-            kernel(self._advance)(
-                initial,
-                np.array([jax.tree.leaves(game.stakes_of(each)) for each in stages], dtype=float),
-                grid.lengths,
-                _stage_at(grid.begins, starts),
-                grid.step_of,
-                np.stack(grid.weights, axis=1),
-                states,
-            )
-            values = _ValuesOverTime(stages, _stage_at(times, starts))
-            state = (states[0], states[1], states[2])
+            stakes = np.array([jax.tree.leaves(game.stakes_of(each)) for each in stages], float)
+            # A change that leaves the stakes alone adds no node, and so not even round-off.
+            jumps = np.where((stakes[1:] != stakes[:-1]).any(axis=1), starts, np.inf)
+            if (jumps == jumps[:, :1]).all():
+                states = self._integrate(initial, stakes, jumps[:, 0], times)
+            else:
+                states = np.empty((3, len(times), runs))
+                patterns, pattern_of = np.unique(jumps, axis=1, return_inverse=True)
+                for index, pattern in enumerate(patterns.T):
+                    alike = pattern_of.ravel() == index
+                    part = initial[:, alike], stakes[..., alike]
+                    states[..., alike] = self._integrate(*part, pattern, times)
+            values = _ValuesOverTime(stages, starts, times)
+            state = (states[0].T, states[1].T, states[2].T)
             return {name: game.OUTPUTS[name](state, values) for name in outputs}
+
+    def _integrate(self, initial: Floats, stakes: Floats, jumps: Floats, times: Floats) -> Floats:
+        """States [3, time, run]. A stage whose jump is at infinity is passed over."""
+        from .batch import integrate
+
+        real = np.isfinite(jumps)
+        grid = lay_grid(times, self.step, jumps[real].tolist(), not self.euler, np)
+        states = np.empty((3, len(times), initial.shape[1]))
+        integrate(
+            np.array(self._method),
+            np.ascontiguousarray(initial),
+            np.ascontiguousarray(stakes[np.append(True, real)]),
+            grid.lengths,
+            np.searchsorted(jumps[real] - _SAME_TIME, grid.begins, side="right"),
+            grid.step_of,
+            np.stack(grid.weights, axis=1),
+            states,
+        )
+        return states
 
     def why_failed(self, values: Mapping[str, float], times: Floats) -> str:
         return (
@@ -92,25 +109,23 @@ class Game(Equations):
         return Game(self.euler, self.step / 2)
 
     @property
-    def _advance(self) -> Advance:
-        return game.euler_step if self.euler else game.runge_kutta_step
+    def _method(self) -> Method:
+        return game.EULER if self.euler else game.RUNGE_KUTTA
 
 
 class _ValuesOverTime(dict[str, Floats]):
     """Each parameter as [run, time], worked out only if an output reads it."""
 
-    def __init__(self, stages: Sequence[Mapping[str, Floats]], stage_of: Array) -> None:
-        self._stages = stages
-        self._stage_of = stage_of if len(stages) > 1 else stage_of[:1]
+    def __init__(self, stages: Sequence[Values], starts: Floats, times: Floats) -> None:
+        self._stages, self._starts, self._times = stages, starts, times
 
     def __missing__(self, name: str) -> Floats:
-        self[name] = np.stack([stage[name] for stage in self._stages], axis=1)[:, self._stage_of]
+        value = self._stages[0][name][:, None]
+        for start, stage in zip(self._starts, self._stages[1:], strict=True):
+            started = self._times >= start[:, None] - _SAME_TIME
+            value = np.where(started, stage[name][:, None], value)
+        self[name] = value
         return self[name]
-
-
-def _stage_at(times: Floats, starts: Sequence[float]) -> Array:
-    """As `Schedule.blend` picks it."""
-    return np.searchsorted(np.array(starts) - 1e-9, times, side="right")
 
 
 def _as_share(value: Array) -> Array:
@@ -129,19 +144,19 @@ def _shifted(initial: State, after: State) -> State:
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0, 1))
-def _march(advance: Advance, steps: int, initial: State, stakes: Stakes, lengths: Array) -> Any:
+def _march(method: Method, steps: int, initial: State, stakes: Stakes, lengths: Array) -> Any:
     """The state after each step. A stake or length is one number, or one for each step."""
 
     def body(state: State, index: Array) -> tuple[State, State]:
         now = jax.tree.map(lambda each: each[index] if each.ndim else each, (stakes, lengths))
-        state = advance(state, *now)
+        state = game.advance(method, state, *now)
         return state, state
 
     return lax.scan(body, initial, jnp.arange(steps))[1]
 
 
 @_march.defjvp
-def _march_jvp(advance: Advance, steps: int, primals: Any, tangents: Any) -> tuple[Any, Any]:
+def _march_jvp(method: Method, steps: int, primals: Any, tangents: Any) -> tuple[Any, Any]:
     """Linearises all the steps at once, which leaves only a 3 × 3 recurrence in the loop.
 
     XLA compiles a small loop as one kernel but interprets a large one, and JAX's own derivative of
@@ -149,7 +164,8 @@ def _march_jvp(advance: Advance, steps: int, primals: Any, tangents: Any) -> tup
     """
     initial, *inputs = primals
     initial_tangent, *input_tangents = tangents
-    after = _march(advance, steps, *primals)
+    advance = partial(game.advance, method)
+    after = _march(method, steps, *primals)
     before = _shifted(initial, after)
     forcing = jax.jvp(partial(advance, before), inputs, input_tangents)[1]
     columns = [

@@ -32,6 +32,8 @@ def lay_grid(times: Floats, step: float, starts: Sequence[Array], cubic: bool, x
     """`xp` is NumPy, or `jax.numpy` where `starts` are traced."""
     if not (np.isfinite(times).all() and times.min() >= 0):
         raise InputError(f"time {times.min():g}: the game starts at 0; use years from 0 on")
+    if (np.diff(times) < 0).any():
+        raise InputError("the times of a run must rise; sort them")
     steps = max(1, math.ceil(times.max() / step))
     if steps > MOST_STEPS:
         raise InputError(
