@@ -2,6 +2,8 @@
 
 from calibrate.tables.layout import Column, Layout, Part, spellings
 
+from .formats import BLS_FLAT_FILE, OSHA_300A
+
 _HOURS = spellings("hours, man hours, hours worked, man hours worked, work hours, labour hours")
 _OWN = spellings("own, employee, employees, staff, direct, company, in house, own staff")
 _HIRED = spellings(
@@ -146,4 +148,5 @@ LAYOUT = Layout(
         # No aliases: a column of "observations" usually counts cards handed in.
         Column("workers_observed", "trials", "workers watched in a behaviour audit"),
     ),
+    formats=(OSHA_300A, BLS_FLAT_FILE),
 )

@@ -1,0 +1,109 @@
+"""Text as people type it, reduced to forms that can be compared."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from datetime import date, datetime, time
+from functools import lru_cache
+
+_INVISIBLE = re.compile(
+    "\x1b\\[[0-9;]*m|[\x00-\x08\x0e-\x1f\x7f\xad\u200b\u200e\u200f\u2060\ufeff]"
+)
+_FOOTNOTE_MARK = re.compile(r"(?<=\S)\s*[*†‡¹²³⁴⁵⁶⁷⁸⁹]+$")
+_NUMBER_OF = re.compile(r"\bn[or]s?\b(\.|\s+of\b|\s*$)|\(no?\.?\)|\bnos\b")
+_BRACKETS = re.compile(r"\([^()]*\)|\[[^\[\]]*\]")
+# Only units that change nothing: "Hours (YTD)" and "Failed (%)" must stay unrecognised.
+_PLAIN_UNIT = re.compile(
+    r"[(\[]\s*(h|hrs?|hours|man.?hours|persons?|people|cases|events|units?|-|"
+    r"[dmy]{1,4}([-/. ][dmy]{1,4}){1,2}|yyyy)\s*[)\]]"
+)
+_THIS_PERIOD = re.compile(r"\b(this|current|per|in|for the) (month|week|quarter|period)\b")
+_FILLER = frozenset(
+    {"total", "number", "num", "count", "of", "the", "monthly", "weekly", "quarterly", "actual"}
+    | {"reported", "recorded", "qty", "all", "sum"}
+)
+_SPELLING = {
+    "hrs": "hours",
+    "hr": "hours",
+    "hour": "hours",
+    "manhour": "manhours",
+    "manhrs": "manhours",
+    "avg": "average",
+    "mean": "average",
+    "labor": "labour",
+    "behaviors": "behaviours",
+    "&": "and",
+}
+_MISSING = frozenset(
+    {"", "-", "--", "–", "—", ".", "..", "?", "n/a", "na", "n.a.", "n.a", "nan", "null", "<na>"}
+    | {"tbc", "tbd", "tba", "missing", "unknown", "no data", "not available", "not recorded"}
+    | {"pending", "#n/a", "#div/0!"}
+)
+
+
+def text_of(cell: object) -> str:
+    """A cell as tidy text, with 12.0 as "12"."""
+    if isinstance(cell, float) and cell.is_integer():
+        return str(int(cell))
+    if isinstance(cell, datetime) and cell.time() == time():
+        return cell.date().isoformat()
+    if isinstance(cell, date):
+        return cell.isoformat()
+    return " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", str(cell))).split())
+
+
+def folded(cell: object) -> str:
+    """Without letter case, full-width forms or a footnote's mark."""
+    text = _FOOTNOTE_MARK.sub("", text_of(cell))
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
+def label_key(cell: object) -> str:
+    """Equal for two spellings of one label."""
+    return unicodedata.normalize("NFKC", text_of(cell)).casefold().rstrip(". ")
+
+
+def is_missing(cell: object) -> bool:
+    return folded(cell) in _MISSING
+
+
+def words(text: str) -> list[str]:
+    """Runs of letters and of digits; camelCase counts as two words."""
+    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", text)
+    return re.findall(r"[^\W\d_]+|\d+|[%&]", folded(spaced))
+
+
+def compact(header: str) -> str:
+    """Without case, spaces or punctuation, but with "1.3" kept apart from "13"."""
+    return re.sub(r"(?<!\d) | (?!\d)", "", " ".join(words(header))) or folded(header)
+
+
+@lru_cache(maxsize=65_536)
+def header_key(header: str) -> str:
+    """Equal for "Total man-hours (h)" and "MANHOURS"."""
+    text = folded(re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", header)).replace("_", " ")
+    text = _THIS_PERIOD.sub(" ", _NUMBER_OF.sub(" ", _PLAIN_UNIT.sub(" ", text)))
+    kept = [_SPELLING.get(word, word) for word in words(text) if word not in _FILLER]
+    return compact(" ".join(kept) or header)
+
+
+def is_amount(header: str) -> bool:
+    """Such as "Site count" and "Month total", which name no site and no month."""
+    return bool({"total", "count", "sum"} & set(words(header)))
+
+
+def split_brackets(header: str) -> tuple[str, list[str]]:
+    """A header without its brackets, and what each of them held."""
+    text = unicodedata.normalize("NFKC", header)
+    return _BRACKETS.sub(" ", text).strip(), [held[1:-1] for held in _BRACKETS.findall(text)]
+
+
+def quoted(texts: Iterable[object], most: int = 8) -> str:
+    """A list for a message, cut short if it is long."""
+    every = [text_of(text) for text in texts]
+    shown = [f'"{text if len(text) <= 60 else text[:57] + "..."}"' for text in every[:most]]
+    return ", ".join(shown) + (f" and {len(every) - most:,} more" if len(every) > most else "")
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,141 @@
+"""Rows under their headers, each knowing its place in the file."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from calibrate.arrays import Booleans, Integers
+from calibrate.errors import InputError, unknown
+from calibrate.tables.grids import Cells
+from calibrate.tables.names import compact, label_key, quoted, text_of
+from calibrate.tables.settings import Where, as_list
+
+
+@dataclass
+class Remarks:
+    """What the reading has to tell the user."""
+
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def _letters(number: int) -> str:
+    ahead, last = divmod(number - 1, 26)
+    return (_letters(ahead) if ahead else "") + chr(65 + last)
+
+
+@dataclass(frozen=True, eq=False)
+class Sheet:
+    source: str
+    headers: tuple[str, ...]
+    cells: Cells
+    # Each row's number in the file.
+    rows: Integers
+    remarks: Remarks
+    # The table of the study file that holds this file's settings.
+    section: str = "data"
+    separator: str = ""
+    # Titles and footnotes, which may say what a rate is counted per.
+    captions: tuple[str, ...] = ()
+    # Whether the file has its periods across, so that these rows are its columns.
+    sideways: bool = False
+    # The number of fields in a text file's header.
+    width: int | None = None
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def keep(self, rows: Booleans) -> Self:
+        if rows.all():
+            return self
+        return replace(self, cells=self.cells[rows], rows=self.rows[rows])
+
+    def line(self, row: int) -> str:
+        number = int(self.rows[row])
+        return f"column {_letters(number)}" if self.sideways else f"row {number}"
+
+    def lines(self, rows: Booleans) -> str:
+        found = np.flatnonzero(rows)
+        more = f" and {len(found) - 3:,} more" if len(found) > 3 else ""
+        return ", ".join(self.line(row) for row in found[:3]) + more
+
+    def place(self, row: int, column: int | None = None) -> str:
+        header = "" if column is None else f", {self.named([column])}"
+        return f"{self.source}, {self.line(row)}{header}"
+
+    def named(self, columns: Sequence[int], joint: str = ", ") -> str:
+        return joint.join(
+            quoted([self.headers[at]]) if self.headers[at] else f"unnamed column {at + 1}"
+            for at in columns
+        )
+
+    def refuse(self, row: int, column: int, fault: str) -> InputError:
+        """The error for one cell; `fault` follows its value."""
+        cell = self.cells[row, column]
+        value = text_of(cell)
+        if not value.lstrip("-").replace(".", "").isdigit() or len(value) > 30:
+            value = quoted([cell]) if value else "an empty cell"
+        return InputError(f"{self.place(row, column)}: {value} {fault}")
+
+    def note(self, text: str) -> None:
+        self.remarks.notes.append(f"{self.source}: {text}")
+
+    def warn(self, text: str) -> None:
+        self.remarks.warnings.append(f"{self.source}: {text}")
+
+    def distinct(self, column: int) -> tuple[Integers, Cells]:
+        """A column's different cells in order of appearance, and which of them each row holds."""
+        codes, cells = pd.factorize(self.cells[:, column])
+        return codes, cells
+
+    def test(self, column: int, holds: Callable[[object], object]) -> Booleans:
+        codes, cells = self.distinct(column)
+        return np.array([bool(holds(cell)) for cell in cells], dtype=bool)[codes]
+
+    def find(self, header: str) -> list[int]:
+        """The columns that have this header, or else that differ from it only in spelling."""
+        exact = [at for at, each in enumerate(self.headers) if each == text_of(header)]
+        wanted = compact(header)
+        return exact or [at for at, each in enumerate(self.headers) if compact(each) == wanted]
+
+    def column(self, header: str, key: str) -> int:
+        """The one column that a setting names."""
+        found = self.find(header)
+        place = f"{self.source}, [{self.section}] {key}"
+        if not found:
+            raise unknown("column", header, filter(None, self.headers), place)
+        if len(found) > 1:
+            raise InputError(f'{place}: {len(found)} columns are called "{header}"; rename one')
+        return found[0]
+
+    def matching(self, where: Where, key: str) -> Booleans:
+        """The rows that hold one of the values, under every header of `where`."""
+        rows = np.ones(len(self), dtype=bool)
+        for header, values in where.items():
+            column = self.column(header, key)
+            codes, cells = self.distinct(column)
+            held = [label_key(cell) for cell in cells]
+            wanted = {label_key(value): value for value in as_list(values)}
+            rows &= np.array([label in wanted for label in held], dtype=bool)[codes]
+            if absent := [value for label, value in wanted.items() if label not in held]:
+                self.warn(
+                    f"no row has {quoted(absent)} under {self.named([column])}, which holds "
+                    f"{quoted(sorted(set(map(text_of, cells))))}; check [{self.section}] {key}."
+                )
+        return rows
+
+    def filtered(self, where: Where) -> Self:
+        if not where:
+            return self
+        rows = self.matching(where, "where")
+        if not rows.any():
+            held = "; ".join(
+                f'"{header}" holds {quoted(self.distinct(self.column(header, "where"))[1])}'
+                for header in where
+            )
+            raise InputError(f"{self.source}: no row meets [{self.section}] where; {held}")
+        self.note(f"{rows.sum():,} of {len(self):,} rows meet [{self.section}] where.")
+        return self.keep(rows)
