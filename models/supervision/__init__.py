@@ -22,6 +22,23 @@ def _equations(options: Options) -> Equations:
     return Game(euler=options.get("integrator") == "euler")
 
 
+def _findings(fit: Fit) -> Sequence[Finding]:
+    from .findings import findings
+
+    return findings(fit)
+
+
+def _reproduce() -> Sequence[Claim]:
+    from .claims import reproduce
+
+    return reproduce()
+
+
+def _template() -> str:
+    file = files("calibrate.datasets") / "inspections" / "inspections.csv"
+    return file.read_text(encoding="utf-8")
+
+
 MODEL = Model(
     name="supervision",
     title="A regulator and two contractors",
@@ -103,4 +120,7 @@ MODEL = Model(
         "supervision to each fine, so not complying never pays, and fines grow without limit as "
         "inspections get rarer. Both it and the dynamic penalty exceed the legal range of k.",
     ),
+    findings=_findings,
+    reproduce=_reproduce,
+    template=_template,
 )

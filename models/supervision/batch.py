@@ -4,9 +4,6 @@ XLA works out each of the three states' steps separately, and compiles anew for 
 This kernel takes the same steps on vector registers, and is compiled once.
 """
 
-from collections.abc import Callable
-from functools import cache
-
 import numba
 import numpy as np
 from numba.extending import register_jitable
@@ -18,21 +15,11 @@ from .game import Stakes, State
 from .grid import OVERSHOOT
 
 # Runs that step together. With offsets known in one flat buffer, the compiler can vectorise.
-LANES = 32
-_STAKES, _STATE, _BEFORE, _SLOPE_BEFORE, _SLOPE, _ROWS = 0, 9, 12, 15, 18, 21
+LANES = 64
+# The buffer's rows: nine stakes, then triples.
+_BEFORE, _AFTER, _PROBE, _SLOPE_BEFORE, _SLOPE_AFTER, _ROWS = range(9, 25, 3)
 # A share that decays for centuries would reach the subnormal numbers, which are slow.
 _TINY = 1e-150
-
-_inlined = register_jitable(forceinline=True)
-for _function in (
-    game.expected_penalty,
-    game.incentives,
-    game.rates,
-    game.moved,
-    game.euler_step,
-    game.runge_kutta_step,
-):
-    _inlined(_function)
 
 
 def _read(work: Floats, row: int, lane: int) -> State:
@@ -45,70 +32,80 @@ def _write(work: Floats, row: int, lane: int, state: State) -> None:
     work[at], work[at + LANES], work[at + 2 * LANES] = state
 
 
-def _stakes(work: Floats, lane: int) -> Stakes:
-    a, b, c = _read(work, _STAKES, lane), _read(work, 3, lane), _read(work, 6, lane)
-    return a[0], (a[1], a[2], b[0], b[1]), (b[2], c[0], c[1], c[2])
+def _slope(work: Floats, row: int, lane: int) -> State:
+    a, b, c = _read(work, 0, lane), _read(work, 3, lane), _read(work, 6, lane)
+    stakes: Stakes = a[0], (a[1], a[2], b[0], b[1]), (b[2], c[0], c[1], c[2])
+    return game.rates(_read(work, row, lane), stakes)
 
 
-def _flushed(share: float) -> float:
-    return 0.0 if abs(share) < _TINY else share
+for _each in (
+    game.expected_penalty,
+    game.incentives,
+    game.rates,
+    game.moved,
+    _read,
+    _write,
+    _slope,
+):
+    register_jitable(forceinline=True)(_each)
 
 
-for _helper in (_read, _write, _stakes, _flushed):
-    _inlined(_helper)
+@numba.njit(nogil=True, error_model="numpy", fastmath={"contract"})  # type: ignore[untyped-decorator]
+def integrate(
+    method: Floats,  # [slope, 2]
+    initial: Floats,  # [3, run]
+    stakes: Floats,  # [stage, 9, run]
+    lengths: Floats,  # [step]
+    stage_of: Integers,  # [step]
+    step_of: Integers,  # [time], rising
+    weights: Floats,  # [time, 4]
+    states: Floats,  # [3, time, run], which is filled
+) -> None:
+    runs, times = initial.shape[1], len(step_of)
+    work = np.zeros(_ROWS * LANES)
+    for first in range(0, runs, LANES):
+        used = min(LANES, runs - first)
+        for row in range(3):
+            for lane in range(used):
+                work[(_AFTER + row) * LANES + lane] = initial[row, first + lane]
+        stage, time = -1, 0
+        for step in range(len(lengths)):
+            if stage_of[step] != stage:
+                stage = stage_of[step]
+                for row in range(9):
+                    for lane in range(used):
+                        work[row * LANES + lane] = stakes[stage, row, first + lane]
+            for at in range(3 * LANES):
+                share = work[_AFTER * LANES + at]
+                share = 0.0 if abs(share) < _TINY else share
+                work[_BEFORE * LANES + at] = work[_PROBE * LANES + at] = share
 
-
-@cache
-def kernel(advance: Callable[[State, Stakes, float], State]) -> Callable[..., None]:
-    def integrate(
-        initial: Floats,  # [3, run]
-        stakes: Floats,  # [stage, 9, run]
-        lengths: Floats,  # [step]
-        stage_of: Integers,  # [step]
-        step_of: Integers,  # [time], rising
-        weights: Floats,  # [time, 4]
-        states: Floats,  # [3, run, time], which is filled
-    ) -> None:
-        runs, times = initial.shape[1], len(step_of)
-        work = np.zeros(_ROWS * LANES)
-        for first in range(0, runs, LANES):
-            used = min(LANES, runs - first)
-            for row in range(3):
-                for lane in range(used):
-                    work[(_STATE + row) * LANES + lane] = initial[row, first + lane]
-            stage, time = -1, 0
-            for step in range(len(lengths)):
-                if stage_of[step] != stage:
-                    stage = stage_of[step]
-                    for row in range(9):
-                        for lane in range(used):
-                            work[row * LANES + lane] = stakes[stage, row, first + lane]
-                length = lengths[step]
+            # `game.advance`, with the lanes innermost so that no slope waits for the one before.
+            for index in range(len(method)):
+                weight, reach = method[index, 0] * lengths[step], method[index, 1] * lengths[step]
                 for lane in range(LANES):
-                    before = _read(work, _STATE, lane)
-                    x, u1, u2 = advance(before, _stakes(work, lane), length)
-                    _write(work, _BEFORE, lane, before)
-                    _write(work, _STATE, lane, (_flushed(x), _flushed(u1), _flushed(u2)))
-                if time == times or step_of[time] != step:
-                    continue
-                for lane in range(LANES):
-                    held = _stakes(work, lane)
-                    _write(work, _SLOPE_BEFORE, lane, game.rates(_read(work, _BEFORE, lane), held))
-                    _write(work, _SLOPE, lane, game.rates(_read(work, _STATE, lane), held))
-                while time < times and step_of[time] == step:
-                    for row in range(3):
-                        for lane in range(used):
-                            at = row * LANES + lane
-                            share = (
-                                weights[time, 0] * work[_BEFORE * LANES + at]
-                                + weights[time, 1] * work[_STATE * LANES + at]
-                                + weights[time, 2] * work[_SLOPE_BEFORE * LANES + at]
-                                + weights[time, 3] * work[_SLOPE * LANES + at]
-                            )
-                            sound = -OVERSHOOT <= share <= 1 + OVERSHOOT
-                            share = min(max(share, 0.0), 1.0) if sound else np.nan
-                            states[row, first + lane, time] = share
-                    time += 1
+                    slope = _slope(work, _PROBE, lane)
+                    _write(work, _AFTER, lane, game.moved(_read(work, _AFTER, lane), slope, weight))
+                    _write(work, _PROBE, lane, game.moved(_read(work, _BEFORE, lane), slope, reach))
 
-    compiled: Callable[..., None] = numba.njit(nogil=True, error_model="numpy")(integrate)
-    return compiled
+            if time == times or step_of[time] != step:
+                continue
+            for lane in range(LANES):
+                _write(work, _SLOPE_BEFORE, lane, _slope(work, _BEFORE, lane))
+                _write(work, _SLOPE_AFTER, lane, _slope(work, _AFTER, lane))
+            while time < times and step_of[time] == step:
+                a, b, c, d = weights[time, 0], weights[time, 1], weights[time, 2], weights[time, 3]
+                for at in range(3 * LANES):
+                    share = (
+                        a * work[_BEFORE * LANES + at]
+                        + b * work[_AFTER * LANES + at]
+                        + c * work[_SLOPE_BEFORE * LANES + at]
+                        + d * work[_SLOPE_AFTER * LANES + at]
+                    )
+                    sound = abs(share - 0.5) <= 0.5 + OVERSHOOT
+                    work[_PROBE * LANES + at] = min(max(share, 0.0), 1.0) if sound else np.nan
+                for row in range(3):
+                    into = states[row, time, first:]
+                    for lane in range(used):
+                        into[lane] = work[(_PROBE + row) * LANES + lane]
+                time += 1

@@ -16,6 +16,11 @@ State: TypeAlias = tuple[Array, Array, Array]
 Stake: TypeAlias = tuple[Array, Array, Array, Array]
 # The cost of supervision, then each contractor's stake. Revenue and loss have no part in it.
 Stakes: TypeAlias = tuple[Array, Stake, Stake]
+# For each slope of a step: its weight, and how far along it the next slope is taken.
+Method: TypeAlias = tuple[tuple[float, float], ...]
+
+EULER: Method = ((1.0, 0.0),)
+RUNGE_KUTTA: Method = ((1 / 6, 0.5), (1 / 3, 0.5), (1 / 3, 1.0), (1 / 6, 0.0))
 
 
 def initial_state(values: Values) -> State:
@@ -63,21 +68,14 @@ def moved(state: State, slope: State, length: Array) -> State:
     return state[0] + length * slope[0], state[1] + length * slope[1], state[2] + length * slope[2]
 
 
-def euler_step(state: State, stakes: Stakes, length: Array) -> State:
-    return moved(state, rates(state, stakes), length)
-
-
-def runge_kutta_step(state: State, stakes: Stakes, length: Array) -> State:
-    a = rates(state, stakes)
-    b = rates(moved(state, a, length / 2), stakes)
-    c = rates(moved(state, b, length / 2), stakes)
-    d = rates(moved(state, c, length), stakes)
-    total = (
-        a[0] + 2 * (b[0] + c[0]) + d[0],
-        a[1] + 2 * (b[1] + c[1]) + d[1],
-        a[2] + 2 * (b[2] + c[2]) + d[2],
-    )
-    return moved(state, total, length / 6)
+def advance(method: Method, state: State, stakes: Stakes, length: Array) -> State:
+    """The state one step on."""
+    probe = after = state
+    for weight, next_probe in method:
+        slope = rates(probe, stakes)
+        after = moved(after, slope, weight * length)
+        probe = moved(state, slope, next_probe * length)
+    return after
 
 
 def _government_payoff(state: State, values: Values) -> Array:
