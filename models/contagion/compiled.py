@@ -1,0 +1,65 @@
+"""Compiles a numba kernel once a machine.
+
+numba's own cache fails where nothing is writable, and loads machine code without checking it.
+So its files are kept as one entry of the package's cache, which does both.
+"""
+
+import inspect
+import io
+import sys
+import threading
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+from zipfile import ZipFile
+
+import numba
+from llvmlite.binding import get_host_cpu_name
+
+from calibrate.files import cached, digest
+
+_one_compiler = threading.Lock()
+
+
+def compiled(function: Callable[..., Any], *examples: Any) -> Any:
+    """`function` as machine code that releases the GIL, for arguments like `examples`."""
+    with _one_compiler:
+        return _compiled(function, tuple(map(numba.typeof, examples)))
+
+
+@cache
+def _compiled(function: Callable[..., Any], signature: tuple[Any, ...]) -> Any:
+    try:
+        with TemporaryDirectory() as folder:
+            return _through(Path(folder), function, signature)
+    except OSError:
+        return numba.njit(signature, nogil=True)(function)
+
+
+def _through(folder: Path, function: Callable[..., Any], signature: tuple[Any, ...]) -> Any:
+    def load() -> Any:
+        usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
+        try:
+            return numba.njit(signature, nogil=True, cache=True)(function)
+        finally:
+            numba.config.CACHE_DIR = usual
+
+    def make() -> bytes:
+        load()
+        packed = io.BytesIO()
+        with ZipFile(packed, "w") as archive:
+            for file in folder.rglob("*.nb?"):
+                archive.write(file, file.relative_to(folder))
+        return packed.getvalue()
+
+    source = Path(inspect.getfile(function))
+    # numba goes by the source's path and date, but overlooks what it imports from its siblings.
+    siblings = (file.read_bytes() for file in sorted(source.parent.glob("*.py")))
+    facts = source, source.stat().st_mtime, signature
+    machine = sys.version, numba.__version__, get_host_cpu_name()
+    key = digest(*siblings, function.__name__, repr(facts), repr(machine))
+    with ZipFile(io.BytesIO(cached("kernels", key, make))) as archive:
+        archive.extractall(folder)
+    return load()

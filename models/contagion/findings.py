@@ -1,0 +1,196 @@
+"""This model's part of the report: the site beside its peers, and what its data cannot tell."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from calibrate.inference.fitted import Fit
+from calibrate.model import Finding
+from calibrate.tables.table import YEARS, Table
+
+from . import GOAL_CAVEAT
+from .national import Benchmark, for_size, for_trade, years_of
+from .observe import counts_recordables
+from .rules import HOURS_A_RATE
+
+_FAR_BELOW = 0.5
+_CHANCE = 0.05
+_AUDIT_MISS = 1.5
+_DRAWS = 400
+_LEVERS = "proac_man", "safe_goal", "contagion", "production_incr"
+_NAMES_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class Standing:
+    """A site's own rate over its data, per 200,000 hours."""
+
+    site: str
+    rate: float
+    # The exact 90% Poisson interval. A published rate has none.
+    interval: tuple[float, float] | None
+    trade: Benchmark
+    size: Benchmark | None
+
+    @property
+    def far_below(self) -> bool:
+        """Under half of both benchmarks, by more than chance."""
+        lowest = min(each.rate for each in (self.trade, self.size) if each)
+        return self.rate < _FAR_BELOW * lowest and (not self.interval or self.interval[1] < lowest)
+
+
+def findings(fit: Fit) -> list[Finding]:
+    found = beside_peers(fit.table, fit.options["trade"]), _audit_misfit(fit), _what_data_tell(fit)
+    return [finding for finding in found if finding]
+
+
+def standings(table: Table, trade: str) -> list[Standing]:
+    counted = table.has("recordables")
+    if not table.has("hours" if counted else "rate"):
+        return []
+    found = []
+    for index, site in enumerate(table.sites):
+        values = table.columns["recordables" if counted else "rate"][index]
+        hours = table.columns["hours"][index] if table.has("hours") else np.nan * values
+        seen = np.isfinite(values) & (hours > 0 if counted else True)
+        if not seen.any():
+            continue
+        years, interval, size = years_of(table, seen), None, None
+        if counted:
+            cases, bases = values[seen].sum(), hours[seen].sum() / HOURS_A_RATE
+            low = stats.gamma.ppf(_CHANCE, cases) if cases else 0.0
+            interval = low / bases, stats.gamma.isf(_CHANCE, cases + 1) / bases
+            rate = cases / bases
+        else:
+            rate = values[seen].mean() * HOURS_A_RATE / table.rate_base.hours
+        if table.axis.period and (hours[seen] > 0).any():
+            a_worker = table.hours_per_worker_year * YEARS[table.axis.period]
+            size = for_size(np.nanmean(hours[seen]) / a_worker, years)
+        found.append(Standing(site, rate, interval, for_trade(trade, years), size))
+    return found
+
+
+def beside_peers(table: Table, trade: str) -> Finding | None:
+    title = "Beside its trade and size"
+    if not counts_recordables(table):
+        return Finding(
+            title,
+            [
+                "The US benchmarks count all OSHA-recordable cases. These data name another kind "
+                "of case, so no comparison is made."
+            ],
+        )
+    found = standings(table, trade)
+    if not found:
+        return None
+    paragraphs = [
+        "The benchmarks are from the US Bureau of Labor Statistics, and hold only if these cases "
+        "are OSHA-recordable ones. Establishments differ widely around them."
+    ]
+    if not table.pooled:
+        paragraphs.insert(0, _in_words(found[0], table))
+    headline = ""
+    if low := [each.site for each in found if each.far_below]:
+        more = f" and {len(low) - _NAMES_SHOWN} more" if len(low) > _NAMES_SHOWN else ""
+        where = f" at {', '.join(low[:_NAMES_SHOWN])}{more}" if table.pooled else ""
+        headline = (
+            f"The recorded rate{where} is under half of the US benchmark: from these data, good "
+            "safety and under-reporting cannot be told apart."
+        )
+        paragraphs.append(f"{headline} Check the log against clinic visits or insurance claims.")
+    return Finding(title, paragraphs, _as_table(found, table), headline=headline)
+
+
+def _in_words(standing: Standing, table: Table) -> str:
+    base = table.rate_base.hours / HOURS_A_RATE
+    peers = ", and ".join(
+        f"{_figure(each.rate * base)} for {each.words}"
+        for each in (standing.trade, standing.size)
+        if each
+    )
+    return (
+        f"Over the data, the recorded rate was {_figure(standing.rate * base)} per "
+        f"{table.rate_base.label}, against {peers}."
+    )
+
+
+def _as_table(found: list[Standing], table: Table) -> pd.DataFrame:
+    base = table.rate_base.hours / HOURS_A_RATE
+    rows = [
+        {
+            "site": each.site or None,
+            f"recorded, per {table.rate_base.label}": _figure(each.rate * base),
+            "90% interval": each.interval and " to ".join(_figure(x * base) for x in each.interval),
+            "its trade": _figure(each.trade.rate * base),
+            "its size": each.size and _figure(each.size.rate * base),
+        }
+        for each in found
+    ]
+    return pd.DataFrame(rows).dropna(axis=1, how="all").fillna("")
+
+
+def _figure(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.1f}" if value >= 1 else f"{value:.2g}"
+
+
+def _is_audited(table: Table) -> bool:
+    return table.has("violations") and table.has("workers_observed")
+
+
+def _audit_misfit(fit: Fit) -> Finding | None:
+    """No scale stands between an audit and the model, which cannot give every ratio."""
+    table = fit.table
+    if not _is_audited(table):
+        return None
+    found = expected = watched = 0.0
+    for index, site in enumerate(table.sites):
+        counts, workers = (
+            table.columns[name][index] for name in ("violations", "workers_observed")
+        )
+        audits = np.flatnonzero(np.isfinite(counts) & (workers > 0))
+        ratios = fit.outputs(_DRAWS, site)["violation_ratio"][:, audits].mean(axis=0)
+        found += counts[audits].sum()
+        expected += ratios @ workers[audits]
+        watched += workers[audits].sum()
+    by_chance = _CHANCE < stats.poisson.cdf(found, expected) < 1 - _CHANCE
+    if by_chance or expected / _AUDIT_MISS < found < expected * _AUDIT_MISS:
+        return None
+    headline = (
+        f"The audits found {found / watched:.2g} violations a worker, but the fitted model gives "
+        f"{expected / watched:.2g}, so do not rely on its levers for this site."
+    )
+    cause = (
+        "The model counts every violation in a worker's whole day. A short observation, or a "
+        "checklist of other things, measures something else; without workers_observed, the "
+        "counts are fitted as a share of the violations."
+    )
+    return Finding("The audits and the model disagree", [headline, cause], headline=headline)
+
+
+def _what_data_tell(fit: Fit) -> Finding:
+    contraction = fit.parameters.set_index("parameter")["contraction"]
+    narrowed = ", ".join(
+        f"{name} {max(contraction[name], 0):.0%}" for name in _LEVERS if name in contraction
+    )
+    if _is_audited(fit.table):
+        first = (
+            "The audits measure the share of work done against the rules, which bears on "
+            "proac_man most. Several levers can give the same share."
+        )
+    else:
+        first = (
+            "Counts and rates show how often things happen, not why. Any mix of the levers fits "
+            "them, once the site's scale and its reporting are allowed for. The measurement that "
+            "would help is a behaviour audit with a denominator: columns of violations and "
+            "workers_observed, counted over whole working days."
+        )
+    paragraphs = [first]
+    if narrowed:
+        paragraphs.append(
+            f"The share of each lever's prior variance that the fit removed: {narrowed}. Where "
+            "that is small, the lever's effect and rank come from the paper's model and the prior."
+        )
+    paragraphs.append(GOAL_CAVEAT)
+    return Finding("What these data can tell", paragraphs)

@@ -1,0 +1,241 @@
+"""The agents' expected rates, in a form that JAX can differentiate.
+
+Control pressure is nearly an on/off switch, so its mean is a poor stand-in for it. The site is
+instead a mixture of regimes, one for each count of last week's events. Arrays are indexed
+[..., cohort, regime, run], where a cohort is a Gauss-Legendre node of the workers' contagion.
+With the run last, a batch is vectorised far better than by `jax.vmap`.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from calibrate.arrays import Array
+from calibrate.numerics import jax, jnp, lax
+
+from .rules import (
+    ACCIDENT_SHOCK,
+    CONTAGION_WIDTH,
+    CRANE_HAZARD,
+    CREW,
+    DAYS_A_WEEK,
+    DAYS_OFF,
+    LEAST_ACCEPTED,
+    MANAGERS,
+    MOST_ACCEPTED,
+    NEAR_MISS_SHOCK,
+    NORMAL_SPEED,
+    SCALING,
+    SETTLED_WEEKS,
+    TOP_HAZARD,
+    WIDEST_VIEW,
+    WORKERS,
+    Rates,
+    Rules,
+)
+
+_COHORTS = np.array([-1, 1]).reshape(2, 1, 1) / math.sqrt(3)
+# Gauss-Hermite nodes of the acceptable hazard. They meet ambivalence's three on the next axis.
+_SCORES = math.sqrt(3) * np.array([-1, 0, 1]).reshape(3, 1, 1, 1, 1)
+_SCORE_WEIGHTS = np.array([1, 4, 1]).reshape(3, 1, 1, 1, 1) / 6
+# An accident takes less than its 50 from the mean, since nobody accepts less than no hazard.
+_SHOCK_FELT = 0.8
+
+
+class _Workers(NamedTuple):
+    """Given the regime."""
+
+    accepted: Array  # the mean of AR
+    accepted_squared: Array
+    time_violating: Array  # f
+    helped: Array  # feedback and improvements a worker-day
+
+
+class _Site(NamedTuple):
+    workers: _Workers
+    chances: Array  # of the regimes
+    norm: Array  # TC
+    violations: Array  # so far, a worker
+    violated_hazard: Array
+
+
+def regimes_for(goal: float) -> int:
+    """How many regimes tell apart every control pressure under this goal, or any lower one."""
+    return max(math.ceil(2 * goal), 4) + 1
+
+
+def weekly_rates(rules_in: Callable[[Array], Rules], weeks: int, regimes: int) -> Rates:
+    """[week, run] from a fresh start. `rules_in` gives the rules of week 1, 2, ..., each [run]."""
+    middle, width = (LEAST_ACCEPTED + MOST_ACCEPTED) / 2, MOST_ACCEPTED - LEAST_ACCEPTED
+    each = jnp.ones(jnp.size(rules_in(1.0).safe_goal))
+    everyone = jnp.ones((len(_COHORTS), regimes, 1)) * each
+    workers = _Workers(
+        middle * everyone, (middle**2 + width**2 / 12) * everyone, 0 * everyone, 0 * everyone
+    )
+    start = _Site(workers, jnp.eye(regimes, 1) * each, middle * each, 0 * each, 0 * each)
+    _, rates = lax.scan(
+        lambda site, week: _week(site, week, rules_in(week)), start, jnp.arange(1.0, weeks + 1)
+    )
+    return Rates(*rates)
+
+
+def settled_rates(rules: Rules, regimes: int) -> Rates:
+    """[run]."""
+    first, last = SETTLED_WEEKS
+    weekly = weekly_rates(lambda week: rules, last, regimes)
+    return Rates(*(rate[first:].mean(0) for rate in weekly))
+
+
+def _week(site: _Site, week: Array, rules: Rules) -> tuple[_Site, Rates]:
+    regimes = len(site.chances)
+    counts = np.arange(regimes - 1.0)[:, None]
+    gap = (counts - rules.safe_goal) / rules.safe_goal
+    partial = _smooth_max(gap, 0, 0.04) - _smooth_max(gap - 1, 0, 0.04)
+    control = jnp.concatenate([partial, jnp.ones_like(partial[:1])])
+    response = _smooth_max(1 - rules.proac_man, control, 0.04)  # Table 1
+    adapts = (week > 1) | (np.arange(DAYS_A_WEEK) > 0)
+    day = jax.checkpoint(lambda now, adapt: _day(now, adapt, response, rules), prevent_cse=False)
+    site, daily = lax.scan(day, site, adapts)
+    rates = Rates(*(rate.mean(0) for rate in daily))
+
+    violations = WORKERS * DAYS_A_WEEK * (rates.routine_ratio + rates.situational_ratio)
+    accidents = rules.accident_probability * violations[:, None]
+    near_misses = rules.near_miss_ratio * accidents
+    factorials = np.maximum(counts, 1).cumprod(0)
+    few = jnp.exp(counts * jnp.log(near_misses) - accidents - near_misses) / factorials
+    moves = jnp.concatenate([few, jnp.maximum(1 - few.sum(1, keepdims=True), 0)], 1)
+    # The floor keeps the moments of an impossible regime finite.
+    flows = site.chances[:, None] * (moves + 1e-30)
+    chances = flows.sum(0)
+    workers = _Workers(*((part[:, :, None] * flows).sum(1) / chances for part in site.workers))
+    # With too few regimes for the goal, the answer would be wrong: give none.
+    known = jnp.where(2 * rules.safe_goal <= regimes - 1 + 1e-9, 1.0, jnp.nan)
+    expected = Rates(*(known * (rate * site.chances).sum(0) for rate in rates))
+    return site._replace(workers=workers, chances=chances * known), expected
+
+
+def _day(site: _Site, adapts: Array, response: Array, rules: Rules) -> tuple[_Site, Rates]:
+    workers = site.workers
+    gain, efficiency, constrained = (
+        rules.production_incr,
+        rules.efficiency,
+        rules.constraint_probability,
+    )
+    tolerated = 100 * (1 - response)
+
+    ambivalence, ambivalence_weights = _ambivalence(workers, rules)
+    weights = _SCORE_WEIGHTS * ambivalence_weights
+    variance = jnp.maximum(workers.accepted_squared - workers.accepted**2, 0)
+    before = workers.accepted + _SCORES * jnp.sqrt(variance + 1e-2)
+    half_range = CONTAGION_WIDTH * jnp.minimum(rules.contagion, 1 - rules.contagion)
+    contagion = adapts * (rules.contagion + half_range * _COHORTS)
+    perceived = ambivalence * site.norm + (1 - ambivalence) * tolerated  # (3)
+    accepted = before + contagion * (perceived - before)  # (4)
+
+    tasks = _usual_tasks(rules) * (1 + gain * efficiency * workers.time_violating)
+    below, below_hazard = _hazards_below(accepted, rules)
+    allowed, allowed_hazard = _hazards_below(tolerated, rules)
+    feedback = response * (1 - constrained) * _smooth_max(below - allowed, 0, 0.02)
+    unwarned = 1 / (1 + (tasks - 0.65) * feedback / 2)
+    warned = jnp.minimum(tasks * feedback * unwarned, 1)
+
+    def mean(at_nodes: Array) -> Array:
+        return (weights * at_nodes).sum((0, 1))
+
+    # Each per task.
+    routine = (1 - constrained) * (allowed + mean(unwarned * (below - allowed)))
+    improvement = response * (1 - (1 - WIDEST_VIEW * response**2) ** MANAGERS)
+    improved = constrained * improvement * (1 - allowed)
+    situational = constrained - improved
+    every_hazard = _hazards_below(TOP_HAZARD, rules)[1]
+    hazard = (1 - constrained) * (allowed_hazard + mean(unwarned * (below_hazard - allowed_hazard)))
+    hazard += constrained * (every_hazard - improvement * (every_hazard - allowed_hazard))
+
+    accidents = rules.accident_probability * tasks * (routine + situational)
+    shock = accidents * (_SHOCK_FELT * ACCIDENT_SHOCK + NEAR_MISS_SHOCK * rules.near_miss_ratio)
+    first = mean(accepted + warned * (tolerated - accepted))
+    second = mean(accepted**2 + warned * (tolerated**2 - accepted**2))
+    # Constraints fall on the larger tasks, which hold 4/3 of the mean workload.
+    work_violating = routine + 4 / 3 * situational * (1 - routine)
+    workers = _Workers(
+        accepted=first - shock,
+        accepted_squared=second - 2 * first * shock + shock**2,
+        time_violating=work_violating / (1 + gain - work_violating * gain),
+        helped=mean(warned) + tasks * improved,
+    )
+    pace = NORMAL_SPEED * efficiency / (1 - efficiency * work_violating * gain / (1 + gain))
+    rates = tasks * routine, tasks * situational, pace * (1 - DAYS_OFF * accidents)
+
+    def overall(by_regime: Array) -> Array:
+        return (by_regime.mean(0) * site.chances).sum(0)
+
+    violations = site.violations + overall(tasks * (routine + situational))
+    violated_hazard = site.violated_hazard + overall(tasks * hazard)
+    norm = site.norm + (violated_hazard / violations - site.norm) / rules.memory  # (1), (2)
+    after = _Site(workers, site.chances, norm, violations, violated_hazard)
+    return after, Rates(*(rate.mean(0) for rate in rates))
+
+
+def _usual_tasks(rules: Rules) -> Array:
+    return NORMAL_SPEED * rules.efficiency / rules.mean_workload
+
+
+def _ambivalence(workers: _Workers, rules: Rules) -> tuple[Array, Array]:
+    """Three nodes of Table 1's ambivalence and their weights, each [node, 1, regime, run]."""
+    violating = workers.time_violating.mean(0)
+    gap = rules.mean_workload / NORMAL_SPEED * (1 / rules.efficiency - 1)
+    longest = 2 * rules.mean_workload / NORMAL_SPEED
+    # A worker's daily output varies through the gaps, and through the time spent violating.
+    of_gaps = gap**2 * (0.3 * _usual_tasks(rules) + 1 / 6)
+    of_speed = 2 * rules.production_incr**2 * violating * (1 - violating)
+    variance = (1 / CREW - 1 / WORKERS) * (of_gaps + of_speed * (longest / 3 - longest**2 / 12))
+    sd = SCALING / rules.efficiency * jnp.sqrt(jnp.maximum(variance, 0) + 1e-10)
+
+    # Pressure is clip(sd Z, 0, 1), and support is all or nothing: [unsupported, supported].
+    supported = 1 - jnp.exp(-(CREW - 1) * workers.helped.mean(0))
+    chances = jnp.stack([1 - supported, supported])
+    offset = jnp.minimum(rules.support_weight, rules.pressure_weight) * np.arange(2).reshape(
+        2, 1, 1
+    )
+    slope, top = rules.pressure_weight * sd, rules.pressure_weight - offset
+    low, high = offset / slope, 1 / sd
+    above_low, above_high = ((1 - lax.erf(end / math.sqrt(2))) / 2 for end in (low, high))
+    at_low, at_high = jax.scipy.stats.norm.pdf(low), jax.scipy.stats.norm.pdf(high)
+    between, z = above_low - above_high, at_low - at_high
+    z_squared = between + low * at_low - high * at_high
+    first = slope * z - offset * between + top * above_high
+    second = slope**2 * z_squared - 2 * slope * offset * z + offset**2 * between
+    second += top**2 * above_high
+
+    positive = (chances * above_low).sum(0) + 1e-12
+    mean = (chances * first).sum(0) / positive
+    spread = jnp.sqrt(jnp.maximum((chances * second).sum(0) / positive - mean**2, 0) + 1e-10)
+    nodes = jnp.stack([0 * mean, mean - spread, mean + spread])
+    return nodes[:, None], jnp.stack([1 - positive, positive / 2, positive / 2])[:, None]
+
+
+def _hazards_below(level: Array, rules: Rules) -> tuple[Array, Array]:
+    """The share of tasks with less hazard than `level`, and their part of the mean hazard."""
+    mode = jnp.clip(rules.hazard_mode, 1e-6, TOP_HAZARD - 1e-6)
+    fall = TOP_HAZARD - mode
+    rising, left = jnp.clip(level, 0, mode), jnp.clip(TOP_HAZARD - level, 0, fall)
+    of_rise = rising**2 * (1 / (TOP_HAZARD * mode))
+    of_left = left**2 * (1 / (TOP_HAZARD * fall))
+    share = of_rise + fall / TOP_HAZARD - of_left
+    hazard = (
+        2 / 3 * rising * of_rise
+        + fall / TOP_HAZARD * (TOP_HAZARD - 2 / 3 * fall)
+        - of_left * (TOP_HAZARD - 2 / 3 * left)
+    )
+    under_crane = jnp.clip(level, CRANE_HAZARD, TOP_HAZARD)
+    crane = (under_crane - CRANE_HAZARD) * (1 / (TOP_HAZARD - CRANE_HAZARD))
+    return (
+        share + rules.crane_share * (crane - share),
+        hazard + rules.crane_share * (crane * (under_crane + CRANE_HAZARD) / 2 - hazard),
+    )
+
+
+def _smooth_max(first: Array, second: Array, width: float) -> Array:
+    return (first + second + jnp.sqrt((first - second) ** 2 + width**2)) / 2

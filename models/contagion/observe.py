@@ -1,0 +1,165 @@
+"""How a site's log, or a published rate, bears on the model."""
+
+import numpy as np
+
+from calibrate.arrays import Floats
+from calibrate.distributions import Prior
+from calibrate.errors import InputError
+from calibrate.model import Options
+from calibrate.observation import Level, Observation, Series
+from calibrate.tables.table import YEARS, Table
+
+from .national import ALL_CONSTRUCTION, ESTABLISHMENT_LOG_SD, for_trade, years_of
+from .rules import HOURS_A_RATE, WORKER_DAYS_A_RATE
+
+# Lost-time or reportable cases are a part of the recordable ones, and "incidents" may be more.
+_OTHER_DEFINITION_LOG_SD = 1.5
+# With no hours, a reporting share also stands for the site's size.
+_SHARES_WITHOUT_HOURS = {
+    "near_miss_share": Prior("LogNormal", {"mu": 0.3, "sigma": 4.5}),
+    "violation_share": Prior("LogNormal", {"mu": -3.6, "sigma": 4.5}),
+}
+
+
+def observe(table: Table, options: Options) -> Observation:
+    series = [each for each in (_accidents(table), _near_misses(table), _violations(table)) if each]
+    if not series:
+        return Observation(())
+    level = _level(table, series, options.get("trade", ALL_CONSTRUCTION))
+    unsized = [each for each in series if each.exposure is None and each.column != "rate"]
+    warnings = []
+    if not any(each.output == "accident_rate" for each in series):
+        warnings.append(
+            "The data hold no recordable cases, so the accident rate comes from the US benchmark "
+            "and not from this site; add a column of recordables."
+        )
+    elif any(each.column == "recordables" for each in unsized):
+        warnings.append(
+            "The data hold no hours, so only counts are forecast, at the same amount of work as "
+            "before. Rates come from the US benchmark and not from this site; add hours."
+        )
+    return Observation(
+        tuple(series),
+        priors={
+            each.scale: _SHARES_WITHOUT_HOURS[each.scale]
+            for each in unsized
+            if each.scale in _SHARES_WITHOUT_HOURS
+        },
+        levels={"rate_scale": level},
+        notes=(f"{level.reason}.",),
+        warnings=tuple(warnings),
+    )
+
+
+def counts_recordables(table: Table) -> bool:
+    """Whether the accidents of the table are, as far as it says, what the BLS counts."""
+    return not {"recordables", "rate"} & set(table.definitions)
+
+
+def _accidents(table: Table) -> Series | None:
+    if table.has("recordables"):
+        exposure, factor = _exposure(table)
+        return Series(
+            "recordables",
+            "accident_rate",
+            "NegativeBinomial",
+            label="recordable cases" if counts_recordables(table) else "cases",
+            noise="recordables_noise",
+            exposure=exposure,
+            factor=factor,
+            scale=None if exposure else "size_scale",
+            trend=True,
+            direct=True,
+            anchor="rate_scale" if exposure else "size_scale",
+        )
+    if not table.has("rate"):
+        return None
+    rates = table.columns["rate"]
+    for site, period in np.argwhere(rates == 0)[:1]:
+        raise InputError(
+            f"{table.place('rate', site, period)}: a rate of 0 does not say how much work passed "
+            "without a case; give columns of recordables and hours instead of the rate"
+        )
+    return Series(
+        "rate",
+        "accident_rate",
+        "LogNormal",
+        label=f"cases per {table.rate_base.label}",
+        noise="rate_noise",
+        factor=table.rate_base.hours / HOURS_A_RATE,
+        rounding=_rounding(rates[np.isfinite(rates)]),
+        trend=True,
+        direct=True,
+        anchor="rate_scale",
+    )
+
+
+def _near_misses(table: Table) -> Series | None:
+    if not table.has("near_misses"):
+        return None
+    return _written_down(table, "near_misses", "near_miss_rate", "near_miss_share", 1.0)
+
+
+def _violations(table: Table) -> Series | None:
+    if not table.has("violations"):
+        return None
+    if not table.has("workers_observed"):
+        per_rate = WORKER_DAYS_A_RATE
+        return _written_down(table, "violations", "violation_ratio", "violation_share", per_rate)
+    # Not binomial: one worker can break several rules.
+    return Series(
+        "violations",
+        "violation_ratio",
+        "NegativeBinomial",
+        label="violations found by audits",
+        noise="violations_noise",
+        exposure="workers_observed",
+        trend=True,
+        direct=True,
+    )
+
+
+def _written_down(table: Table, column: str, output: str, share: str, per_rate: float) -> Series:
+    """`per_rate` turns the output into a count per 200,000 hours."""
+    exposure, factor = _exposure(table)
+    return Series(
+        column,
+        output,
+        "NegativeBinomial",
+        label=f"{column.replace('_', ' ')} written down",
+        noise=f"{column}_noise",
+        exposure=exposure,
+        factor=per_rate * factor,
+        scale=share,
+        trend=True,
+        anchor=share,
+    )
+
+
+def _exposure(table: Table) -> tuple[str | None, float]:
+    """With no hours, a period is taken as the work of 100 people, and a scale does the rest."""
+    if table.has("hours"):
+        return "hours", 1 / HOURS_A_RATE
+    return None, YEARS[table.axis.period or "year"]
+
+
+def _rounding(rates: Floats) -> float:
+    """The coarsest decimal step of which every rate is a multiple."""
+    for decimals in range(7):
+        if np.allclose(rates, rates.round(decimals), rtol=1e-9, atol=0):
+            return 10.0**-decimals
+    return 0.0
+
+
+def _level(table: Table, series: list[Series], trade: str) -> Level:
+    seen = np.isfinite([table.columns[each.column] for each in series]).any(axis=(0, 1))
+    benchmark = for_trade(trade, years_of(table, seen))
+    same = counts_recordables(table)
+    width = "as wide as establishments differ" if same else "wide enough for other kinds of case"
+    return Level(
+        "accident_rate",
+        benchmark.rate,
+        ESTABLISHMENT_LOG_SD if same else _OTHER_DEFINITION_LOG_SD,
+        f"By default the rate's prior is centred on {benchmark.rate:.2g} per 200,000 hours, that "
+        f"of {benchmark.words}, and is {width}",
+    )
