@@ -110,3 +110,9 @@ def test_failed_runs_are_counted_and_too_many_are_refused():
     assert 30 < emulator.failed < 50 and f"({emulator.failed} more failed)" in emulator.describe()
     with pytest.raises(InputError, match=r"\d+ of the emulator's 400 runs failed, as at rate = "):
         train(failing_above(-0.5))
+
+
+def test_many_runs_are_learned_in_batches():
+    emulator = train(runs=8000, steps=200)
+    miss = (emulator.predict(INSIDE) - smooth(INSIDE))[:, :2]
+    assert (np.sqrt(np.mean(miss**2, axis=0)) < 0.02 * smooth(INSIDE).std(axis=0)[:2]).all()
