@@ -71,9 +71,11 @@ def points(
     if draws is not None:
         cloud = box.to_unit(draws)
         first, second, third = rng.choice(cloud, (3, len(unit)))
-        near = first + (second - third)
+        trains = np.arange(len(unit)) < training
+        # Held-out points keep nearer, as their error is to be the error at the posterior.
+        near = first + np.where(trains, 1.0, 0.5)[:, None] * (second - third)
         # Folded back at the sides, so that no points pile up on them.
         near = np.abs((near - 1) % 4 - 2) - 1
-        even = (rng.random(len(unit)) < _EVEN_SHARE) & (np.arange(len(unit)) < training)
+        even = (rng.random(len(unit)) < _EVEN_SHARE) & trains
         unit = np.where(even[:, None], unit, near)
     return box.from_unit(unit)

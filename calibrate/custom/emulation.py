@@ -19,6 +19,7 @@ from calibrate.equations import Equations, FitEquations, Region
 from calibrate.errors import InputError
 from calibrate.inference.emulator import Box, Emulator, emulate, held_out_count
 from calibrate.progress import bar, log
+from calibrate.unknowns import by_site_name
 from calibrate.workers import spread
 
 _MOST_EMULATORS = 4
@@ -74,7 +75,7 @@ class _Fitting:
 
     def train(self, box: Box, draws: Floats | None, attempt: int) -> Emulator:
         rng = np.random.default_rng([self.model.settings.seed, attempt])
-        training = min(100 * (len(box.names) + 1) * 2 ** max(attempt - 2, 0), _MOST_RUNS)
+        training = min(100 * (len(box.names) + 1) * attempt, _MOST_RUNS)
         held_out = _HELD_OUT_POINTS if self.model.stochastic else max(held_out_count(training), 64)
         inputs = boxes.points(box, draws, training, held_out, rng)
         seeds = np.ones(len(inputs), dtype=np.int64)
@@ -122,7 +123,7 @@ class _Fitting:
         self, emulator: Emulator, attempt: int, posterior: Mapping[str, Floats]
     ) -> FitEquations | None:
         box = emulator.box
-        draws = np.column_stack([np.ravel(posterior[name]) for name in box.names])
+        draws = _every_site(posterior, box.names)
         against = boxes.pressed(box, self.priors, draws)
         shift = self.shift(emulator, draws, attempt == _MOST_EMULATORS)
         tolerance = _STOCHASTIC_TOLERANCE if self.model.stochastic else _TOLERANCE
@@ -133,8 +134,10 @@ class _Fitting:
         if attempt < _MOST_EMULATORS:
             log.info("Training a sharper emulator round the posterior.")
             sharper = boxes.posterior_box(box, self.priors, draws)
-            focus = None if against else draws
-            return self.equations(self.train(sharper, focus, attempt + 1), attempt + 1)
+            trained = self.train(sharper, None if against else draws, attempt + 1)
+            failures = trained.extras["failures"] or emulator.extras["failures"]
+            trained = replace(trained, extras={**trained.extras, "failures": failures})
+            return self.equations(trained, attempt + 1)
         if against:
             doubt = (
                 f"The data push {against[0][0]} to the edge of the emulator's range, far from its "
@@ -159,7 +162,7 @@ class _Fitting:
         """
         some = draws[np.linspace(0, len(draws) - 1, _CHECK_DRAWS).astype(int)]
         shape = len(some), len(self.region.outputs), -1
-        linked = emulator.predict(some).reshape(shape)
+        linked = emulator.predict(np.clip(some, emulator.box.low, emulator.box.high)).reshape(shape)
         claimed = emulator.rms.reshape(shape[1:])
         real = None if self.model.stochastic else self.runs(some, np.zeros(len(some), np.int64))
         if real is not None and (failed := ~np.isfinite(real).all(axis=(1, 2))).any():
@@ -207,6 +210,17 @@ class _Fitting:
         )
 
 
+def _every_site(posterior: Mapping[str, Floats], names: Sequence[str]) -> Floats:
+    """[draw, input]. In a pooled fit, each site's values and the population's count as draws."""
+    columns = [
+        np.column_stack([posterior[name], posterior[by_site_name(name)]])
+        if by_site_name(name) in posterior
+        else posterior[name][:, None]
+        for name in names
+    ]
+    return np.column_stack([column.ravel("F") for column in np.broadcast_arrays(*columns)])
+
+
 def _run_piece(
     model: Called,
     times: Floats,
@@ -224,6 +238,7 @@ def _stochastic_note(emulator: Emulator) -> str:
         else "Its noise does not last from one time to the next, and is"
     )
     return (
-        f"The fit matches the model's mean to the data. {lasting} taken up by the observation "
-        "noise. A parameter that only sets the size of the model's noise is not learned."
+        f"The fit matches the model's mean to the data, from {_TRAINING_SEEDS} seeds for each of "
+        f"the emulator's runs. {lasting} taken up by the observation noise. "
+        "A parameter that only sets the size of the model's noise is not learned."
     )

@@ -98,11 +98,6 @@ class Observer:
         return Layout(tuple(columns.values()), numeric_time=headers, time_optional=True)
 
     def __call__(self, table: Table, options: Options) -> Observation:
-        if not self.observed:
-            raise InputError(
-                f"{table.source}: the study ties no output to the data; "
-                'add [observe.OUTPUT] with dist = "Normal" or the like'
-            )
         if table.axis.positions[0] < self.program.earliest:
             raise InputError(
                 f"{table.source}: the first row is at time {table.axis.positions[0]:g}, before "
@@ -117,8 +112,6 @@ class Observer:
                         f'{table.source}: no values under "{column}", which [observe.{output}] '
                         "needs; add the column, or name its header in [data.columns]"
                     )
-            if how.dist in ("LogNormal", "Gamma"):
-                _require_positive(table, output, how.dist)
             noise = self._noise(output)
             series.append(
                 Series(output, output, how.dist, output, noise, how.exposure, direct=True)
@@ -142,11 +135,3 @@ class Observer:
                 f"and rises by 1 a {table.axis.period}.",
             )
         return ()
-
-
-def _require_positive(table: Table, column: str, family: str) -> None:
-    for site, period in np.argwhere(table.columns[column] <= 0):
-        raise InputError(
-            f"{table.place(column, site, period)}: {table.columns[column][site, period]:g} is "
-            f'impossible under {family} noise; use dist = "Normal", or "Poisson" for counts'
-        )

@@ -256,10 +256,6 @@ def test_the_noise_prior_follows_the_datas_scale():
         assert prior.arguments["sigma"] == pytest.approx(width)
 
 
-def test_data_that_the_study_cannot_use_are_refused(load):
-    with pytest.raises(InputError, match=r"add \[observe.OUTPUT\]"):
-        load(LINE).observe(table(y=[1]), {})
+def test_an_observed_output_needs_its_column(load):
     with pytest.raises(InputError, match='no values under "z"'):
         load(LINE, observe={"y": {}, "z": {}}).observe(table(y=[1]), {})
-    with pytest.raises(InputError, match='1, "y": 0 is impossible under Gamma'):
-        load(LINE, observe={"y": {"dist": "Gamma"}}).observe(table(y=[1, 0]), {})
