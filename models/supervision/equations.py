@@ -14,7 +14,7 @@ from calibrate.numerics import jax, jnp, lax
 
 from . import game
 from .game import Method, Stakes, State
-from .grid import OVERSHOOT, lay_grid
+from .grid import OVERSHOOT, Grid, lay_grid
 
 ACCURATE_STEP = 1 / 8
 PAPER_STEP = 1 / 128
@@ -41,14 +41,13 @@ class Game(Equations):
         lengths = grid.lengths if starts else jnp.asarray(self.step)
         after = _march(self._method, len(grid.lengths), initial, stakes_at(grid.begins), lengths)
 
-        first = _pick(_shifted(initial, after), grid.step_of)
-        last = _pick(after, grid.step_of)
-        held = stakes_at(grid.begins[grid.step_of])
-        ends = zip(first, last, game.rates(first, held), game.rates(last, held), strict=True)
-        x, u1, u2 = (
-            _as_share(sum(weight * part for weight, part in zip(grid.weights, parts, strict=True)))
-            for parts in ends
-        )
+        states = jnp.concatenate([jnp.stack(initial)[:, None], jnp.stack(after)], axis=1)
+        if not starts and not (times % self.step).any():
+            shares = states[:, np.rint(times / self.step).astype(int)]
+        else:
+            shares = _between_nodes(states, stakes_at(grid.begins), grid)
+        sound = jnp.abs(shares - 0.5) <= 0.5 + OVERSHOOT
+        x, u1, u2 = jnp.where(sound, jnp.clip(shares, 0.0, 1.0), jnp.nan)
         values = schedule.blend(dict)(times)
         return {name: output((x, u1, u2), values) for name, output in game.OUTPUTS.items()}
 
@@ -128,13 +127,17 @@ class _ValuesOverTime(dict[str, Floats]):
         return self[name]
 
 
-def _as_share(value: Array) -> Array:
-    sound = (value >= -OVERSHOOT) & (value <= 1 + OVERSHOOT)
-    return jnp.where(sound, jnp.clip(value, 0.0, 1.0), jnp.nan)
+def _between_nodes(states: Array, stakes: Stakes, grid: Grid) -> Array:
+    """[3, time] from states [3, node]."""
+    ends = jnp.stack([states[:, :-1], states[:, 1:]], axis=1)
+    slopes = jnp.stack(game.rates(tuple(ends), _spread(stakes, ends.shape[-1])))
+    parts = jnp.concatenate([ends, slopes], axis=1)
+    return (parts[..., grid.step_of] * jnp.stack(grid.weights)).sum(axis=1)
 
 
-def _pick(states: State, steps: Array) -> State:
-    return states[0][steps], states[1][steps], states[2][steps]
+def _spread(stakes: Any, steps: int) -> Any:
+    """A value for each step. A derivative then sums over the steps once, not at each use."""
+    return jax.tree.map(lambda stake: jnp.broadcast_to(stake, steps), stakes)
 
 
 def _shifted(initial: State, after: State) -> State:
@@ -167,7 +170,7 @@ def _march_jvp(method: Method, steps: int, primals: Any, tangents: Any) -> tuple
     advance = partial(game.advance, method)
     after = _march(method, steps, *primals)
     before = _shifted(initial, after)
-    forcing = jax.jvp(partial(advance, before), inputs, input_tangents)[1]
+    forcing = jax.jvp(partial(advance, before), *_spread((inputs, input_tangents), steps))[1]
     columns = [
         jax.jvp(lambda state: advance(state, *inputs), (before,), (tuple(unit),))[1]
         for unit in np.eye(3)[:, :, None] * np.ones(steps)

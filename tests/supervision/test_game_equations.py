@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from calibrate.models.supervision import MODEL
 from scipy.integrate import solve_ivp
 
 from calibrate.equations import Schedule
 from calibrate.errors import InputError
-from calibrate.models.supervision import MODEL
 from calibrate.numerics import jax, jnp
 
 REFERENCE = pd.read_csv(Path(__file__).with_name("reference.csv"))

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
-from scipy import optimize
-
-from calibrate.equations import Schedule
 from calibrate.models.supervision import MODEL, game
 from calibrate.models.supervision.equilibria import EIGENVALUES, SHARES, equilibria
 from calibrate.models.supervision.long_run import NOWHERE, basins, long_run
+from scipy import optimize
+
+from calibrate.equations import Schedule
 
 EQUATIONS = MODEL.equations({})
 
@@ -28,7 +28,7 @@ def paper_values(penalty):
 )
 def test_the_known_equilibria(penalty, point, real, pair, kind):
     rests = equilibria(paper_values(penalty))
-    (found,) = rests[np.abs(rests[SHARES] - point).max(axis=1) < 1e-6].to_dict("records")
+    (found,) = rests[np.abs(rests[SHARES].to_numpy() - point).max(axis=1) < 1e-6].to_dict("records")
     assert found["kind"] == kind
     expected = np.sort_complex([real, pair, pair.conjugate()])
     np.testing.assert_allclose([found[name] for name in EIGENVALUES], expected, atol=1e-6)
