@@ -18,22 +18,22 @@ from .rules import LARGEST_GOAL, USUAL_GOAL, Rates, Rules, outputs_of, rules_of
 _USUAL_RANGES = Rules(
     safe_goal=(0.25, USUAL_GOAL),
     proac_man=(0.03, 1.0),
-    contagion=(0.04, 1.0),
-    production_incr=(0.0, 0.45),
-    hazard_mode=(40.0, 160.0),
-    mean_workload=(5.5, 10.0),
-    constraint_probability=(0.004, 0.05),
-    accident_probability=(6e-5, 1.8e-3),
-    near_miss_ratio=(4.0, 25.0),
-    efficiency=(0.905, 0.98),
-    memory=(10.0, 80.0),
-    pressure_weight=(0.55, 0.8),
-    support_weight=(0.0, 0.3),
+    contagion=(0.07, 1.0),
+    production_incr=(0.0, 0.4),
+    hazard_mode=(45.0, 155.0),
+    mean_workload=(6.2, 9.2),
+    constraint_probability=(0.003, 0.034),
+    accident_probability=(8e-5, 1.8e-3),
+    near_miss_ratio=(5.0, 20.0),
+    efficiency=(0.925, 0.97),
+    memory=(14.0, 56.0),
+    pressure_weight=(0.6, 0.76),
+    support_weight=(0.0, 0.26),
     crane_share=(0.0, 0.05),
 )
 _ON_LOG_SCALE = "constraint_probability", "accident_probability", "near_miss_ratio", "memory"
-_RUNS = 11_008
-_WIDTH, _STEPS = 32, 2200
+_RUNS = 8192
+_WIDTH, _STEPS = 32, 2000
 _CHUNK = 64
 # The network weighs its outputs alike, but the logarithm of the routine ratio varies 25 times as
 # much as the other two. With it added to them, all the effort goes to it.
