@@ -3,6 +3,7 @@
 from calibrate.errors import InputError
 
 FILE_BYTES = 200_000_000
+STUDY_BYTES = 1_000_000
 ROWS = 1_000_000
 SITES = 2_000
 PERIODS = 10_000

@@ -1,13 +1,17 @@
 """Spreads independent pieces of work over this machine's cores, or over a dask cluster."""
 
 import os
+import pickle
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
+from functools import lru_cache
 from typing import Any, TypeVar
+
+from threadpoolctl import threadpool_limits
 
 from calibrate.errors import InputError
 
@@ -16,6 +20,7 @@ Result = TypeVar("Result")
 
 _client: ContextVar[Any] = ContextVar("client", default=None)
 _thread = threading.local()
+_one_at_a_time = threading.Lock()
 
 
 def core_count() -> int:
@@ -51,9 +56,12 @@ def spread(
     """
     client = _client.get() if remote else None
     if client is not None:
+        import cloudpickle
+
         in_hand = 4 * max(sum(client.nthreads().values()), 1)
+        sent = cloudpickle.dumps(function), threads
         yield from _in_order(
-            lambda item: client.submit(_as_worker, function, item, pure=False), items, in_hand
+            lambda item: client.submit(_remotely, *sent, item, pure=False), items, in_hand
         )
     elif not threads or core_count() == 1 or getattr(_thread, "is_worker", False):
         yield from map(function, items)
@@ -67,6 +75,19 @@ def spread(
 def _as_worker(function: Callable[[Item], Result], item: Item) -> Result:
     _thread.is_worker = True
     return function(item)
+
+
+def _remotely(pickled: bytes, threads: bool, item: Any) -> Any:
+    with _one_at_a_time:
+        function = _unpickled(pickled)
+    with nullcontext() if threads else _one_at_a_time, threadpool_limits(1):
+        return _as_worker(function, item)
+
+
+@lru_cache(maxsize=2)
+def _unpickled(pickled: bytes) -> Any:
+    """Once a process, so that what the function compiles serves all of its items."""
+    return pickle.loads(pickled)
 
 
 def _in_order(submit: Callable[[Item], Any], items: Iterable[Item], in_hand: int) -> Iterator[Any]:

@@ -1,1 +1,35 @@
-"""Thin commands over the Python API."""
+"""Thin commands over the Python API. Nothing heavy is imported until a command runs."""
+
+import os
+import sys
+
+from calibrate.cli import terminal
+from calibrate.errors import InputError
+
+
+def main() -> None:
+    terminal.exit_at_once_on_interrupt()
+    sys.exit(invoke(sys.argv[1:]))
+
+
+def invoke(arguments: list[str]) -> int:
+    """Runs a command, and returns its exit code."""
+    from calibrate.cli.commands import app
+
+    try:
+        with terminal.notes_to_stderr():
+            app(arguments, prog_name="calibrate")
+    except InputError as error:
+        terminal.tell(f"Error: {error}")
+        return terminal.BAD_INPUT
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        place = error.filename or "standard output"
+        terminal.tell(
+            f"Error: {place}: {error.strerror or error}; check the path and the free space"
+        )
+        return terminal.BAD_INPUT
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    return 0

@@ -1,0 +1,105 @@
+"""What `list` and `reproduce` print."""
+
+import sys
+import textwrap
+from collections.abc import Iterable
+
+import pandas as pd
+
+from calibrate import registry
+from calibrate.cli import terminal
+from calibrate.model import Parameter
+from calibrate.study import Study
+from calibrate.study_file import read_keys
+
+_WIDTH = 100
+
+
+def overview() -> str:
+    models = [(name, registry.find_model(name).title) for name in registry.model_names()]
+    files = {name: read_keys(path) for name, path in registry.bundled_studies().items()}
+    studies = [
+        (name, f"{keys.get('title', '')} (model: {keys['model']})") for name, keys in files.items()
+    ]
+    hint = "`calibrate list MODEL` shows a model's parameters, levers and columns."
+    return "\n\n".join([_section("Models", models), _section("Bundled studies", studies), hint])
+
+
+def describe(name: str) -> str:
+    model = Study.load(name).model
+    levers = [
+        (
+            each.name,
+            f"{each.label}. Range {each.low:g} to {each.high:g}"
+            + f"; {each.safe} is safer" * bool(each.safe),
+        )
+        for each in model.levers
+    ]
+    options = [(each.name, f"{each.meaning}: {', '.join(each.choices)}") for each in model.options]
+    outputs = [
+        (
+            each.name,
+            ", ".join(
+                filter(
+                    None, [each.label, each.unit, "the objective" * (each.name == model.objective)]
+                )
+            ),
+        )
+        for each in model.outputs
+    ]
+    sections = [
+        f"{model.name}: {model.title}\n{textwrap.fill(model.citation, _WIDTH)}".strip(),
+        _section("Levers", levers),
+        _section(
+            "Parameters", [(p.name, _parameter(p)) for p in model.parameters if p.role != "setting"]
+        ),
+        _section("Options (the first choice is the default)", options),
+        _section("Outputs", outputs),
+        _section("Data columns", [(each.name, each.meaning) for each in model.layout.columns]),
+    ]
+    return "\n\n".join(filter(None, sections))
+
+
+def show_claims(claims: pd.DataFrame) -> None:
+    if not sys.stdout.isatty():
+        terminal.show(claims)
+        return
+    for model, rows in claims.groupby("model", sort=False):
+        lines = [
+            (
+                row.verdict,
+                f"{row.source}, {row.quantity}. Paper: {_short(row.published)}. Ours: {_short(row.ours)}. {row.note}",
+            )
+            for row in rows.itertuples()
+        ]
+        print(_section(str(model), lines), end="\n\n")
+
+
+def _short(value: float | str) -> str:
+    return value if isinstance(value, str) else f"{value:.4g}"
+
+
+def _parameter(parameter: Parameter) -> str:
+    parts = [
+        parameter.label + f" ({parameter.unit})" * bool(parameter.unit),
+        "" if parameter.default is None else f"Default {parameter.default:.4g}",
+        f"Prior {parameter.prior}" if parameter.prior else "",
+    ]
+    return ". ".join(filter(None, parts))
+
+
+def _section(title: str, rows: Iterable[tuple[str, str]]) -> str:
+    rows = list(rows)
+    if not rows:
+        return ""
+    margin = max(len(name) for name, _ in rows) + 4
+    lines = [
+        textwrap.fill(
+            words or "-",
+            _WIDTH,
+            initial_indent=f"  {name}".ljust(margin),
+            subsequent_indent=" " * margin,
+        )
+        for name, words in rows
+    ]
+    return "\n".join([title, *lines])

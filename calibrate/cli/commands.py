@@ -1,0 +1,343 @@
+"""The commands."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from calibrate.cli import options as o
+from calibrate.cli import terminal
+from calibrate.errors import InputError
+
+if TYPE_CHECKING:
+    from calibrate.results import Results
+    from calibrate.study import Study
+
+app = typer.Typer(
+    help="Fit a construction-safety model to your data, forecast, and rank interventions.",
+    epilog="Start with `calibrate run bls`, or `calibrate run contagion --data site.csv`.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib import metadata
+
+        print(metadata.version("safety-calibrate"))
+        raise typer.Exit
+
+
+@app.callback()
+def _common(
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def run(
+    study: o.StudyName,
+    data: o.Data = None,
+    survey: o.Survey = None,
+    out: o.Out = None,
+    seed: o.Seed = None,
+    horizon: o.Horizon = None,
+    trade: o.Trade = None,
+    settings: o.Settings = None,
+    force: o.Force = False,
+    scheduler: o.Scheduler = None,
+) -> None:
+    """The main job: fit, bands, Sobol, Morris, ranking and report."""
+    from calibrate import workflow
+    from calibrate.reporting.answer import answer
+
+    loaded = _study(study, data, survey, settings, trade, seed=seed, horizon=horizon)
+    with o.on_cluster(scheduler):
+        results = workflow.fit_into(loaded, out, force, whole=True)
+    terminal.say([*answer(results), f"Report: {results.folder}/{workflow.REPORT}"])
+    _finish(results)
+
+
+@app.command()
+def fit(
+    study: o.StudyName,
+    data: o.Data = None,
+    survey: o.Survey = None,
+    out: o.Out = None,
+    seed: o.Seed = None,
+    horizon: o.Horizon = None,
+    trade: o.Trade = None,
+    settings: o.Settings = None,
+    force: o.Force = False,
+) -> None:
+    """The fit alone."""
+    from calibrate import api, workflow
+
+    loaded = _study(study, data, survey, settings, trade, seed=seed, horizon=horizon)
+    results = workflow.fit_into(loaded, out, force, whole=False)
+    terminal.show(api.as_fit(results).parameters)
+    terminal.tell(f"The fit is in {results.folder}.")
+    _finish(results)
+
+
+@app.command()
+def predict(
+    folder: o.Folder,
+    horizon: o.Horizon = None,
+    settings: o.Settings = None,
+    apply: Annotated[
+        list[str] | None, Option(metavar="NAME", help="An intervention to apply; repeatable.")
+    ] = None,
+    trust_code: o.TrustCode = False,
+) -> None:
+    """Bands for more periods, as fitted or under a change."""
+    from calibrate import workflow
+
+    changes = o.assignments(settings)
+    results = workflow.update(
+        folder,
+        lambda each: (
+            workflow.with_scenario(each, horizon, changes, apply or ())
+            if changes or apply
+            else workflow.with_bands(each, horizon)
+        ),
+        trust_code=trust_code,
+    )
+    name, summary = ("scenario", "scenario_summary") if changes or apply else ("bands", "summary")
+    terminal.show(results.tables[name], results.tables[summary])
+    terminal.tell(
+        f"The bands to {results.about(name)['window'].split(' to ')[-1]} are in {folder / name}.csv."
+    )
+    _finish(results)
+
+
+@app.command()
+def sensitivity(
+    target: Annotated[str, Argument(metavar="DIR|STUDY|MODEL", help="A fit, or a model.")],
+    method: Annotated[
+        str, Option(metavar="NAME", help="sobol, morris, oat, factorial or shapley.")
+    ] = "sobol",
+    samples: Annotated[
+        int | None,
+        Option(metavar="N", help="Base samples, trajectories or repeats; by default, enough."),
+    ] = None,
+    factors: Annotated[
+        str | None, Option(metavar="WHICH", help="On a model: levers, all, or names with commas.")
+    ] = None,
+    replicates: o.Replicates = None,
+    settings: o.Settings = None,
+    seed: o.Seed = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="A folder for a model's indices.")
+    ] = None,
+    force: o.Force = False,
+    trust_code: o.TrustCode = False,
+    scheduler: o.Scheduler = None,
+) -> None:
+    """Sensitivity indices, of a fit or of a model."""
+    from calibrate import api, workflow
+
+    def work(results: "Results") -> "Results":
+        return results.with_indices(
+            method, api.indices(method, results, samples, factors, replicates, seed)
+        )
+
+    with o.on_cluster(scheduler):
+        if not workflow.names_results(target):
+            study = _study(target, None, None, settings, None)
+            results = workflow.analyse_into(study, out, force, work)
+        elif settings:
+            raise InputError("--set is for a model; on a fit, use `calibrate predict --set`")
+        elif out is None or out.resolve() == Path(target).resolve():
+            results = workflow.update(Path(target), work, trust_code=trust_code)
+        else:
+            results = workflow.branch(Path(target), out, force, work, trust_code)
+    about, table = results.about("sensitivity")[method], results.tables["sensitivity"]
+    table = table[table["method"] == method]
+    focus = (table["time"] == "") & (
+        table["output"] == about.get("objective", table["output"].iloc[0])
+    )
+    terminal.show(table, table[focus].drop(columns="method").fillna({"value": "undefined"}))
+    for note in (
+        about.get("note"),
+        results.folder and f"All indices are in {results.folder}/sensitivity.csv.",
+    ):
+        if note:
+            terminal.tell(note)
+    _finish(results)
+
+
+@app.command()
+def rank(
+    folder: o.Folder,
+    by: Annotated[str, Option(metavar="ORDER", help="index, effect or value.")] = "index",
+    budget: Annotated[
+        float | None, Option(metavar="X", help="Pick the best set within this budget.")
+    ] = None,
+    cost_per_case: Annotated[
+        float | None, Option(metavar="X", help="The cost of a case, for the break-even reduction.")
+    ] = None,
+    trust_code: o.TrustCode = False,
+    scheduler: o.Scheduler = None,
+) -> None:
+    """The interventions in order, and the best set for a budget."""
+    from calibrate import workflow
+    from calibrate.reporting import advice
+
+    with o.on_cluster(scheduler):
+        results = workflow.update(
+            folder,
+            lambda each: workflow.with_ranking(each, by, budget, cost_per_case),
+            trust_code=trust_code,
+        )
+    table = results.tables["ranking"]
+    shown = ["site", "rank", "intervention", "total_index", "effect", "effect_low", "effect_high"]
+    shown += ["cases_avoided", "cost", "break_even_reduction", "p_best", "verdict"]
+    terminal.show(table, table[[name for name in shown if name in table]].dropna(axis=1, how="all"))
+    for sentence in (
+        *(advice.on_budget(results) if budget is not None else ()),
+        *advice.on_information(results),
+    ):
+        terminal.tell(sentence)
+    _finish(results)
+
+
+@app.command()
+def validate(
+    folder: o.Folder, trust_code: o.TrustCode = False, scheduler: o.Scheduler = None
+) -> None:
+    """Backtest, baselines, cross-validation and prior sensitivity."""
+    from calibrate import api, workflow
+    from calibrate.reporting import trust
+
+    with o.on_cluster(scheduler):
+        results = workflow.update(
+            folder, lambda each: each.with_tables(**api.validate(each)), trust_code=trust_code
+        )
+    terminal.say(trust.on_validation(results))
+    for name in ("backtest", "loo", "comparison"):
+        if name in results.tables:
+            print(f"\n{name}.csv\n{terminal.aligned(results.tables[name])}")
+    _finish(results)
+
+
+@app.command()
+def report(folder: o.Folder, trust_code: o.TrustCode = False) -> None:
+    """The report, from what the folder holds."""
+    from calibrate import workflow
+
+    results = workflow.update(folder, lambda each: each, report=True, trust_code=trust_code)
+    print(folder / workflow.REPORT)
+    _finish(results)
+
+
+@app.command()
+def check(
+    study: o.StudyName, data: o.Data = None, survey: o.Survey = None, trade: o.Trade = None
+) -> None:
+    """The table as it was understood, as CSV. Nothing is fitted."""
+    from calibrate import api
+    from calibrate.csv_files import to_csv
+
+    loaded = _study(study, data, survey, None, trade)
+    table = api.check(loaded)
+    print(to_csv(table), end="")
+    for note in table.attrs["notes"]:
+        terminal.tell(note)
+    for score in loaded.survey.scores if loaded.survey else ():
+        terminal.tell(
+            f"{score.construct} scores {score.mean:.3g}, with a standard error of {score.standard_error:.2g}."
+        )
+    for warning in table.attrs["warnings"]:
+        terminal.tell(f"Warning: {warning}")
+
+
+@app.command()
+def simulate(
+    model: Annotated[str, Argument(metavar="MODEL", help="A model or a study.")],
+    settings: o.Settings = None,
+    design: Annotated[
+        Path | None, Option(metavar="FILE", help="A column a parameter, a row a run.")
+    ] = None,
+    replicates: o.Replicates = None,
+    seed: o.Seed = None,
+    scheduler: o.Scheduler = None,
+) -> None:
+    """Plain runs of a model, as CSV."""
+    from calibrate import api, workflow
+    from calibrate.csv_files import to_csv
+
+    changes = o.assignments(settings)
+    with o.on_cluster(scheduler), workflow.resumable(model, changes, design, replicates, seed):
+        print(to_csv(api.simulate(model, changes, design, replicates, seed)), end="")
+
+
+@app.command()
+def reproduce(
+    model: Annotated[str | None, Argument(metavar="[MODEL]", help="By default, all.")] = None,
+) -> None:
+    """Each published figure beside ours, with the misses."""
+    from calibrate import api
+    from calibrate.cli.catalogue import show_claims
+
+    show_claims(api.reproduce(model))
+
+
+@app.command()
+def init(
+    model: Annotated[str, Argument(metavar="MODEL", help='A model, or "own" for one of yours.')],
+    folder: Annotated[Path, Argument(metavar="DIR", help="Where to write.")],
+) -> None:
+    """Write a commented study and a data template that run as they are."""
+    from calibrate.starter import write_starter
+
+    for path in write_starter(model, folder):
+        print(path)
+    terminal.tell(
+        f"Put your data in place of the example's, then: calibrate run {folder / 'study.toml'}"
+    )
+
+
+@app.command("list")
+def list_models(
+    model: Annotated[str | None, Argument(metavar="[MODEL]", help="One model, in full.")] = None,
+) -> None:
+    """The models, their parameters and the bundled studies."""
+    from calibrate.cli import catalogue
+
+    print(catalogue.describe(model) if model else catalogue.overview())
+
+
+def _study(
+    name: str,
+    data: Path | None,
+    survey: Path | None,
+    settings: list[str] | None,
+    trade: str | None,
+    seed: int | None = None,
+    horizon: int | None = None,
+) -> "Study":
+    from calibrate import limits
+    from calibrate.study import Study
+
+    keys: dict[str, Any] = {"seed": seed}
+    if seed is not None:
+        limits.require_between("--seed", seed, 0, 2**32 - 1)
+    if horizon is not None:
+        limits.require_between("--horizon", horizon, 0, limits.HORIZON)
+        keys["forecast"] = {"horizon": horizon}
+    changes = o.assignments(settings) | ({"trade": trade} if trade else {})
+    return Study.load(name, data, survey, **keys)._with_values(changes)
+
+
+def _finish(results: "Results") -> None:
+    if results.fit is not None and not results.fit.passed:
+        raise typer.Exit(terminal.FAILED_DIAGNOSTICS)

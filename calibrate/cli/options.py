@@ -1,0 +1,59 @@
+"""Arguments and options that several commands share."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from calibrate.errors import InputError
+
+StudyName = Annotated[
+    str,
+    Argument(metavar="STUDY", help="A study.toml, a bundled study, or a model's name with --data."),
+]
+Folder = Annotated[Path, Argument(metavar="DIR", help="A results folder.")]
+Data = Annotated[Path | None, Option(metavar="FILE", help="The data: CSV, TSV or Excel.")]
+Survey = Annotated[
+    Path | None, Option(metavar="FILE", help="A questionnaire, one row a respondent.")
+]
+Out = Annotated[
+    Path | None, Option(metavar="DIR", help="The results folder; by default under results/.")
+]
+Seed = Annotated[int | None, Option(metavar="N", help="The same seed gives the same numbers.")]
+Horizon = Annotated[int | None, Option(metavar="N", help="The number of periods to forecast.")]
+Trade = Annotated[
+    str | None, Option(metavar="NAICS", help="The trade whose published rate centres the prior.")
+]
+Force = Annotated[bool, Option("--force", help="Replace other results in the folder.")]
+TrustCode = Annotated[
+    bool, Option("--trust-code", help="Run the model file that the folder holds.")
+]
+Settings = Annotated[
+    list[str] | None,
+    Option("--set", metavar="NAME=VALUE", help="A parameter or an option; repeatable."),
+]
+Replicates = Annotated[
+    int | None, Option(metavar="N", help="Use the mean of N runs of the stochastic version.")
+]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Run on this dask.distributed cluster.")
+]
+
+
+def assignments(given: Sequence[str] | None) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for each in given or ():
+        name, equals, value = (part.strip() for part in each.partition("="))
+        if not (name and equals and value):
+            raise InputError(f'--set "{each}": write it as NAME=VALUE')
+        if found.setdefault(name, value) != value:
+            raise InputError(f"--set: {name} is set twice; keep one")
+    return found
+
+
+def on_cluster(scheduler: str | None) -> AbstractContextManager[None]:
+    from calibrate.workers import cluster
+
+    return cluster(scheduler) if scheduler else nullcontext()

@@ -1,0 +1,124 @@
+"""The best set of interventions for a budget, and what it would be worth to know more first."""
+
+import math
+
+import numpy as np
+import pandas as pd
+
+from calibrate import limits
+from calibrate.arrays import Floats
+from calibrate.decisions.information import partial_information, perfect_information
+from calibrate.decisions.outcomes import Outcomes, Plan, outcomes, singles
+from calibrate.decisions.portfolio import affordable_sets, choose
+from calibrate.errors import InputError
+from calibrate.forecast.worlds import Worlds
+from calibrate.inference.fitted import Fit
+from calibrate.problem import ALL_SITES
+
+EVERYTHING = "(everything)"
+_MOST_RUNS = 20_000_000
+_LEAST_DRAWS = 200
+
+
+def check_budget(fit: Fit, budget: float) -> list[float]:
+    """The interventions' costs."""
+    actions = fit.problem.actions
+    if not (math.isfinite(budget) and budget >= 0):
+        raise InputError(f"budget: {budget:g} is not an amount; give 0 or more")
+    for action in actions:
+        if action.cost is None:
+            raise InputError(
+                f'a budget needs costs, and "{action.name}" has none; '
+                "list [[interventions]] in the study, each with a cost"
+            )
+    place = "interventions under a budget"
+    limits.require_between(place, len(actions), 1, limits.BUDGET_INTERVENTIONS)
+    return [action.cost or 0.0 for action in actions]
+
+
+def best_sets(fit: Fit, budget: float) -> pd.DataFrame:
+    """`budget.csv`. Every affordable set is run as a whole, because interventions interact."""
+    costs = check_budget(fit, budget)
+    _, plans, found = _under_budget(fit, budget)
+    rows = []
+    for index, site in enumerate(found.sites):
+        if site == ALL_SITES:
+            continue
+        loss = _loss(found, index)
+        choice = choose(loss, plans, costs)
+        gain = loss[:, 0] - loss[:, choice.index]
+        low, high = np.quantile(gain, [0.05, 0.95])
+        rows += [
+            {
+                "site": site,
+                "intervention": action.name,
+                "cost": action.cost,
+                "chosen": number in plans[choice.index],
+                "budget": budget,
+                "gain": gain.mean(),
+                "gain_low": low,
+                "gain_high": high,
+                "p_best": choice.p_best,
+                "regret": choice.regret,
+                "unit": _unit(fit, found),
+            }
+            for number, action in enumerate(fit.problem.actions)
+        ]
+    table = pd.DataFrame(rows)
+    table.attrs = {"budget": budget, "sets": len(plans), "window": fit.problem.timeline.describe_window()}
+    return table
+
+
+def information(fit: Fit, budget: float | None) -> pd.DataFrame:
+    """`information.csv`: for the choice of one intervention, or of a set within the budget."""
+    if budget is None:
+        worlds = fit.worlds()
+        found = outcomes(worlds, singles(worlds), fit.key)
+    else:
+        worlds, _, found = _under_budget(fit, budget)
+    loss = _loss(found, -1)
+    # An option that is never the best changes no choice.
+    loss = loss[:, np.unique([loss.mean(axis=0).argmin(), *loss.argmin(axis=1)])]
+    everything = perfect_information(loss)
+    changes = float((loss.min(axis=1) < loss[:, loss.mean(axis=0).argmin()]).mean())
+    rows = []
+    for name, draws in _uncertain(worlds).items():
+        if everything > 0:
+            part = partial_information(loss, draws, fit.seed)
+            rows.append((name, part.value, part.low, part.high, part.chance_of_change))
+        else:
+            rows.append((name, 0.0, 0.0, 0.0, 0.0))
+    rows.sort(key=lambda row: -row[1])
+    columns = ["parameter", "value", "low", "high", "chance_of_change"]
+    table = pd.DataFrame([(EVERYTHING, everything, np.nan, np.nan, changes), *rows], columns=columns)
+    table = table.assign(unit=_unit(fit, found))
+    table.attrs = {"budget": budget}
+    return table
+
+
+def _under_budget(fit: Fit, budget: float) -> tuple[Worlds, list[Plan], Outcomes]:
+    plans = affordable_sets(check_budget(fit, budget), budget)
+    worlds = fit.worlds()
+    draws = _MOST_RUNS * fit.equations.samples // 1024 // (len(plans) * len(worlds.sites))
+    if draws < len(worlds):
+        worlds = fit.worlds(max(draws, _LEAST_DRAWS))
+    return worlds, plans, outcomes(worlds, plans, fit.key)
+
+
+def _loss(found: Outcomes, site: int) -> Floats:
+    """[draw, plan], in cases where the objective counts any."""
+    value = found.objective if found.cases is None else found.cases
+    return np.asarray(found.sign * value[..., site].T)
+
+
+def _unit(fit: Fit, found: Outcomes) -> str:
+    return "cases" if found.cases is not None else fit.problem.goal.output.name
+
+
+def _uncertain(worlds: Worlds) -> dict[str, Floats]:
+    """Each uncertain number. One that differs between sites is taken as their mean."""
+    return {
+        name: each.mean(axis=1)
+        for name, each in worlds.values.items()
+        if each.ndim == 2 and np.ptp(each) > 0
+    }

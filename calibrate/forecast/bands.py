@@ -1,0 +1,176 @@
+"""Predictive bands, and totals over the forecast window."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from calibrate import families
+from calibrate.actions import Action
+from calibrate.arrays import Floats
+from calibrate.failures import failed_rows
+from calibrate.forecast.objective import case_exposure, expected_cases, objective, site_shares
+from calibrate.forecast.worlds import Worlds
+from calibrate.inference.prior_draws import Draws
+from calibrate.problem import ALL_SITES, is_rate
+from calibrate.seeds import stream
+
+QUANTILES = {
+    "q025": 0.025,
+    "q05": 0.05,
+    "q25": 0.25,
+    "q50": 0.5,
+    "q75": 0.75,
+    "q95": 0.95,
+    "q975": 0.975,
+}
+CHANCE = "chance_of_meeting_target"
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    worlds: Worlds
+    # Each is [draw, site, period]; the series have their observation noise.
+    outputs: Draws
+    series: Draws
+    seed: int
+
+    def bands(self) -> pd.DataFrame:
+        """`bands.csv`."""
+        problem = self.worlds.problem
+        timeline, sites = problem.timeline, self.worlds.site_names
+        periods = len(timeline.axis)
+        whole = {series.column for series in problem.series if series.family in families.COUNTS}
+        frames = []
+        unobserved = {name: each for name, each in self.outputs.items() if name not in self.series}
+        for name, draws in (self.series | unobserved).items():
+            observed = np.full((len(problem.table.sites) + 1, periods), np.nan)
+            if name in problem.observed:
+                observed[:-1, : timeline.fitted] = problem.observed[name]
+            method = "inverted_cdf" if name in whole else "linear"
+            quantiles = np.quantile(draws, list(QUANTILES.values()), axis=0, method=method)  # type: ignore[call-overload]
+            frame = pd.DataFrame(
+                {
+                    "site": np.repeat(sites, periods),
+                    "output": name,
+                    "time": np.tile(timeline.labels, len(sites)),
+                    "kind": np.tile(
+                        np.where(np.arange(periods) < timeline.fitted, "fit", "forecast"),
+                        len(sites),
+                    ),
+                    "observed": observed[list(self.worlds.sites)].ravel(),
+                    "mean": draws.mean(axis=0).ravel(),
+                    **{key: each.ravel() for key, each in zip(QUANTILES, quantiles, strict=True)},
+                }
+            )
+            frames.append(frame[self._in_span().ravel() & frame["mean"].notna()])
+        return pd.concat(frames, ignore_index=True)
+
+    def summary(self) -> pd.DataFrame:
+        """`summary.csv`."""
+        problem, target = self.worlds.problem, self.worlds.problem.study.settings.forecast.target
+        sites = self.worlds.site_names + ([ALL_SITES] if problem.table.pooled else [])
+        quantities = list(self._quantities())
+        if target is not None:
+            names = [name for name, _, _ in quantities]
+            judged = next(
+                each for each in ("rate", "cases", problem.goal.output.name) if each in names
+            )
+            _, unit, draws = quantities[names.index(judged)]
+            met = problem.goal.sign * (draws - target) <= 1e-9 * abs(target)
+            limit = "at most" if problem.goal.sign > 0 else "at least"
+            words = f"chance of {limit} {target:g} {unit}".strip()
+            quantities.append(
+                (CHANCE, words, np.where(np.isnan(draws), np.nan, met).mean(0, keepdims=True))
+            )
+        rows = []
+        for index, site in enumerate(sites):
+            for name, unit, draws in quantities:
+                method = "inverted_cdf" if name in ("cases", "rate") else "linear"
+                ends = np.quantile(draws[:, index], [0.05, 0.5, 0.95], method=method)  # type: ignore[call-overload]
+                ends = ends * np.nan if name == CHANCE else ends
+                rows.append((site, name, draws[:, index].mean(), *ends, unit))
+        columns = ["site", "quantity", "mean", "q05", "q50", "q95", "unit"]
+        return pd.DataFrame(rows, columns=columns).dropna(subset="mean", ignore_index=True)
+
+    def _in_span(self) -> np.ndarray:
+        """[site, period]: from a site's first value on, or the forecast alone for a new site."""
+        problem = self.worlds.problem
+        seen = np.any([np.isfinite(each) for each in problem.observed.values()], axis=0)
+        fitted = problem.timeline.fitted
+        first = np.append(np.where(seen.any(axis=1), seen.argmax(axis=1), fitted), fitted)
+        return np.arange(len(problem.timeline.axis)) >= first[list(self.worlds.sites), None]
+
+    def _quantities(self) -> Iterator[tuple[str, str, Floats]]:
+        """Each quantity's name, unit and draws as [draw, site], with a last column for all sites."""
+        worlds, problem = self.worlds, self.worlds.problem
+        window, headline, goal = problem.timeline.window, problem.headline, problem.goal
+        per_base = f"per {problem.table.rate_base.label}"
+        exposure = case_exposure(worlds)
+        if headline is not None and exposure is not None:
+            if headline.family in families.COUNTS:
+                cases = np.nansum(self.series[headline.column][..., window], axis=-1)
+            else:
+                expected = expected_cases(worlds, self.outputs)
+                assert expected is not None
+                cases = families.poisson(expected, stream(self.seed, "cases"))
+            yield "cases", headline.label or headline.column, self._summed(cases)
+            column = headline.exposure or ("hours" if is_rate(problem.model, headline) else None)
+            if column is not None:
+                total = self._summed(np.nansum(worlds.exposure(column)[None, :, window], axis=-1))
+                base = problem.table.rate_base.hours if column == "hours" else 1.0
+                rate = base * self._summed(cases) / np.where(total > 0, total, np.nan)
+                yield "rate", per_base if column == "hours" else f"as a share of {column}", rate
+                yield column, "assumed over the window", total
+        elif headline is not None and is_rate(problem.model, headline):
+            yield (
+                "rate",
+                per_base,
+                self._averaged(self.series[headline.column][..., window].mean(-1)),
+            )
+        value = objective(worlds, self.outputs[goal.output.name])
+        yield goal.output.name, goal.output.unit, self._averaged(value)
+        for series in problem.series:
+            inside = self.series[series.column][..., window]
+            if series.family in families.COUNTS and series is not headline:
+                yield (
+                    f"{series.column}_total",
+                    series.label,
+                    self._summed(np.nansum(inside, axis=-1)),
+                )
+            elif series.family not in families.COUNTS and not is_rate(problem.model, series):
+                yield f"{series.column}_mean", series.label, self._averaged(inside.mean(axis=-1))
+
+    def _summed(self, by_site: Floats) -> Floats:
+        if not self.worlds.problem.table.pooled:
+            return by_site
+        return np.column_stack([by_site, by_site[:, :-1].sum(axis=1)])
+
+    def _averaged(self, by_site: Floats) -> Floats:
+        if not self.worlds.problem.table.pooled:
+            return by_site
+        return np.column_stack([by_site, by_site[:, :-1] @ site_shares(self.worlds.known_sites())])
+
+
+def predict(
+    worlds: Worlds, seed: int, actions: Sequence[Action] = (), *, strict: bool = True
+) -> Prediction:
+    """Without `strict`, as suits a prior, the draws on which the model fails are left out."""
+    problem = worlds.problem
+    # With many sites, the minor outputs would fill the memory.
+    names = [
+        each.name for each in problem.model.outputs if not (each.minor and problem.table.pooled)
+    ]
+    names = list(dict.fromkeys([*names, *problem.likelihood_outputs, problem.goal.output.name]))
+    outputs = worlds.outputs(names, actions, strict=strict)
+    if not strict and (failed := failed_rows(outputs)).any() and not failed.all():
+        worlds, outputs = (
+            worlds.take(~failed),
+            {name: each[~failed] for name, each in outputs.items()},
+        )
+    series = {
+        each.column: worlds.observe(each, outputs, stream(seed, "noise", each.column))
+        for each in problem.series
+    }
+    return Prediction(worlds, outputs, series, seed)

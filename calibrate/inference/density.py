@@ -1,0 +1,81 @@
+"""A PyMC model's log-posterior as a JAX function of one flat vector, with the data as an argument."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pytensor
+import pytensor.tensor as pt
+from pymc.sampling.jax import get_jaxified_graph
+from pytensor.graph.replace import graph_replace
+
+from calibrate.arrays import Array, Floats
+from calibrate.numerics import jax, jnp
+
+# The value of each `pm.Data`, and a weight for each cell of those observed variables that have one.
+Data = tuple[Mapping[str, Array], Mapping[str, Array]]
+_BATCH = 250
+
+
+class Density:
+    def __init__(self, model: Any) -> None:
+        self._free = [variable.name for variable in model.free_RVs]
+        self._shapes = [tuple(variable.type.shape) for variable in model.free_RVs]
+        self._observed = [variable.name for variable in model.observed_RVs]
+        self._kept = [variable.name for variable in model.unobserved_RVs]
+        self._data = [variable.name for variable in model.data_vars]
+        self.size = sum(map(math.prod, self._shapes))
+        with pytensor.config.change_flags(cxx=""):
+            terms = model.logp([*model.free_RVs, *model.observed_RVs], sum=False)
+            prior = pt.add(0.0, *(term.sum() for term in terms[: len(self._free)]))
+            outputs = [
+                prior,
+                *terms[len(self._free) :],
+                *model.replace_rvs_by_values(model.unobserved_RVs),
+            ]
+            stand_ins = {
+                shared: pt.tensor(shared.name, dtype=shared.dtype, shape=(None,) * shared.ndim)
+                for shared in model.data_vars
+            }
+            values = [model.rvs_to_values[variable] for variable in model.free_RVs]
+            self._graph = jax.jit(
+                get_jaxified_graph(
+                    [*values, *stand_ins.values()], graph_replace(outputs, stand_ins, strict=False)
+                )
+            )
+        self.energy_and_gradient = jax.jit(jax.value_and_grad(self.energy))
+        self._describe = jax.jit(jax.vmap(self._values_and_terms, in_axes=(0, None)))
+
+    def flatten(self, unbounded: Mapping[str, Floats], count: int) -> Floats:
+        """[count, size] from the free variables' unbounded values; one that is not given is 0."""
+        return np.hstack(
+            [
+                np.reshape(unbounded.get(name, np.zeros((count, *shape))), (count, -1))
+                for name, shape in zip(self._free, self._shapes, strict=True)
+            ]
+        )
+
+    def energy(self, point: Array, data: Data) -> Array:
+        """Minus the log-posterior, on the unbounded scale."""
+        prior, terms, _ = self._evaluate(point, data)
+        weights = data[1]
+        return -prior - sum(jnp.sum(term * weights.get(name, 1.0)) for name, term in terms.items())
+
+    def describe(self, points: Floats, data: Data) -> tuple[dict[str, Floats], dict[str, Floats]]:
+        """Every variable's values, and the pointwise log-likelihood, at [point, size]."""
+        rows = np.minimum(np.arange(-(-len(points) // _BATCH) * _BATCH), len(points) - 1)
+        parts = [self._describe(points[batch], data) for batch in rows.reshape(-1, _BATCH)]
+        values, terms = jax.tree.map(lambda *each: np.concatenate(each)[: len(points)], *parts)
+        return values, terms
+
+    def _values_and_terms(self, point: Array, data: Data) -> tuple[Any, Any]:
+        _, terms, values = self._evaluate(point, data)
+        return values, terms
+
+    def _evaluate(self, point: Array, data: Data) -> tuple[Array, dict[str, Any], dict[str, Any]]:
+        pieces = jnp.split(point, np.cumsum([math.prod(shape) for shape in self._shapes])[:-1])
+        shaped = [piece.reshape(shape) for piece, shape in zip(pieces, self._shapes, strict=True)]
+        prior, *rest = self._graph(*shaped, *(data[0][name] for name in self._data))
+        terms = dict(zip(self._observed, rest, strict=False))
+        return prior, terms, dict(zip(self._kept, rest[len(terms) :], strict=True))

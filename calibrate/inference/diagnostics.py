@@ -1,0 +1,119 @@
+"""Whether the chains can be trusted, and what the data taught about each parameter."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from arviz_stats.base import array_stats
+
+from calibrate.arrays import Floats
+from calibrate.inference.prior_draws import normal_scores
+from calibrate.problem import Problem
+from calibrate.unknowns import by_site_name
+
+HIGHEST_R_HAT = 1.01
+LEAST_ESS = 400
+MOST_DIVERGENT = 0.001
+
+LEARNED = "learned from the data"
+JOINT = "known only jointly with"
+PRIOR = "rests on its prior"
+
+
+@dataclass(frozen=True)
+class Diagnostics:
+    r_hat: float
+    ess_bulk: float
+    ess_tail: float
+    divergent: float
+    # The variable with the highest R-hat.
+    worst: str
+
+    @property
+    def failures(self) -> list[str]:
+        checks = {
+            f"R-hat is {self.r_hat:.3f} for {self.worst}, above {HIGHEST_R_HAT}": (
+                self.r_hat <= HIGHEST_R_HAT
+            ),
+            f"bulk ESS is {self.ess_bulk:.0f}, below {LEAST_ESS}": self.ess_bulk >= LEAST_ESS,
+            f"tail ESS is {self.ess_tail:.0f}, below {LEAST_ESS}": self.ess_tail >= LEAST_ESS,
+            f"{self.divergent:.2%} of draws diverged, above {MOST_DIVERGENT:.1%}": (
+                self.divergent <= MOST_DIVERGENT
+            ),
+        }
+        return [words for words, passed in checks.items() if not passed]
+
+    @property
+    def passed(self) -> bool:
+        return not self.failures
+
+
+def mixing(draws: Floats) -> Floats:
+    """R-hat, bulk ESS and tail ESS as [3, ...], from [chain, draw, ...]."""
+    axes = {"chain_axis": 0, "draw_axis": 1}
+    with np.errstate(all="ignore"):
+        figures = np.array(
+            [
+                array_stats.rhat(draws, method="rank", **axes),
+                array_stats.ess(draws, method="bulk", **axes),
+                array_stats.ess(draws, method="tail", prob=(0.05, 0.95), **axes),
+            ]
+        )
+    # Chains that never moved give NaN or the full count, and must not pass.
+    stuck = (np.ptp(draws, axis=1) == 0).any(axis=0) | np.isnan(figures).any(axis=0)
+    worst = np.reshape([999.0, 0.0, 0.0], (3,) + (1,) * (figures.ndim - 1))
+    return np.where(stuck, worst, figures)
+
+
+def diagnose(figures: Mapping[str, Floats], diverging: Floats) -> Diagnostics:
+    """From each variable's `mixing`."""
+    worst = max(figures, key=lambda name: figures[name][0].max())
+    return Diagnostics(
+        r_hat=float(figures[worst][0].max()),
+        ess_bulk=float(min(each[1].min() for each in figures.values())),
+        ess_tail=float(min(each[2].min() for each in figures.values())),
+        divergent=float(diverging.mean()),
+        worst=worst,
+    )
+
+
+def parameter_table(
+    problem: Problem, posterior: Mapping[str, Floats], figures: Mapping[str, Floats]
+) -> pd.DataFrame:
+    """`parameters.csv`. Contraction is taken on the scale on which the prior is a standard normal."""
+    scores = {
+        name: normal_scores(prior, posterior[name].ravel()) for name, prior in problem.priors.items()
+    }
+    correlations = np.atleast_2d(np.nan_to_num(np.corrcoef(list(scores.values()))))
+    np.fill_diagonal(correlations, 0)
+    names = list(scores)
+    rows = []
+    for name, correlation in zip(names, np.abs(correlations), strict=True):
+        contraction = 1 - float(scores[name].var())
+        partner = names[int(correlation.argmax())] if correlation.max() >= 0.5 else None
+        verdict = _verdict(contraction, abs(float(scores[name].mean())), partner)
+        rows.append(_row(name, posterior[name], figures[name], contraction, verdict))
+    for name in problem.pooled:
+        for index, site in enumerate(problem.table.sites):
+            draws, figure = (each[by_site_name(name)][..., index] for each in (posterior, figures))
+            rows.append(_row(f"{name}[{site}]", draws, figure, np.nan, f"pooled with {name}"))
+    return pd.DataFrame(rows)
+
+
+def _verdict(contraction: float, shift: float, partner: str | None) -> str:
+    if partner and contraction < 0.75:
+        return f"{JOINT} {partner}"
+    return LEARNED if contraction >= 0.3 or shift >= 1 else PRIOR
+
+
+def _row(name: str, draws: Floats, figure: Floats, contraction: float, verdict: str) -> dict[str, object]:
+    return {
+        "parameter": name,
+        "mean": draws.mean(),
+        "sd": draws.std(ddof=1),
+        **dict(zip(("q05", "q50", "q95"), np.quantile(draws, [0.05, 0.5, 0.95]), strict=True)),
+        **dict(zip(("r_hat", "ess_bulk", "ess_tail"), figure, strict=True)),
+        "contraction": contraction,
+        "verdict": verdict,
+    }

@@ -1,0 +1,190 @@
+"""From a study to a fit: prepare the equations, sample, and try harder where that fails."""
+
+import json
+from collections.abc import Container, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from calibrate import links
+from calibrate.arrays import Floats
+from calibrate.checkpoints import Checkpoint
+from calibrate.equations import Equations, FitEquations
+from calibrate.errors import InputError
+from calibrate.inference import step
+from calibrate.inference.density import Density
+from calibrate.inference.diagnostics import Diagnostics, diagnose, mixing, parameter_table
+from calibrate.inference.emulator import Box
+from calibrate.inference.fitted import Fit, region_of
+from calibrate.inference.nuts import CHAINS, Effort, Sampler
+from calibrate.inference.prior_draws import Draws, draw_prior, match_levels, model_values
+from calibrate.inference.pymc_model import Layout, anchored, build_model
+from calibrate.problem import Problem
+from calibrate.progress import log
+from calibrate.settings import Sampling
+from calibrate.unknowns import by_site_name
+
+# Sampling coordinates, which the model's own parameters make redundant.
+_HELPERS = ("_product", "_site_score")
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    # Each is [chain, draw, ...].
+    draws: Draws
+    log_likelihood: Draws
+    statistics: Draws
+    mixing: Draws
+    diagnostics: Diagnostics
+
+    @property
+    def flat(self) -> Draws:
+        return {name: each.reshape(-1, *each.shape[2:]) for name, each in self.draws.items()}
+
+
+class Fitter:
+    """A compiled sampler. It fits any problem that differs from its own only in the data's values."""
+
+    def __init__(self, problem: Problem, equations: FitEquations) -> None:
+        self.equations = equations
+        self.layout = Layout.of(problem)
+        self.sampler = Sampler(Density(build_model(within_emulator(problem, equations), equations)))
+
+    def fit(self, problem: Problem, seed: int, sampling: Sampling) -> Posterior:
+        """Cells that `problem` lacks are left out of the likelihood."""
+        *_, last = self.attempts(problem, seed, sampling)
+        return last
+
+    def attempts(self, problem: Problem, seed: int, sampling: Sampling) -> Iterator[Posterior]:
+        """Each more careful than the last, until one passes."""
+        problem = within_emulator(problem, self.equations)
+        data = self.layout.data(problem), self.layout.weights(problem)
+        emulator = self.equations.emulator
+        key = (
+            problem.study.fingerprint,
+            json.dumps({name: prior.to_json() for name, prior in problem.priors.items()}),
+            emulator.to_bytes() if emulator else "",
+            repr((self.equations.likelihood.step, seed)),
+        )
+        density = self.sampler.density
+        for attempt, effort in enumerate(_efforts(sampling)):
+            attempt_seed = seed + attempt * 2**32
+            starts = self._starts(problem, attempt, attempt_seed)
+            checkpoint = Checkpoint(*key, repr(effort))
+            chains = self.sampler.sample(data, starts, effort, attempt_seed, checkpoint)
+            values, terms = (
+                {name: each.reshape(CHAINS, -1, *each.shape[1:]) for name, each in group.items()}
+                for group in density.describe(chains.points.reshape(-1, density.size), data)
+            )
+            draws = {
+                name: each
+                for name, each in values.items()
+                if name in problem.priors or not name.endswith(_HELPERS)
+            }
+            figures = {name: mixing(each) for name, each in draws.items()}
+            diagnostics = diagnose(figures, chains.statistics["diverging"])
+            yield Posterior(draws, terms, chains.statistics, figures, diagnostics)
+            if diagnostics.passed or attempt + 1 == sampling.attempts:
+                return
+            log.info("Sampling again with more care: %s.", "; ".join(diagnostics.failures))
+
+    def _starts(self, problem: Problem, attempt: int, seed: int) -> Floats:
+        # Many sites make each optimisation slow, and rival modes rare.
+        count = (8 if problem.table.pooled else 32) * 2**attempt
+        draws = draw_prior(problem, self.equations, count, seed)
+        free = {
+            name: links.unbound(values, problem.priors[name].support)
+            if name in problem.priors
+            else values
+            for name, values in draws.items()
+        }
+        for name in anchored(problem):
+            free[f"{name}_product"] = free[name]
+            if name in problem.pooled:
+                free[f"{name}_site_product"] = np.log(draws[by_site_name(name)])
+        return self.sampler.density.flatten(free, count)
+
+
+def _efforts(sampling: Sampling) -> Iterator[Effort]:
+    yield Effort(sampling.warmup, sampling.draws, 0.88)
+    yield Effort(sampling.warmup, sampling.draws, 0.96, thin=2)
+    yield Effort(2 * sampling.warmup, 2 * sampling.draws, 0.995, thin=2)
+
+
+def within_emulator(problem: Problem, equations: FitEquations) -> Problem:
+    """Keeps the sampler inside the emulator's box.
+
+    A pooled parameter's range sets the scale on which sites differ, so it is left alone.
+    """
+    if equations.emulator is None:
+        return problem
+    return _within(problem, equations.emulator.box, set(problem.priors) - set(problem.pooled))
+
+
+def _within(problem: Problem, box: Box, names: Container[str]) -> Problem:
+    return problem.with_priors(
+        {name: problem.priors[name].within(*ends) for name, ends in box.ranges.items() if name in names}
+    )
+
+
+def fit_problem(problem: Problem) -> Fit:
+    if not problem.priors:
+        raise InputError(f"{problem.study.origin}: every parameter is fixed; give one a prior")
+    equations = problem.model.equations(problem.study.options)
+    prior = draw_prior(problem, FitEquations(equations, equations), 256, seed=0)
+    refinements = 0
+    if equations.refined() is not None:
+        equations, refinements, _ = _refine(problem, equations, 0, prior, step.OVER_PRIOR)
+    while True:
+        fitted, used, posterior = _fit_with(problem, equations)
+        equations, needed, error = _refine(
+            problem, equations, refinements, posterior.flat, step.OVER_POSTERIOR
+        )
+        if needed == refinements:
+            break
+        refinements = needed
+        log.info("Fitting again with the finer step of %g.", equations.step)
+    notes, warnings = list(used.notes), []
+    if used.emulator is not None:
+        notes.append(used.emulator.describe())
+    if error is not None:
+        (notes if error.acceptable else warnings).append(str(error))
+    return Fit(
+        problem=fitted,
+        used=used,
+        refinements=refinements,
+        posterior=posterior.draws,
+        log_likelihood=posterior.log_likelihood,
+        statistics=posterior.statistics,
+        diagnostics=posterior.diagnostics,
+        parameters=parameter_table(fitted, posterior.draws, posterior.mixing),
+        notes=tuple(dict.fromkeys(notes)),
+        warnings=tuple(warnings),
+    )
+
+
+def _fit_with(problem: Problem, equations: Equations) -> tuple[Problem, FitEquations, Posterior]:
+    settings = problem.study.settings
+    used = equations.for_fit(region_of(problem))
+    if used.emulator is not None and used.sharpen is None:
+        # This emulator forecasts too, so its box is a part of the prior.
+        problem = _within(problem, used.emulator.box, problem.priors)
+    problem = match_levels(problem, used)
+    while True:
+        fitter = Fitter(problem, used)
+        for posterior in fitter.attempts(problem, settings.seed, settings.sampling):
+            # An emulator that is about to be replaced is not worth a harder attempt.
+            sharper = (used.sharpen and used.sharpen(posterior.flat)) or used
+            if sharper.emulator is not used.emulator:
+                break
+        else:
+            return problem, sharper, posterior
+        used = sharper
+
+
+def _refine(
+    problem: Problem, equations: Equations, done: int, draws: Draws, tolerance: step.Tolerance
+) -> tuple[Equations, int, step.StepError | None]:
+    outputs = list(dict.fromkeys([*problem.likelihood_outputs, problem.goal.output.name]))
+    values = model_values(problem, draws)
+    return step.refine(equations, values, problem.times, outputs, tolerance, done)

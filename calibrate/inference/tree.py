@@ -1,0 +1,76 @@
+"""A fit as an ArviZ tree, and back."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from calibrate.forecast.bands import predict
+from calibrate.inference.fitted import Fit
+from calibrate.inference.prior_draws import Draws
+
+_SAMPLE = ("chain", "draw")
+
+
+def to_tree(fit: Fit) -> xr.DataTree:
+    problem = fit.problem
+    cells = {name: np.nonzero(np.isfinite(each)) for name, each in problem.observed.items()}
+    labels = np.array(problem.timeline.labels)
+    coords: dict[str, Any] = {}
+    for name, (sites, periods) in cells.items():
+        coords[f"{name}_time"] = (f"{name}_row", labels[periods])
+        if problem.table.pooled:
+            coords[f"{name}_site"] = (f"{name}_row", np.array(problem.table.sites)[sites])
+    coords["site"] = ("site", list(problem.table.sites))
+
+    def group(variables: Draws, leading: tuple[str, ...] = _SAMPLE) -> xr.Dataset:
+        dataset = xr.Dataset(
+            {
+                name: ((*leading, *_dimensions(name, each.ndim - len(leading), cells)), each)
+                for name, each in variables.items()
+            }
+        )
+        used = {name: coord for name, coord in coords.items() if coord[0] in dataset.dims}
+        return dataset.assign_coords(used | {name: np.arange(dataset.sizes[name]) for name in leading})
+
+    def at_cells(series: Draws) -> Draws:
+        return {name: each[:, *cells[name]] for name, each in series.items()}
+
+    chains = len(fit.statistics["lp"])
+    predictive = at_cells(predict(fit.worlds(), fit.seed).series)
+    per_chain = len(next(iter(predictive.values()))) // chains
+    prior_predictive = at_cells(predict(fit.prior_worlds(), fit.seed, strict=False).series)
+    observed = {name: problem.observed[name][where] for name, where in cells.items()}
+    exposure = {s.column: problem.exposure(s)[cells[s.column]] for s in problem.series}
+    statistics = fit.statistics | {"diverging": fit.statistics["diverging"].astype(bool)}
+    return xr.DataTree.from_dict(
+        {
+            "posterior": group(fit.posterior),
+            "prior": group({name: each[None] for name, each in fit.prior_draws.items()}),
+            "posterior_predictive": group(
+                {
+                    name: each[: chains * per_chain].reshape(chains, per_chain, -1)
+                    for name, each in predictive.items()
+                }
+            ),
+            "prior_predictive": group({name: each[None] for name, each in prior_predictive.items()}),
+            "log_likelihood": group(fit.log_likelihood),
+            "sample_stats": group(statistics),
+            "observed_data": group(
+                observed | {each.name: np.array(each.value) for each in problem.evidence}, ()
+            ),
+            "constant_data": group(exposure, ()).rename({n: f"{n}_exposure" for n in exposure}),
+        }
+    )
+
+
+def arrays_of(tree: xr.DataTree, group: str) -> Draws:
+    return {str(name): each.to_numpy().astype(float) for name, each in tree[group].data_vars.items()}
+
+
+def _dimensions(name: str, count: int, series: dict[str, Any]) -> tuple[str, ...]:
+    if name in series and count:
+        return (f"{name}_row",)
+    if name.endswith("_by_site") and count:
+        return ("site",)
+    return tuple(f"{name}_dim_{axis}" for axis in range(count))

@@ -1,0 +1,98 @@
+"""One-at-a-time and two-level factorial designs, the studies that the papers ran."""
+
+from itertools import combinations, product
+
+import numpy as np
+import pandas as pd
+
+from calibrate.arrays import Floats
+from calibrate.distributions import Z95
+from calibrate.errors import InputError
+from calibrate.inference.prior_draws import stratified
+from calibrate.seeds import stream
+from calibrate.sensitivity.experiment import NOISE, Experiment, Factor
+from calibrate.sensitivity.running import evaluate_all
+from calibrate.sensitivity.table import is_constant, rows, stacked
+
+MOST_FACTORIAL_FACTORS = 12
+_MOST_ROWS = 262_144
+_REPEATS = 64
+# Beyond this many factors, only two-way interactions are listed.
+_FEW_FACTORS = 6
+
+
+def one_at_a_time(experiment: Experiment, samples: int | None, seed: int) -> pd.DataFrame:
+    """The change in each output as one factor goes from its base to its low and its high end."""
+    factors = _ordered(experiment)
+    points = np.tile([factor.base for factor in factors], (1 + 2 * len(factors), 1))
+    for number, factor in enumerate(factors):
+        points[1 + 2 * number : 3 + 2 * number, number] = _ends(factor)
+    outputs = _repeated("One at a time", experiment, points, samples, seed)
+    low, high = outputs[:, 1::2] - outputs[:, :1], outputs[:, 2::2] - outputs[:, :1]
+    names = [factor.name for factor in factors]
+    changes = {"swing": high - low, "at_low": low, "at_high": high}
+    parts = [_rows("oat", index, names, experiment, each) for index, each in changes.items()]
+    return stacked(parts, samples=len(outputs), runs=outputs.shape[0] * outputs.shape[1])
+
+
+def factorial(experiment: Experiment, samples: int | None, seed: int) -> pd.DataFrame:
+    """Main effects and interactions from every corner of the factors' box."""
+    factors = _ordered(experiment)
+    if len(factors) > MOST_FACTORIAL_FACTORS:
+        raise InputError(
+            f"a factorial design takes up to {MOST_FACTORIAL_FACTORS} factors, not {len(factors)}; "
+            "name fewer with --factors a,b,c, or use --method morris"
+        )
+    signs = np.array(list(product((-1.0, 1.0), repeat=len(factors))))
+    low, high = np.array([_ends(factor) for factor in factors]).T
+    outputs = _repeated("Factorial", experiment, np.where(signs < 0, low, high), samples, seed)
+    highest = len(factors) if len(factors) <= _FEW_FACTORS else 2
+    terms = [term for n in range(highest) for term in combinations(range(len(factors)), n + 1)]
+    contrasts = np.array([signs[:, term].prod(axis=1) for term in terms])
+    effects = contrasts @ (outputs - outputs[:, :1]) * 2 / len(signs)
+    names = [":".join(factors[number].name for number in term) for term in terms]
+    with np.errstate(all="ignore"):
+        share = (effects.mean(axis=0) / 2) ** 2 / outputs.mean(axis=0).var(axis=0)
+    parts = [
+        _rows("factorial", "effect", names, experiment, effects),
+        rows("factorial", "share", names, experiment.columns, share),
+    ]
+    return stacked(parts, samples=len(outputs), runs=outputs.shape[0] * outputs.shape[1])
+
+
+def _ordered(experiment: Experiment) -> list[Factor]:
+    return [factor for factor in experiment.factors if factor.kind != "draw"]
+
+
+def _ends(factor: Factor) -> tuple[float, float]:
+    return (0.0, 1.0) if factor.kind == "range" else (0.05, 0.95)
+
+
+def _repeated(
+    label: str, experiment: Experiment, points: Floats, samples: int | None, seed: int
+) -> Floats:
+    """[repeat, point, column]: every point on each of the same posterior draws or seeds."""
+    if points.shape[1] == len(experiment.factors):
+        unit = points[None]
+    else:
+        repeats = samples or max(2, min(_REPEATS, _MOST_ROWS // len(points)))
+        if repeats * len(points) > _MOST_ROWS:
+            raise InputError(f"samples: too many for this design; use {_MOST_ROWS // len(points):,} or fewer")
+        draws = np.repeat(stratified(repeats, stream(seed, "repeats")), len(points))
+        unit = np.column_stack([np.tile(points, (repeats, 1)), draws]).reshape(repeats, len(points), -1)
+    outputs = evaluate_all(label, experiment, unit.reshape(-1, unit.shape[-1]))
+    constant = is_constant(outputs.min(axis=0), outputs.max(axis=0), experiment.magnitudes)
+    return np.where(constant, np.nan, outputs).reshape(*unit.shape[:2], -1)
+
+
+def _rows(
+    method: str, index: str, names: list[str], experiment: Experiment, repeated: Floats
+) -> pd.DataFrame:
+    """Over seeds, the interval is that of the mean; over posterior draws, that of the effect."""
+    mean = repeated.mean(axis=0)
+    if experiment.factors[-1] == Factor(NOISE, "draw"):
+        margin = Z95 * repeated.std(axis=0, ddof=1) / np.sqrt(len(repeated))
+        low, high = mean - margin, mean + margin
+    else:
+        low, high = np.quantile(repeated, [0.05, 0.95], axis=0)
+    return rows(method, index, names, experiment.columns, mean, low, high)

@@ -1,0 +1,217 @@
+"""What a design is run on: factors on the unit cube in, columns of outputs out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from calibrate.arrays import Floats
+from calibrate.distributions import Prior
+from calibrate.equations import Equations, Schedule
+from calibrate.errors import InputError, unknown
+from calibrate.failures import require_finite
+from calibrate.forecast.objective import objective, site_shares
+from calibrate.forecast.worlds import Worlds
+from calibrate.inference import step
+from calibrate.problem import ALL_SITES, goal_of
+from calibrate.seeds import stream
+from calibrate.study import Study
+from calibrate.unknowns import central_value, model_parameters
+
+POSTERIOR = "posterior"
+NOISE = "noise"
+_SEEDS = 2**31
+
+
+@dataclass(frozen=True)
+class Factor:
+    name: str
+    # A "range" has ends that can be run. A "draw" picks a posterior draw or a seed, so its
+    # values have no order.
+    kind: Literal["range", "prior", "draw"]
+    # Where on the unit interval the factor is when it is not varied.
+    base: float = 0.5
+    prior: Prior | None = None
+
+    def describe(self) -> str:
+        if self.kind == "draw":
+            return "a joint posterior draw" if self.name == POSTERIOR else "the random seed"
+        return str(self.prior) if self.prior else "intensity, uniform from 0 to 1"
+
+
+class Column(NamedTuple):
+    output: str
+    # Empty for the figure over the whole horizon.
+    time: str = ""
+    site: str = ""
+
+
+class Experiment:
+    factors: tuple[Factor, ...]
+    columns: tuple[Column, ...]
+    equations: Equations
+    # The column of the objective over the horizon.
+    focus: int = 0
+    # The model runs that one row of a design costs.
+    runs_per_row: int = 1
+    # Each column's size before any subtraction, against which round-off is judged.
+    magnitudes: Floats | float = 0.0
+    # Names everything that the outputs depend on.
+    key: str
+
+    def evaluate(self, unit: Floats) -> Floats:
+        """[row, column] from [row, factor]. Failed runs raise `FailedRuns`."""
+        raise NotImplementedError
+
+    @property
+    def names(self) -> list[str]:
+        return [factor.name for factor in self.factors]
+
+    @property
+    def rows_per_piece(self) -> int:
+        chunk = self.equations.chunk
+        return max(chunk, 8 * chunk // self.runs_per_row)
+
+
+class ModelExperiment(Experiment):
+    """Varies a model's levers over their ranges, or its parameters over their priors."""
+
+    def __init__(
+        self, study: Study, factors: str | Sequence[str] | None = None, replicates: int | None = None
+    ) -> None:
+        model, parameters = study.model, model_parameters(study)
+        self.equations = model.equations(study.options)
+        self.replicates = replicates or int(self.equations.always_noisy)
+        self.runs_per_row = self.replicates or 1
+        self.values = {name: central_value(each) for name, each in parameters.items()}
+        self.times = np.array(study.settings.times or model.times, dtype=float)
+        fixed = [name for name, given in study.settings.parameters.items() if isinstance(given, float)]
+        ranges = {
+            lever.name: Prior("Uniform", {"lower": lever.low, "upper": lever.high})
+            for lever in model.levers
+            if lever.name not in fixed
+        }
+        priors = {name: each.prior for name, each in parameters.items() if each.prior}
+        varied = _varied(factors or model.factors, ranges, priors, study.origin)
+        self.factors = tuple(
+            Factor(
+                name,
+                "range" if prior.dist == "Uniform" else "prior",
+                float(prior.cdf(self.values[name])),
+                prior,
+            )
+            for name, prior in varied.items()
+        ) + ((Factor(NOISE, "draw"),) if self.replicates else ())
+        goal = goal_of(study)
+        self.over = {output.name: output.over for output in model.outputs}
+        self.over[goal.output.name] = goal.over
+        times = [f"{time:.12g}" for time in self.times] if len(self.times) > 1 else []
+        self.columns = tuple(Column(name, time) for name in self.over for time in ("", *times))
+        self.focus = self.columns.index(Column(goal.output.name))
+        self.key = f"{study.fingerprint} {self.factors} {self.replicates}"
+        if not self.replicates:
+            trial = self._values(stream(0, "step").random((256, len(self.factors))))
+            self.equations = step.fine_enough(self.equations, trial, self.times, list(self.over))
+
+    def _values(self, unit: Floats) -> dict[str, Floats]:
+        values = {name: np.full(len(unit), value) for name, value in self.values.items()}
+        for factor, column in zip(self.factors, unit.T, strict=True):
+            if factor.prior is not None:
+                values[factor.name] = factor.prior.quantile(column)
+        return values
+
+    def evaluate(self, unit: Floats) -> Floats:
+        values = self._values(unit)
+        if self.replicates:
+            seeds = (unit[:, -1] * _SEEDS).astype(np.int64)
+            outputs = mean_of_replicates(self.equations, values, seeds, self.replicates, self.times)
+        else:
+            outputs = self.equations.run_many(Schedule(values), self.times, list(self.over))
+        require_finite({name: outputs[name] for name in self.over}, values, self.equations, self.times)
+        parts = []
+        for name, over in self.over.items():
+            output = outputs[name]
+            parts.append(output[:, -1:] if over == "last" else output.mean(axis=1, keepdims=True))
+            parts += [output] if len(self.times) > 1 else []
+        return np.hstack(parts)
+
+
+def mean_of_replicates(
+    equations: Equations, values: dict[str, Floats], seeds: np.ndarray, count: int, times: Floats
+) -> dict[str, Floats]:
+    """Runs with one seed share the noise of every replicate."""
+    repeated = {name: np.repeat(value, count) for name, value in values.items()}
+    every_seed = (seeds[:, None] + 7919 * np.arange(count)).ravel() % _SEEDS
+    outputs = equations.run_noisy(repeated, every_seed, times)
+    return {name: each.reshape(len(seeds), count, -1).mean(axis=1) for name, each in outputs.items()}
+
+
+def _varied(
+    chosen: str | Sequence[str], ranges: dict[str, Prior], priors: dict[str, Prior], origin: str
+) -> dict[str, Prior]:
+    if chosen == "levers":
+        varied = ranges
+    elif chosen == "all":
+        varied = ranges | priors
+    else:
+        known = priors | ranges
+        names = [name.strip() for name in chosen.split(",")] if isinstance(chosen, str) else chosen
+        for name in names:
+            if name not in known:
+                raise unknown("factor", name, ["all", "levers", *known], "factors")
+        varied = {name: known[name] for name in names}
+    if not varied:
+        raise InputError(
+            f"{origin}: there is nothing to vary; give priors in [parameters], or ranges in [levers]"
+        )
+    return varied
+
+
+class FitExperiment(Experiment):
+    """Varies each intervention's intensity, with the joint draw as one more factor.
+
+    The output is the objective less the same draw's objective with no intervention. The draws'
+    marginals are never sampled apart.
+    """
+
+    def __init__(self, worlds: Worlds, key: str, *, over_time: bool = True) -> None:
+        problem = worlds.problem
+        if not problem.actions:
+            raise InputError(
+                f"{problem.study.origin}: there is no intervention to compare; "
+                "add [[interventions]], or give a lever its safe end in [levers]"
+            )
+        self.worlds, self.equations, self.key = worlds, worlds.equations, key
+        self.output = problem.goal.output.name
+        self.factors = (
+            *(Factor(action.name, "range", 0.0) for action in problem.actions),
+            Factor(POSTERIOR, "draw"),
+        )
+        self.runs_per_row = len(worlds.sites)
+        earliest = min(action.start for action in problem.actions)
+        self.periods = np.flatnonzero((problem.timeline.positions >= earliest - 1e-9) & over_time)
+        labels = [problem.timeline.labels[period] for period in self.periods]
+        self.by_site = len(worlds.sites) > 1
+        whole = ALL_SITES if self.by_site else ""
+        self.columns = (
+            *(Column(self.output, time, whole) for time in ("", *labels)),
+            *(Column(self.output, "", site) for site in worlds.site_names if self.by_site),
+        )
+        # A new site is ranked too, but is no part of the whole.
+        known = worlds.known_sites() if self.by_site else worlds
+        self.shares = np.zeros(len(worlds.sites))
+        self.shares[: len(known.sites)] = site_shares(known)
+        self.baseline = self._columns(worlds, np.zeros((len(worlds), len(problem.actions))))
+        self.magnitudes = np.abs(self.baseline).max(axis=0)
+
+    def evaluate(self, unit: Floats) -> Floats:
+        rows = np.minimum((unit[:, -1] * len(self.worlds)).astype(int), len(self.worlds) - 1)
+        return np.asarray(self._columns(self.worlds.take(rows), unit[:, :-1]) - self.baseline[rows])
+
+    def _columns(self, worlds: Worlds, intensities: Floats) -> Floats:
+        output = worlds.outputs([self.output], worlds.problem.actions, intensities)[self.output]
+        by_site = objective(worlds, output)
+        over_time = np.einsum("dsp,s->dp", output[..., self.periods], self.shares)
+        whole = np.einsum("ds,s->d", by_site, self.shares)
+        return np.column_stack([whole, over_time, *([by_site] if self.by_site else [])])

@@ -1,0 +1,84 @@
+"""Morris's elementary effects, on SALib's trajectories."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from calibrate.arrays import Floats
+from calibrate.distributions import Z95
+from calibrate.seeds import stream
+from calibrate.sensitivity.experiment import Experiment
+from calibrate.sensitivity.running import evaluate_all
+from calibrate.sensitivity.table import is_constant, rows, stacked
+
+LEVELS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class MorrisEffects:
+    experiment: Experiment
+    # [trajectory, factor, column]: the output's change for the factor's whole range.
+    effects: Floats
+
+    @property
+    def mu_star(self) -> Floats:
+        return np.asarray(np.abs(self.effects).mean(axis=0))
+
+    def table(self) -> pd.DataFrame:
+        effects, count = self.effects, len(self.effects)
+        about = self.experiment.names, self.experiment.columns
+        parts = []
+        for index, each in (("mu_star", np.abs(effects)), ("mu", effects)):
+            mean, margin = each.mean(axis=0), Z95 * each.std(axis=0, ddof=1) / np.sqrt(count)
+            low = np.maximum(mean - margin, 0) if index == "mu_star" else mean - margin
+            parts.append(rows("morris", index, *about, mean, low, mean + margin))
+        # The delta method, from the spread of the squared deviations.
+        sigma = effects.std(axis=0, ddof=1)
+        spread = ((effects - effects.mean(axis=0)) ** 2).std(axis=0, ddof=1) / np.sqrt(count)
+        margin = Z95 * spread / np.where(sigma > 0, 2 * sigma, 1.0)
+        parts.append(rows("morris", "sigma", *about, sigma, np.maximum(sigma - margin, 0), sigma + margin))
+        runs = count * (len(about[0]) + 1) * self.experiment.runs_per_row
+        return stacked(parts, samples=count, runs=runs, levels=LEVELS)
+
+
+def trajectories(factors: int, count: int, seed: int) -> Floats:
+    """[trajectory, step, factor] on the unit cube's grid."""
+    from SALib.sample import morris
+
+    problem = {
+        "num_vars": factors,
+        "names": [f"x{number}" for number in range(factors)],
+        "bounds": [[0.0, 1.0]] * factors,
+    }
+    # A generator, because SALib reads a seed of 0 as no seed in places.
+    grid = morris.sample(problem, count, num_levels=LEVELS, seed=stream(seed, "morris"))
+    return np.asarray(grid).reshape(count, factors + 1, factors)
+
+
+def elementary_effects(grid: Floats, outputs: Floats) -> Floats:
+    """[trajectory, factor, column] from outputs [trajectory, step, column]."""
+    moves = np.diff(grid, axis=1)
+    step = np.abs(moves).argmax(axis=1)
+    length = np.take_along_axis(moves, step[:, None], axis=1)[:, 0]
+    change = np.take_along_axis(np.diff(outputs, axis=1), step[..., None], axis=1)
+    return np.asarray(change / length[..., None])
+
+
+def morris_effects(experiment: Experiment, samples: int | None, seed: int) -> MorrisEffects:
+    count = samples or max(16, min(256, experiment.equations.samples // 4))
+    grid = trajectories(len(experiment.factors), count, seed)
+    unit = grid.copy()
+    levels = np.rint(grid * (LEVELS - 1)).astype(int)
+    for column, factor in enumerate(experiment.factors):
+        if factor.kind == "prior":
+            # The middles of equal slices, as a prior's own ends may be infinite.
+            unit[..., column] = (levels[..., column] + 0.5) / LEVELS
+        elif factor.kind == "draw":
+            # Each trajectory has its own draws, or four would stand for the whole posterior.
+            draws = stream(seed, "morris draws").random((count, LEVELS))
+            unit[..., column] = np.take_along_axis(draws, levels[..., column], axis=1)
+    outputs = evaluate_all("Morris effects", experiment, unit.reshape(-1, unit.shape[-1]))
+    constant = is_constant(outputs.min(axis=0), outputs.max(axis=0), experiment.magnitudes)
+    effects = elementary_effects(grid, outputs.reshape(*grid.shape[:2], -1))
+    return MorrisEffects(experiment, np.where(constant, np.nan, effects))

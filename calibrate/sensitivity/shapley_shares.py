@@ -1,0 +1,108 @@
+"""Shapley shares of the variance of a fit's forecast, or of a model's objective."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from calibrate.arrays import Floats
+from calibrate.discrepancy import trend_names
+from calibrate.errors import InputError
+from calibrate.forecast.objective import objective, site_shares
+from calibrate.forecast.worlds import Worlds
+from calibrate.inference.fitted import Fit
+from calibrate.progress import log
+from calibrate.seeds import stream
+from calibrate.sensitivity.experiment import Column, Experiment
+from calibrate.sensitivity.running import evaluate_all
+from calibrate.sensitivity.shapley_effects import shapley_effects
+from calibrate.sensitivity.table import rows, stacked
+
+_MOST_COLUMNS = 400
+
+
+def on_model(experiment: Experiment, samples: int | None, seed: int) -> pd.DataFrame:
+    draws = stream(seed, "shapley").random((65_536, len(experiment.factors)))
+
+    def evaluate(unit: Floats) -> Floats:
+        return evaluate_all("Shapley effects", experiment, unit)[:, experiment.focus]
+
+    samples = samples or 4 * experiment.equations.samples
+    output = experiment.columns[experiment.focus].output
+    return _table(output, experiment.names, draws, evaluate, None, samples, seed)
+
+
+def on_fit(fit: Fit, samples: int | None, seed: int) -> pd.DataFrame:
+    """The players are the parameters that the objective depends on. A trend is one player."""
+    worlds = fit.worlds().known_sites()
+    bearing = _bearing(worlds)
+    if not bearing:
+        raise InputError("the objective depends on no fitted parameter, so it has no variance to share")
+    widths = [worlds.values[name][0].size for name in bearing]
+    if sum(widths) > _MOST_COLUMNS:
+        raise InputError(
+            f"the forecast depends on {sum(widths)} uncertain numbers, and Shapley effects take up "
+            f"to {_MOST_COLUMNS}; fit fewer sites"
+        )
+    edges = np.cumsum([0, *widths])
+    player_of = {name: trend_names(s)[0] for s in fit.problem.series for name in trend_names(s)}
+    groups: dict[str, list[int]] = {}
+    for name, first, stop in zip(bearing, edges, edges[1:], strict=False):
+        groups.setdefault(player_of.get(name, name), []).extend(range(first, stop))
+
+    def evaluate(matrix: Floats) -> Floats:
+        results = []
+        for part in np.array_split(matrix, 1 + len(matrix) * len(worlds.sites) // 32_768):
+            some = worlds.take(np.zeros(len(part), dtype=int))
+            changed = {
+                name: columns.reshape(some.values[name].shape)
+                for name, columns in zip(bearing, np.hsplit(part, edges[1:-1]), strict=True)
+            }
+            results.append(_forecast(replace(some, values=some.values | changed)))
+        return np.concatenate(results)
+
+    draws = np.hstack([worlds.values[name].reshape(len(worlds), -1) for name in bearing])
+    samples = samples or 8 * fit.equations.samples
+    output = fit.problem.goal.output.name
+    return _table(output, list(groups), draws, evaluate, list(groups.values()), samples, seed)
+
+
+def _forecast(worlds: Worlds) -> Floats:
+    name = worlds.problem.goal.output.name
+    return np.asarray(objective(worlds, worlds.outputs([name])[name]) @ site_shares(worlds))
+
+
+def _bearing(worlds: Worlds) -> list[str]:
+    """The uncertain values that move the forecast when they are swapped between draws."""
+    few = worlds.take(np.linspace(0, len(worlds) - 1, min(64, worlds.equations.chunk)).astype(int))
+    forecast = _forecast(few)
+    return [
+        name
+        for name, each in few.values.items()
+        if np.ptp(each, axis=0).any()
+        and np.abs(_forecast(replace(few, values=few.values | {name: each[::-1]})) - forecast).max()
+        > 1e-12 * np.abs(forecast).max()
+    ]
+
+
+def _table(
+    output: str,
+    names: Sequence[str],
+    draws: Floats,
+    evaluate: Callable[[Floats], Floats],
+    groups: Sequence[Sequence[int]] | None,
+    samples: int,
+    seed: int,
+) -> pd.DataFrame:
+    shares = shapley_effects(draws, evaluate, samples, seed, groups)
+    note = ""
+    if not shares.copula_holds:
+        note = (
+            "The Shapley shares are rough: the Gaussian copula that they rest on gives "
+            f"{shares.variance_ratio:.2g} times the forecast's real variance."
+        )
+        log.warning("%s", note)
+    figures = (each[:, None] for each in (shares.value, shares.low, shares.high))
+    table = rows("shapley", "shapley", names, [Column(output)], *figures)
+    return stacked([table], samples=samples, runs=shares.evaluations, note=note)

@@ -1,0 +1,75 @@
+"""Saltelli's design and estimators, as SALib has them, on sums that can be added piece by piece.
+
+Every estimate is a ratio of sums over the design's blocks. A bootstrap is then one product with a
+matrix of resample counts, and a design of any length needs the memory of one piece.
+"""
+
+from itertools import combinations
+
+import numpy as np
+from scipy.stats import qmc
+
+from calibrate.arrays import Floats
+
+
+def block_length(factors: int, second_order: bool) -> int:
+    return factors * (1 + second_order) + 2
+
+
+def design(factors: int, first: int, stop: int, seed: int, second_order: bool) -> Floats:
+    """[block, row, factor]: blocks `first` to `stop` of `SALib.sample.sobol.sample`.
+
+    SALib fills its design a cell at a time, which takes longer than running the models on it.
+    """
+    sequence = qmc.Sobol(2 * factors, seed=seed)
+    # A lone first point draws no warning about balance, which holds for the whole design.
+    head = sequence.random(1)
+    if first > 1:
+        sequence.fast_forward(first - 1)
+    base = np.vstack([head[: first == 0], sequence.random(stop - max(first, 1))])
+    a, b = base[:, None, :factors], base[:, None, factors:]
+    swapped = np.eye(factors, dtype=bool)
+    crossed = [np.where(swapped, b, a), *([np.where(swapped, a, b)] if second_order else [])]
+    return np.concatenate([a, *crossed, b], axis=1)
+
+
+def sums(outputs: Floats, counts: Floats, factors: int) -> dict[str, Floats]:
+    """[resample, ..., column] from outputs [block, row, column] and counts [resample, block]."""
+    a, b = outputs[:, :1], outputs[:, -1:]
+    ab, ba = outputs[:, 1 : factors + 1], outputs[:, factors + 1 : -1]
+    change = ab - a
+
+    def total(terms: Floats) -> Floats:
+        return (counts @ terms.reshape(len(terms), -1)).reshape(len(counts), *terms.shape[1:])
+
+    found = {
+        "blocks": counts.sum(axis=1)[:, None, None],
+        "rows": np.array(float(outputs.shape[0] * outputs.shape[1])),
+        "all": outputs.sum(axis=(0, 1)),
+        "ends": total(a + b),
+        "squares": total(a * a + b * b),
+        "change": total(change),
+        "first": total(b * change),
+        "total": total(change * change),
+    }
+    if ba.shape[1] > 1:
+        found["product"], found["back_change"] = total(a * b), total(ba - b)
+        pairs = [total(ba[:, j : j + 1] * ab[:, j + 1 :]) for j in range(factors - 1)]
+        found["second"] = np.concatenate(pairs, axis=1)
+    return found
+
+
+def indices(summed: dict[str, Floats], factors: int) -> dict[str, Floats]:
+    """S1, ST and S2 as [resample, factor or pair, column], about the mean of the whole design."""
+    blocks, mean = summed["blocks"], summed["all"] / summed["rows"]
+    with np.errstate(all="ignore"):
+        variance = summed["squares"] / (2 * blocks) - (summed["ends"] / (2 * blocks)) ** 2
+        scale = 1 / (blocks * variance)
+        first = (summed["first"] - mean * summed["change"]) * scale
+        found = {"S1": first, "ST": summed["total"] * scale / 2}
+        if "second" in summed:
+            j, k = np.array(list(combinations(range(factors), 2))).T
+            centring = mean * (summed["back_change"][:, j] + summed["change"][:, k])
+            closed = (summed["second"] - summed["product"] - centring) * scale
+            found["S2"] = closed - first[:, j] - first[:, k]
+    return found

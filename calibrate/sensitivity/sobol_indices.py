@@ -1,0 +1,136 @@
+"""Sobol indices with intervals, on a sample that grows until the ranking is settled."""
+
+from dataclasses import dataclass
+from functools import partial
+from itertools import combinations, pairwise
+
+import numpy as np
+import pandas as pd
+
+from calibrate.arrays import Floats
+from calibrate.distributions import Z95
+from calibrate.failures import FailedRuns
+from calibrate.seeds import stream
+from calibrate.sensitivity import sobol_estimator as estimator
+from calibrate.sensitivity.experiment import Experiment
+from calibrate.sensitivity.running import State, fold
+from calibrate.sensitivity.table import is_constant, rows, stacked
+
+_RESAMPLES = 100
+_MOST_GROWTH = 16
+# Total indices known to be this close are equal for any practical purpose.
+_CLOSE = 0.02
+
+
+@dataclass(frozen=True, eq=False)
+class SobolIndices:
+    experiment: Experiment
+    # [1 + resample, factor or pair, column]: the estimate, then its bootstrap. NaN is undefined.
+    resampled: dict[str, Floats]
+    samples: int
+    cap: int
+
+    @property
+    def settled(self) -> bool:
+        """Whether each neighbouring pair on the objective is either apart or known to be close."""
+        ranked = [factor.kind != "draw" for factor in self.experiment.factors]
+        totals = self.resampled["ST"][:, ranked, self.experiment.focus]
+        if np.isnan(totals[0]).all():
+            return True
+        for above, below in pairwise(np.argsort(-totals[0])):
+            gap = totals[:, above] - totals[:, below]
+            margin = Z95 * gap[1:].std(ddof=1)
+            if not (gap[0] > margin or gap[0] + margin < _CLOSE):
+                return False
+        return True
+
+    def table(self) -> pd.DataFrame:
+        names = self.experiment.names
+        parts = []
+        for index, each in self.resampled.items():
+            factors = [":".join(pair) for pair in combinations(names, 2)] if index == "S2" else names
+            margin = Z95 * each[1:].std(axis=0, ddof=1)
+            low = np.maximum(each[0] - margin, 0) if index == "ST" else each[0] - margin
+            columns = self.experiment.columns
+            parts.append(rows("sobol", index, factors, columns, each[0], low, each[0] + margin))
+        if self.settled:
+            verdict = f"The order of the total indices is settled at {self.samples:,} base samples."
+        else:
+            verdict = (
+                f"The order of the total indices is not settled at the cap of {self.samples:,} "
+                "base samples; raise --samples to separate the close ones."
+            )
+        length = estimator.block_length(len(names), "S2" in self.resampled)
+        runs = self.samples * length * self.experiment.runs_per_row
+        return stacked(parts, samples=self.samples, runs=runs, settled=self.settled, note=verdict)
+
+
+def sobol_indices(
+    experiment: Experiment, samples: int | None, seed: int, *, second_order: bool = True
+) -> SobolIndices:
+    """With no `samples`, the base sample doubles until the ranking is settled or a cap is reached."""
+    factors = len(experiment.factors)
+    second_order = second_order and factors > 1
+    length = estimator.block_length(factors, second_order)
+    usual = experiment.equations.samples
+    cap = samples or max(min(usual, 512), _power_of_two(usual * _MOST_GROWTH // experiment.runs_per_row))
+    first, stop = 0, samples or min(usual, cap)
+    # Sums about a typical value keep their precision where the mean dwarfs the spread.
+    centre = _centre(experiment, seed)
+    work = partial(_piece, experiment, seed, second_order, centre)
+    blocks = max(1, experiment.rows_per_piece // length)
+    state: State = {}
+    while True:
+        pieces = list(pairwise([*range(first, stop, blocks), stop]))
+        key = experiment.key, repr((first, stop, seed, second_order, experiment.columns))
+        runs = (stop - first) * length * experiment.runs_per_row
+        more = fold("Sobol indices", key, work, pieces, _added, experiment.equations, runs)
+        state = _added(state, more) if state else more
+        result = SobolIndices(experiment, _estimates(experiment, state), stop, cap)
+        if stop >= cap or result.settled:
+            return result
+        first, stop = stop, 2 * stop
+
+
+def _power_of_two(most: int) -> int:
+    return 1 << (max(most, 1).bit_length() - 1)
+
+
+def _centre(experiment: Experiment, seed: int) -> Floats:
+    try:
+        unit = estimator.design(len(experiment.factors), 0, 1, seed, False)[0, [0, -1]]
+        return np.asarray(experiment.evaluate(unit).mean(axis=0))
+    except FailedRuns:
+        # The design holds these rows, so it will count them with the other failures.
+        return np.zeros(len(experiment.columns))
+
+
+def _piece(
+    experiment: Experiment, seed: int, second_order: bool, centre: Floats, blocks: tuple[int, int]
+) -> State:
+    factors = len(experiment.factors)
+    unit = estimator.design(factors, *blocks, seed, second_order)
+    outputs = experiment.evaluate(unit.reshape(-1, factors)).reshape(*unit.shape[:2], -1)
+    # Poisson counts resample each piece on its own, whatever the design's final length.
+    counts = stream(seed, "bootstrap", blocks[0]).poisson(size=(1 + _RESAMPLES, len(unit)))
+    counts[0] = 1
+    ends = outputs[:, [0, -1]]
+    extremes = {"lowest": ends.min(axis=(0, 1)), "highest": ends.max(axis=(0, 1))}
+    return estimator.sums(outputs - centre, counts.astype(float), factors) | extremes
+
+
+def _added(first: State, second: State) -> State:
+    ways = {"lowest": np.minimum, "highest": np.maximum}
+    return {name: ways.get(name, np.add)(first[name], second[name]) for name in first}
+
+
+def _estimates(experiment: Experiment, state: State) -> dict[str, Floats]:
+    factors = len(experiment.factors)
+    found = estimator.indices(state, factors)
+    if "S2" in found:
+        # A factor that never moved the output interacts with nothing, whatever the estimate.
+        inert = state["total"][0] == 0
+        j, k = np.array(list(combinations(range(factors), 2))).T
+        found["S2"] = np.where(inert[j] | inert[k], 0.0, found["S2"])
+    constant = is_constant(state["lowest"], state["highest"], experiment.magnitudes)
+    return {index: np.where(constant, np.nan, each) for index, each in found.items()}

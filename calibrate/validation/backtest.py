@@ -1,0 +1,133 @@
+"""A rolling-origin backtest: fit to the past, forecast what followed, and score that."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from calibrate.arrays import Floats
+from calibrate.errors import InputError
+from calibrate.forecast.bands import predict
+from calibrate.forecast.worlds import Worlds
+from calibrate.inference.fitted import Fit
+from calibrate.inference.fitting import fit_problem
+from calibrate.inference.prior_draws import match_levels
+from calibrate.observation import Series
+from calibrate.problem import Problem, pose
+from calibrate.progress import log
+from calibrate.seeds import stream
+from calibrate.sensitivity.running import State, fold, joined
+from calibrate.validation import baselines
+from calibrate.validation.comparison import kind_of
+from calibrate.validation.refits import Refitter
+from calibrate.validation.scores import crps, randomised_pit
+
+METHODS = ("model", "constant", "trend")
+_MOST_ORIGINS = 6
+_LEAST_PAST = 4
+
+
+def backtest(fit: Fit) -> pd.DataFrame | None:
+    """`backtest.csv`, or None where the data are too short."""
+    problem = fit.problem
+    fitted, window = problem.timeline.fitted, problem.timeline.window
+    horizon = max(1, min(window.stop - window.start, fitted // 4))
+    candidates = np.linspace(max(_LEAST_PAST, fitted // 2), fitted - horizon, _MOST_ORIGINS)
+    origins = [
+        origin
+        for origin in sorted(set(candidates.round().astype(int).tolist()))
+        if _LEAST_PAST <= origin < fitted and _until(problem, origin) is not None
+    ]
+    if not origins:
+        log.warning("The data are too short for a backtest.")
+        return None
+    work = partial(_at_origin, Refitter(problem, fit.used), horizon)
+    found = fold("Backtest", [fit.key], work, origins, joined, fit.equations, len(origins))
+    columns = ["output", "method", "error", "crps", "pit"]
+    scores = pd.DataFrame(found["scores"], columns=columns).astype({"output": int, "method": int})
+    scores["inside"] = scores["pit"].between(0.05, 0.95)
+    table = scores.groupby(["output", "method"], as_index=False).agg(
+        forecasts=("crps", "size"), coverage_90=("inside", "mean"), crps=("crps", "mean"), mae=("error", "mean")
+    )
+    table["output"] = [problem.series[number].column for number in table["output"]]
+    table["method"] = [METHODS[number] for number in table["method"]]
+    table.attrs = {
+        "origins": [problem.timeline.labels[origin] for origin in origins],
+        "horizon": horizon,
+        "failed_diagnostics": int((~found["passed"]).sum()),
+    }
+    return table
+
+
+def _until(problem: Problem, origin: int) -> Problem | None:
+    """The problem as it stood at `origin`, priors included; None if it was then another kind."""
+    table = problem.table
+    exposures = {"hours", "workers", *problem.exposures}
+    future = np.arange(len(table.axis)) >= origin
+    columns = {
+        name: values if name in exposures else np.where(future, np.nan, values)
+        for name, values in table.columns.items()
+    }
+    try:
+        study = problem.study._with(table=replace(table, columns=columns))
+        past = pose(study, problem.timeline.fitted, with_actions=False)
+    except InputError:
+        return None
+
+    def kinds(each: Problem) -> list[Series]:
+        return [replace(series, rounding=0.0) for series in each.series]
+
+    if kinds(past) != kinds(problem):
+        return None
+    kept = {name: prior for name, prior in problem.priors.items() if name not in past.data_driven}
+    return past.with_priors(kept)
+
+
+def _at_origin(refitter: Refitter, horizon: int, origin: int) -> State:
+    problem = refitter.problem
+    settings, past = problem.study.settings, _until(problem, origin)
+    assert past is not None
+    worlds, passed = _refit(refitter, past, settings.seed + origin)
+    predicted = predict(worlds.known_sites(), settings.seed + origin).series
+    rng = stream(settings.seed, "backtest", origin)
+    ahead = slice(origin, min(origin + horizon, problem.timeline.fitted))
+    scores = [np.empty((0, 5))]
+    for number, series in enumerate(problem.series):
+        for site, observed in enumerate(problem.observed[series.column]):
+            held_out = np.arange(len(observed))[ahead][np.isfinite(observed[ahead])]
+            if not len(held_out) or np.isfinite(observed[:origin]).sum() < 2:
+                continue
+            forecasts = [
+                predicted[series.column][:, site, held_out],
+                *_baselines(problem, series, site, origin, held_out, rng),
+            ]
+            for method, draws in enumerate(forecasts):
+                actual = observed[held_out]
+                figures = np.abs(np.median(draws, axis=0) - actual), crps(draws, actual)
+                labels = np.full((2, len(actual)), [[number], [method]])
+                scores.append(np.column_stack([*labels, *figures, randomised_pit(draws, actual, rng)]))
+    return {"scores": np.concatenate(scores), "passed": np.array([passed])}
+
+
+def _refit(refitter: Refitter, past: Problem, seed: int) -> tuple[Worlds, bool]:
+    used = refitter.used
+    if used.emulator is not None and used.forecast is not used.likelihood:
+        # This emulator hugs the full data's posterior, so it would let the future in.
+        fit = fit_problem(past)
+        return fit.worlds(), fit.passed
+    past = match_levels(past, used)
+    posterior = refitter.fit(past, seed, past.study.settings.sampling)
+    return refitter.worlds(past, posterior, seed), posterior.diagnostics.passed
+
+
+def _baselines(
+    problem: Problem, series: Series, site: int, origin: int, held_out: np.ndarray, rng: np.random.Generator
+) -> list[Floats]:
+    times, exposure = problem.timeline.positions, problem.exposure(series)[site]
+    known, planned = (exposure[:origin], exposure[held_out]) if series.exposure else (None, None)
+    past = times[:origin], problem.observed[series.column][site, :origin], known
+    return [
+        baseline(*past, times[held_out], planned, kind_of(series), rng)
+        for baseline in (baselines.constant, baselines.trend)
+    ]

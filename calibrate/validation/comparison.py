@@ -1,0 +1,54 @@
+"""The model beside a constant and a simple trend, on the data that it was fitted to."""
+
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from calibrate import families, links
+from calibrate.forecast.bands import Prediction
+from calibrate.observation import Series
+from calibrate.validation import baselines
+
+
+def kind_of(series: Series) -> Literal["count", "proportion", "positive", "real"]:
+    if series.family in families.OUT_OF_TRIALS:
+        return "proportion"
+    if series.family in families.COUNTS:
+        return "count"
+    return "real" if families.support(series) == links.REAL else "positive"
+
+
+def goodness(prediction: Prediction) -> pd.DataFrame:
+    """`goodness.csv`: each series' RMSE beside the baselines', and the rows that its band holds."""
+    worlds = prediction.worlds
+    problem = worlds.problem
+    fitted, sites = problem.timeline.fitted, len(problem.table.sites)
+    times = problem.timeline.positions[:fitted]
+    rows = []
+    for series in problem.series:
+        observed = problem.observed[series.column]
+        exposure = problem.exposure(series)[:, :fitted]
+        level = worlds.level(series, prediction.outputs).mean(axis=0)[:sites, :fitted]
+        means = {"model": families.mean(series, level, exposure)}
+        for name, slope in (("constant", False), ("trend", True)):
+            means[name] = [
+                baselines.fitted(times, values, own if series.exposure else None, kind_of(series), slope)
+                if np.isfinite(values).any()
+                else values
+                for values, own in zip(observed, exposure, strict=True)
+            ]
+        draws = prediction.series[series.column][:, :sites, :fitted]
+        low, high = np.quantile(draws, [0.05, 0.95], axis=0, method="inverted_cdf")
+        rows.append(
+            {
+                "output": series.column,
+                "rows": int(np.isfinite(observed).sum()),
+                "inside_90": int(((low <= observed) & (observed <= high)).sum()),
+                **{
+                    f"rmse_{name}": np.sqrt(np.nanmean((observed - mean) ** 2))
+                    for name, mean in means.items()
+                },
+            }
+        )
+    return pd.DataFrame(rows)

@@ -1,0 +1,64 @@
+"""Power scaling: whether weaker or stronger priors would change the estimates or the advice."""
+
+import warnings
+
+import arviz_base
+import arviz_stats
+import numpy as np
+import pandas as pd
+from arviz_stats.base import array_stats
+
+from calibrate.arrays import Floats
+from calibrate.decisions.ranking import ranks_on
+from calibrate.inference.fitted import Fit
+from calibrate.seeds import stream
+
+POWERS = (0.8, 1.25)
+# ArviZ's threshold, on the cumulative Jensen-Shannon distance.
+_SENSITIVE = 0.05
+
+
+def prior_sensitivity(fit: Fit) -> pd.DataFrame:
+    """`prior_sensitivity.csv`. Its `attrs` give the first-ranked interventions at each power."""
+    priors = fit.problem.priors
+    log_prior = np.sum([prior.log_density(fit.posterior[name]) for name, prior in priors.items()], axis=0)
+    likelihood = sum(each.reshape(*log_prior.shape, -1).sum(axis=-1) for each in fit.log_likelihood.values())
+    tree = arviz_base.from_dict(
+        {
+            "posterior": {name: fit.posterior[name] for name in priors},
+            "log_prior": {"all": log_prior},
+            "log_likelihood": {"all": likelihood},
+        }
+    )
+    # Scaling a flat prior changes nothing, and leaves no tail to smooth.
+    flat = bool(np.ptp(log_prior) < 1e-9)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        to_data = arviz_stats.psense(tree, group="likelihood")
+        to_prior = 0 * to_data if flat else arviz_stats.psense(tree, group="prior")
+    table = pd.DataFrame(
+        [(name, float(to_prior[name]), float(to_data[name])) for name in priors],
+        columns=["parameter", "prior", "likelihood"],
+    )
+    table["verdict"] = np.select(
+        [table["prior"] < _SENSITIVE, table["likelihood"] < _SENSITIVE],
+        ["insensitive to the priors", "led by the priors"],
+        "sensitive to both; they may conflict",
+    )
+    if fit.problem.actions:
+        first = {f"{power:g}": _first(fit, log_prior.ravel(), 1.0 if flat else power) for power in (1, *POWERS)}
+        table.attrs = {"first": first, "changes": len(set(map(tuple, first.values()))) > 1}
+    return table
+
+
+def _first(fit: Fit, log_prior: Floats, power: float) -> list[str]:
+    worlds = fit.worlds()
+    if power != 1:
+        log_ratio = (power - 1) * log_prior[fit.spaced_rows(len(worlds))]
+        # ArviZ smooths the negative of what it is given, as it expects a log-likelihood.
+        weights = np.exp(array_stats.psislw(-log_ratio)[0])
+        marks = (np.arange(len(worlds)) + stream(fit.seed, "power").random()) / len(worlds)
+        rows = np.searchsorted(np.cumsum(weights / weights.sum()), marks)
+        worlds = worlds.take(np.minimum(rows, len(worlds) - 1))
+    ranks = ranks_on(worlds, f"{fit.key} {power}", "index", fit.seed)
+    return sorted(fit.problem.actions[option - 1].name for option, rank in ranks.items() if rank == 1)

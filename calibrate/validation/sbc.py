@@ -1,0 +1,105 @@
+"""Simulation-based calibration (Talts and others 2018, arXiv:1804.06788).
+
+Data are simulated from prior draws and fitted. If the likelihood, the priors and the sampler agree
+with the simulator, each true value's rank among its posterior draws is uniform.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from calibrate.equations import FitEquations
+from calibrate.forecast.bands import predict
+from calibrate.forecast.objective import objective
+from calibrate.forecast.worlds import Worlds
+from calibrate.inference.prior_draws import Draws, draw_prior
+from calibrate.observation import Evidence
+from calibrate.problem import Problem
+from calibrate.seeds import stream
+from calibrate.sensitivity.running import State, fold, joined
+from calibrate.settings import Sampling
+from calibrate.validation.refits import Refitter
+from calibrate.validation.scores import randomised_pit
+
+# The chance that a sound model fails, over all of its quantities.
+FALSE_ALARM = 0.01
+_LINKS = {"identity": (np.asarray, np.asarray), "log": (np.log, np.exp), "atanh": (np.arctanh, np.tanh)}
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    # A row a fit: the rank, from 0 to 1, of each parameter and of the forecast objective.
+    ranks: pd.DataFrame
+    divergent: float
+
+    @property
+    def p_values(self) -> pd.Series:
+        """Tests for a shift and, on the folded ranks, for a wrong width; corrected for their number."""
+        tests = [
+            each.apply(lambda ranks: stats.cramervonmises(ranks, "uniform").pvalue)
+            for each in (self.ranks, (2 * self.ranks - 1).abs())
+        ]
+        return (np.minimum(*tests) * 2 * self.ranks.shape[1]).clip(upper=1)
+
+    @property
+    def passed(self) -> bool:
+        return bool(self.p_values.min() > FALSE_ALARM)
+
+    @property
+    def coverage_90(self) -> float:
+        return float(((self.ranks >= 0.05) & (self.ranks <= 0.95)).to_numpy().mean())
+
+
+def calibration(
+    problem: Problem,
+    used: FitEquations,
+    fits: int,
+    seed: int,
+    sampling: Sampling,
+    fitted_as: Problem | None = None,
+) -> Calibration:
+    """`fitted_as` is a problem with another likelihood, for a check that must fail."""
+    refitter = Refitter(fitted_as or problem, used)
+    names = [*refitter.problem.priors, f"forecast {problem.goal.output.name}"]
+    work = partial(_one_fit, problem, refitter, seed, sampling)
+    key = problem.study.fingerprint, repr((seed, sampling, refitter.problem.series))
+    found = fold("Calibration fits", key, work, range(fits), joined, used.forecast, fits)
+    return Calibration(pd.DataFrame(found["ranks"], columns=names), float(found["divergent"].mean()))
+
+
+def simulate_data(problem: Problem, used: FitEquations, seed: int) -> tuple[Draws, Worlds, Problem]:
+    """One prior draw, and the problem with data simulated from it in the cells that it has."""
+    truth = draw_prior(problem, used, 1, seed)
+    worlds = Worlds.of(problem, used.forecast, truth, seed).known_sites()
+    prediction = predict(worlds, seed)
+    fitted = problem.timeline.fitted
+    observed = {
+        name: np.where(np.isfinite(cells), prediction.series[name][0, :, :fitted], np.nan)
+        for name, cells in problem.observed.items()
+    }
+    reference = np.abs(problem.timeline.positions - problem.discrepancy.reference).argmin()
+    rng = stream(seed, "evidence")
+
+    def measured(each: Evidence) -> Evidence:
+        true = truth[each.about] if each.about in truth else prediction.outputs[each.about][0, :, reference]
+        link, inverse = _LINKS[each.link]
+        return replace(each, value=float(inverse(rng.normal(link(true.mean()), each.sd))))  # type: ignore[operator]
+
+    return truth, worlds, replace(problem, observed=observed, evidence=tuple(map(measured, problem.evidence)))
+
+
+def _one_fit(problem: Problem, refitter: Refitter, seed: int, sampling: Sampling, number: int) -> State:
+    rng = stream(seed, "calibration", number)
+    truth_seed, fit_seed = rng.integers(2**32, size=2).tolist()
+    truth, true_world, simulated = simulate_data(problem, refitter.used, truth_seed)
+    posed = replace(refitter.problem, observed=simulated.observed, evidence=simulated.evidence)
+    posterior = refitter.fit(posed, fit_seed, sampling)
+    name = problem.goal.output.name
+    worlds = refitter.worlds(posed, posterior, fit_seed, 500).known_sites()
+    forecast, actual = (objective(each, each.outputs([name])[name])[:, 0] for each in (worlds, true_world))
+    ranks = [randomised_pit(posterior.flat[each], truth[each][0], rng) for each in posed.priors]
+    ranks.append(randomised_pit(forecast, actual[0], rng))
+    return {"ranks": np.array([ranks], dtype=float), "divergent": np.array([posterior.diagnostics.divergent])}

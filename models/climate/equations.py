@@ -1,0 +1,95 @@
+"""The stocks integrated by the paper's Euler steps, at the inputs' means or with their noise."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from calibrate.arrays import Array, Floats, Integers, Values
+from calibrate.equations import Equations, Schedule
+from calibrate.numerics import jax, jnp, lax
+
+from . import flows
+from .flows import Drivers, Stocks
+from .published import ITEMS
+
+PAPER_STEP = 0.25
+
+
+class Climate(Equations):
+    stochastic = True
+    step: float
+
+    def __init__(self, step: float = PAPER_STEP) -> None:
+        self.step = step
+
+    def halved(self) -> "Climate":
+        return Climate(self.step / 2)
+
+    def run(self, schedule: Schedule, times: Floats) -> dict[str, Array]:
+        at = schedule.blend(lambda values: flows.drivers(values, flows.paper_answers(), {}))
+        return _integrate(schedule.values, lambda number: at(number * self.step), self.step, times)
+
+    def run_noisy(self, values: Values, seeds: Integers, times: Floats) -> dict[str, Floats]:
+        parts = []
+        for first in range(0, len(seeds), self.chunk):
+            rows = np.minimum(np.arange(first, first + self.chunk), len(seeds) - 1)
+            own = {name: value[rows] for name, value in values.items()}
+            parts.append(_noisy_runs(own, seeds[rows], self.step, tuple(times.tolist())))
+        return {
+            name: np.concatenate([part[name] for part in parts])[: len(seeds)] for name in parts[0]
+        }
+
+
+def _integrate(
+    values: Values, drivers_at: Callable[[Array], Drivers], step: float, times: Floats
+) -> dict[str, Array]:
+    """`drivers_at` takes the number of a step. Times between steps are interpolated."""
+    one = jnp.ones_like(values["leading_0"])
+    first = Stocks(values["leading_0"], values["management_0"], one, one, one)
+
+    def advance(stocks: Stocks, number: Array) -> tuple[Stocks, Stocks]:
+        rates = flows.rates(stocks, drivers_at(number))
+        return Stocks(*(now + step * rate for now, rate in zip(stocks, rates, strict=True))), stocks
+
+    steps = np.round(times / step, 9)
+    _, path = lax.scan(advance, first, jnp.arange(math.ceil(steps.max()) + 1))
+    before = np.floor(steps).astype(int)
+    stocks = Stocks(*(each[before] for each in path))
+    if (steps != before).any():
+        after = Stocks(*(each[np.ceil(steps).astype(int)] for each in path))
+        stocks = Stocks(
+            *(a + (steps - before) * (b - a) for a, b in zip(stocks, after, strict=True))
+        )
+    return stocks._asdict() | flows.indicators(stocks, drivers_at(before))
+
+
+@partial(jax.jit, static_argnums=(2, 3))
+@partial(jax.vmap, in_axes=(0, 0, None, None))
+def _noisy_runs(
+    values: Values, seed: Array, step: float, times: tuple[float, ...]
+) -> dict[str, Array]:
+    shapes = {item: shape for items in ITEMS.values() for item, shape in items.items()}
+    count = math.ceil(max(times) / step) + 1
+    answer_key, jitter_key = jax.random.split(jax.random.key(seed))
+    chances = jax.random.uniform(answer_key, (count, len(shapes))).T
+    answers = {
+        item: _answer(u, shape) for (item, shape), u in zip(shapes.items(), chances, strict=True)
+    }
+    jitter = jax.random.normal(jitter_key, (count, len(flows.JITTER))).T
+    drawn = flows.drivers(values, answers, dict(zip(flows.JITTER, jitter, strict=True)))
+    each_step = Drivers(*(jnp.broadcast_to(each, count) for each in drawn))
+    return _integrate(
+        values, lambda n: Drivers(*(each[n] for each in each_step)), step, np.array(times)
+    )
+
+
+def _answer(chance: Array, shape: tuple[int, ...]) -> Array:
+    """The quantile of a uniform or a triangular distribution."""
+    if len(shape) == 2:
+        return shape[0] + chance * (shape[1] - shape[0])
+    low, mode, high = shape
+    rising = low + jnp.sqrt(chance * (high - low) * (mode - low))
+    falling = high - jnp.sqrt((1 - chance) * (high - low) * (high - mode))
+    return jnp.where(chance < (mode - low) / (high - low), rising, falling)

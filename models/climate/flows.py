@@ -1,0 +1,128 @@
+"""The equations of the paper's Table 8, as its other tables show them to have been run."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from calibrate.arrays import Array, Values
+from calibrate.numerics import jnp
+
+from .published import ITEMS, loading_name
+
+LOWEST_ANSWER, HIGHEST_ANSWER = 1.0, 5.0
+
+# Table 8's graphs: the first and last input, then the evenly spaced outputs.
+_LEADING_RATE = (0, 5), (0.105, 0.127, 0.253, 0.262, 0.31, 0.445, 0.541, 0.62, 0.773, 0.917, 0.956)
+_MANAGEMENT_RATE = (
+    (0, 5),
+    (0.624, 0.616, 0.371, 0.472, 0.253, 0.406, 0.1, 0.332, 0.035, 0.031, 0.035),
+)
+_SMP1 = (1, 5), (0.664, 1.17, 1.1, 1.109, 1.066, 1.048, 1.074, 0.961, 1.022, 1.345, 1.563)
+_SMP4 = (0, 2), (2.341, 1.869, 1.869, 1.607, 1.52, 1.502, 1.537, 1.712, 1.38, 2.026, 1.939)
+
+# Table 8's NORMAL inputs and their standard deviations.
+JITTER = {"SRF": 1.0, "WRF": 0.13, "SMP3": 0.14, "SMP4": 0.15}
+
+
+class Stocks(NamedTuple):
+    leading: Array
+    management: Array
+    extent: Array
+    frequency: Array
+    cost: Array
+
+
+class Drivers(NamedTuple):
+    """All that the stocks feel of the parameters."""
+
+    leading_sum: Array
+    management_mean: Array
+    overtime_weight: Array
+    printed_accidents: Array
+
+
+def graph(x: Array, points: tuple[tuple[int, int], Sequence[float]]) -> Array:
+    """Linear between the points and flat outside, as a sum of ramps, which is the fastest form."""
+    (first, last), heights = points
+    steps = (x - first) * ((len(heights) - 1) / (last - first))
+    rises = np.diff(heights)
+    return heights[0] + sum(rise * jnp.clip(steps - at, 0, 1) for at, rise in enumerate(rises))
+
+
+def paper_answers() -> dict[str, float]:
+    """The mean of each item's distribution."""
+    return {
+        item: float(np.mean(shape)) for items in ITEMS.values() for item, shape in items.items()
+    }
+
+
+def drivers(values: Values, answers: Mapping[str, Array], jitter: Mapping[str, Array]) -> Drivers:
+    """`answers` are to Table 8's items at the paper's levers; `jitter` is standard normal."""
+    moved = {
+        item: _moved(answers[item], name, values[name])
+        for name, items in ITEMS.items()
+        for item in items
+    }
+    score = {name: _weighted_mean(name, moved, values) for name in ITEMS}
+    noise = {name: sd * jitter.get(name, 0.0) for name, sd in JITTER.items()}
+    erf = 2 * score["ERF"] * (values["loading_ERF1"] + values["loading_ERF2"]) / 2
+    srf = jnp.clip(score["SRF"] + noise["SRF"], LOWEST_ANSWER, HIGHEST_ANSWER)
+    # As printed, the means of SMP3 and SMP4 take in their change factors, and SMP4's takes SMP3.3.
+    processes = (
+        graph(2 * score["SMP1"] * 0.15, _SMP1),
+        2 * score["SMP2"] * 0.13,
+        (3 * score["SMP3"] + 0.14) / 4 + noise["SMP3"],
+        graph((3 * score["SMP4"] + moved["SMP3.3"] + 0.15) / 5 + noise["SMP4"], _SMP4),
+    )
+    leading_sum = erf + srf + score["WRF"] + noise["WRF"] + score["MRF"]
+    return Drivers(
+        leading_sum, sum(processes) / 4, values["overtime_weight"], values["printed_accidents"]
+    )
+
+
+def indicators(stocks: Stocks, given: Drivers) -> dict[str, Array]:
+    leading, management, extent, frequency, cost = stocks
+    z = 1 / (frequency * (leading + management))
+    # The unprinted Weibull factor, with shape and scale 1.
+    from_tables = 0.6065 * jnp.exp(-z)
+    return {
+        "spf3": from_tables + given.printed_accidents * (z - from_tables),
+        "spf4": leading * management / (leading + management),
+        "spe14": extent / 4.5,
+        "spc10": 1 / (leading * cost),
+        "spc9": given.overtime_weight * extent * leading,
+    }
+
+
+def rates(stocks: Stocks, given: Drivers) -> Stocks:
+    leading, management, extent, frequency, _ = stocks
+    now = indicators(stocks, given)
+    growth = management * jnp.log(management) / given.management_mean
+    return Stocks(
+        leading=graph(
+            given.leading_sum / (leading * management * extent * frequency), _LEADING_RATE
+        ),
+        management=graph(growth * (1 / extent + 1 / leading + 1 / frequency), _MANAGEMENT_RATE),
+        extent=management * leading / now["spe14"],
+        frequency=now["spf3"] + now["spf4"],
+        cost=now["spc10"] + now["spc9"],
+    )
+
+
+def _moved(answer: Array, construct: str, lever: Array) -> Array:
+    """Answers drawn toward an end of the scale, so that the construct's mean is the lever."""
+    base = np.mean([np.mean(shape) for shape in ITEMS[construct].values()])
+    end = jnp.where(lever > base, HIGHEST_ANSWER, LOWEST_ANSWER)
+    return end + (answer - end) * (lever - end) / (base - end)
+
+
+def _weighted_mean(construct: str, answers: Mapping[str, Array], values: Values) -> Array:
+    """Items with no loading keep an equal weight; the others share the rest by their loadings."""
+    items = ITEMS[construct]
+    loadings = {item: values[loading_name(item)] for item in items if loading_name(item) in values}
+    total = sum(answers[item] for item in items if item not in loadings)
+    if loadings:
+        weighted = sum(loading * answers[item] for item, loading in loadings.items())
+        total = total + len(loadings) * weighted / sum(loadings.values())
+    return total / len(items)

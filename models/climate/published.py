@@ -1,0 +1,54 @@
+"""The paper's printed tables, and its questionnaire."""
+
+import csv
+from functools import cache
+from importlib import resources
+
+import pandas as pd
+
+from calibrate.tables.settings import Construct, SurveySettings
+
+_FOLDER = resources.files("calibrate.datasets") / "temeke"
+
+# Table 8: each item's distribution on the 1-5 scale, as (low, high) or (low, mode, high).
+ITEMS: dict[str, dict[str, tuple[int, ...]]] = {
+    "MRF": {"MRF6": (1, 5)},
+    "WRF": {"WRF7": (1, 3, 5), "WRF8": (1, 3, 5), "WRF13": (1, 3, 5)},
+    "SRF": {"SRF16": (1, 5)},
+    "ERF": {"ERF1": (1, 5), "ERF2": (1, 5)},
+    "SMP1": {"SMP1.3": (1, 5), "SMP1.4": (1, 5)},
+    "SMP2": {"SMP2.2": (1, 5), "SMP2.3": (1, 5)},
+    "SMP3": {"SMP3.2": (1, 5), "SMP3.3": (1, 4), "SMP3.5": (1, 5)},
+    "SMP4": {"SMP4.1": (1, 2, 5), "SMP4.2": (2, 3, 4), "SMP4.5": (1, 3, 5)},
+}
+
+
+def table(name: str) -> pd.DataFrame:
+    with (_FOLDER / f"{name}.csv").open() as file:
+        return pd.read_csv(file)
+
+
+@cache
+def loading_rows() -> tuple[dict[str, str], ...]:
+    return tuple(csv.DictReader((_FOLDER / "survey_loadings.csv").read_text().splitlines()))
+
+
+def loading_name(item: str) -> str:
+    return f"loading_{item.replace('.', '_')}"
+
+
+def questionnaire() -> SurveySettings:
+    constructs = {}
+    for name in dict.fromkeys(row["construct"] for row in loading_rows()):
+        rows = [row for row in loading_rows() if row["construct"] == name]
+        constructs[name] = Construct(
+            items=list(ITEMS.get(name, [row["item"] for row in rows])),
+            parameter=name if name in ITEMS else None,
+            loadings={row["item"]: float(row["loading"]) for row in rows if row["loading"]},
+        )
+    return SurveySettings(constructs=constructs)
+
+
+def template() -> str:
+    series = table("temeke").rename(columns=lambda name: name.removesuffix("_observed"))
+    return str(series[["month", "spf4", "spe14"]].to_csv(index=False, lineterminator="\n"))
