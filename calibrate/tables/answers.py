@@ -9,6 +9,7 @@ import numpy as np
 from calibrate.arrays import Floats
 from calibrate.errors import InputError
 from calibrate.tables.names import compact, folded, is_missing, label_key, text_of, words
+from calibrate.tables.numbers import plain_number
 from calibrate.tables.settings import SurveySettings
 from calibrate.tables.sheet import Sheet
 
@@ -27,10 +28,8 @@ _STRENGTH = {
     **dict.fromkeys(("somewhat", "slightly", "partly", "tend to"), 1),
 }
 _NUMBER = r"[+-]?\d+(?:[.,]\d+)?"
-# "4", "4 - Agree", "(4) Agree" and "Agree (4)".
-_CODED = re.compile(
-    rf"\(?({_NUMBER})\)?(?:[ .:=)–-]+[^\W\d]\D*|\.)?|[^\W\d]\D*?[ (=]({_NUMBER})\)?", re.UNICODE
-)
+# "4 - Agree", "(4) Agree" and "Agree (4)".
+_CODED = re.compile(rf"\(?({_NUMBER})[ .:=)–-]+[^\W\d]\D*|[^\W\d]\D*?[ (=]({_NUMBER})\)?")
 
 
 def item_named(header: str, items: Mapping[str, str]) -> tuple[str, bool] | None:
@@ -93,11 +92,9 @@ class AnswerKey:
             or compact(text_of(cell)) in _NO_ANSWER
         ):
             return math.nan
-        text = folded(cell).replace("−", "-")
-        if re.fullmatch(rf"{_NUMBER}e[+-]?\d\d?", text):
-            text = f"{float(text.replace(',', '.')):f}"
-        if coded := _CODED.fullmatch(text):
-            number = float((coded[1] or coded[2]).replace(",", "."))
+        coded = _CODED.fullmatch(folded(cell))
+        number = float((coded[1] or coded[2]).replace(",", ".")) if coded else plain_number(cell)
+        if number is not None:
             return math.nan if label_key(number) in self._missing else number
         level = _agreement(cell)
         return None if level is None else self._agreement.get(level)

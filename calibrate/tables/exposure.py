@@ -113,10 +113,11 @@ def _require_exposed(panel: Panel, column: Column, name: str, exposure: Floats) 
         records, rows = panel.origins[name]
         elsewhere = records is not panel.origins[column.name][0]
         where = f" in {records.sheet.source}" if elsewhere else ""
+        other = "narrow from and to in [data]" if elsewhere else "remove the count"
         state = "0" if exposure[cell] == 0 else "empty" if rows[cell] >= 0 else "not given"
         raise InputError(
             f"{panel.place(column.name, *cell)}: {values[cell]:g} for {panel.moment(*cell)}, but "
-            f"{panel.header(name)}{where} is {state}; fill in the {name}, or remove the count"
+            f"{panel.header(name)}{where} is {state}; fill in the {name}, or {other}"
         )
     if column.out_of and (over := values > exposure).any():
         cell = first_of(over)

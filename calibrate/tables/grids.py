@@ -97,6 +97,8 @@ def _require_size(source: str, rows: int, columns: int) -> None:
 def _frame_grid(frame: pd.DataFrame) -> Grid:
     _require_size("DataFrame", *frame.shape)
     if any(frame.index.names) or not pd.api.types.is_integer_dtype(frame.index):
+        if isinstance(frame.index, pd.DatetimeIndex | pd.PeriodIndex) and not frame.index.name:
+            frame = frame.rename_axis("date")
         repeats_a_column = set(frame.index.names) <= set(frame.columns)
         frame = frame.reset_index(drop=repeats_a_column, allow_duplicates=True)
     cells = np.empty((len(frame) + 1, frame.shape[1]), dtype=object)

@@ -27,6 +27,8 @@ _TOTAL = re.compile(rf"\b({_TOTAL_WORD})\b")
 _ONLY_TOTAL = re.compile(
     rf"(({_TOTAL_WORD}|annual|year|project|site|company|for|to date|fy|q\d|\d{{4}})\W*)+"
 )
+# A group of columns that do not hold their own period's figures.
+_NOT_THE_PERIOD = re.compile(r"(ytd|(\w+.)?to.date|cumulative|targets?|budget|(.+ )?rolling.*)$")
 _FOOTNOTE = re.compile(r"[*#†`¹²³]|\(?\w\) |(notes?|sources?|prepared|exported|generated)\b", re.I)
 
 
@@ -107,7 +109,11 @@ def _header_in(grid: Grid, cells: Cells, known: Callable[[str], bool]) -> _Candi
     for row, texts in enumerate(top):
         forms = [texts]
         if row and any(texts) and not any(is_number(text) or is_date(text) for text in texts):
-            forms.append(_under_groups(top[row - 1], texts, known))
+            grouped = _under_groups(top[row - 1], texts, known)
+            if any(_NOT_THE_PERIOD.match(folded(group)) for group in top[row - 1][1:]):
+                forms = [grouped]
+            else:
+                forms = [grouped, texts] if _repeats(texts) else [texts, grouped]
         for headers in forms:
             score = len({folded(header) for header in headers if header and known(header)})
             found.append(_Candidate(grid, row, headers, score))
@@ -122,6 +128,10 @@ def _header_in(grid: Grid, cells: Cells, known: Callable[[str], bool]) -> _Candi
     return next((each for each in equals if 2 * merit(each)[1] > merit(best)[1]), best)
 
 
+def _repeats(texts: Sequence[str]) -> bool:
+    return len(set(filter(None, texts))) < sum(map(bool, texts))
+
+
 def _under_groups(
     upper: Sequence[str], lower: Sequence[str], known: Callable[[str], bool]
 ) -> tuple[str, ...]:
@@ -129,10 +139,11 @@ def _under_groups(
     headers, group = [], ""
     for above, header in zip(upper, lower, strict=True):
         group = above or group
+        apart = group != upper[0] and _NOT_THE_PERIOD.match(folded(group))
         joined = f"{group} {header}".strip()
         if not header:
             headers.append(above)
-        elif lower.count(header) > 1 or (known(joined) and not known(header)):
+        elif apart or lower.count(header) > 1 or (known(joined) and not known(header)):
             headers.append(joined)
         else:
             headers.append(header)
@@ -200,6 +211,6 @@ def require_rows(sheet: Sheet, used: Sequence[int]) -> None:
         runs_on = last not in used and header_key(sheet.headers[last]) and not is_number(cell)
         if _caption(sheet.cells[row, sheet.width :]).strip(",") and not (runs_on and cell):
             raise InputError(
-                f"{sheet.place(int(row))} has more cells than the header's {sheet.width}; put quotes "
-                f"around any value that holds {sheet.separator!r}, or add the missing header"
+                f"{sheet.place(int(row))} has more cells than the header's {sheet.width}; put "
+                f"quotes around any value that holds {sheet.separator!r}, or add the missing header"
             )

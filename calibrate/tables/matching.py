@@ -125,6 +125,11 @@ def match_columns(
                     f"[{sheet.section}.columns] {column.name}: {sheet.named(sources)} cannot be "
                     "added up; name each count or amount once, or one rate"
                 )
+            if len(_untaken(sources, matches)) < len(sources):
+                raise InputError(
+                    f"[{sheet.section}.columns] {column.name}: {sheet.named(sources)} cannot be "
+                    "both this and another column; name each header once"
+                )
             matches[column.name] = Match(
                 column, tuple(sources), _definition(sheet, column, sources)
             )
@@ -138,9 +143,31 @@ def match_columns(
                 matches[column.name] = Match(column, (_only(sheet, column.name, same),))
     for column in columns:
         if column.name not in matches and column.name not in settings.columns:
-            match = _recognise(sheet, column, _untaken(free, matches))
-            matches |= {column.name: match} if match else {}
+            spare = is_spare(column, matches.values())
+            try:
+                match = _recognise(sheet, column, _untaken(free, matches))
+            except InputError:
+                # Rivals for a column that is not needed are no reason to refuse the file.
+                if not spare:
+                    raise
+                continue
+            if match and not (spare and _is_other_rate(match, matches)):
+                matches[column.name] = match
     return [matches[column.name] for column in columns if column.name in matches]
+
+
+def is_spare(column: Column, matches: Iterable[Match]) -> bool:
+    """A rate beside its counts, and workers beside hours, serve only as checks."""
+    return any(
+        match.column.name == column.rate_of
+        or (column.kind, match.column.kind) == ("workers", "hours")
+        for match in matches
+    )
+
+
+def _is_other_rate(match: Match, matches: dict[str, Match]) -> bool:
+    counts = matches.get(match.column.rate_of or "")
+    return bool(counts and match.definition and not counts.definition)
 
 
 def _untaken(columns: Sequence[int], matches: dict[str, Match]) -> list[int]:

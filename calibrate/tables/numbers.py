@@ -47,8 +47,8 @@ def _read(cell: object) -> _Reading | None:
     elif isinstance(cell, Number | np.bool_) and not isinstance(cell, complex):
         return _Reading(float(cell))  # type: ignore[arg-type]
     text = _DECORATION.sub("", folded(cell).replace("−", "-").replace("–", "-"))
-    if re.fullmatch(r"\([\d.,]+\)", text):
-        text = f"-{text[1:-1]}"
+    if re.fullmatch(r"\([\d.,]+\)|[\d.,]+-", text):
+        text = f"-{text.strip('()-')}"
     if _PLAIN.fullmatch(text):
         mark = next((mark for mark in ".," if mark in text), "")
         return _Reading(float(text.replace(",", ".")), mark, bool(_TWO_WAYS.fullmatch(text)))
@@ -61,6 +61,12 @@ def _read(cell: object) -> _Reading | None:
 
 def is_number(cell: object) -> bool:
     return _read(cell) is not None
+
+
+def plain_number(cell: object) -> float | None:
+    """For cells that are known to be small, so that "1,234" is a fraction."""
+    reading = _read(cell)
+    return None if reading is None else reading.value
 
 
 def number_or_nan(cell: object) -> float:

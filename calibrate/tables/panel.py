@@ -8,7 +8,7 @@ import numpy as np
 from calibrate.arrays import Booleans, Floats, Integers
 from calibrate.errors import InputError
 from calibrate.tables.events import logged_periods
-from calibrate.tables.names import counted, label_key, quoted
+from calibrate.tables.names import counted, label_key, quoted, words
 from calibrate.tables.periods import Calendar, calendar_of, require_size
 from calibrate.tables.rates import FULL_TIME_HOURS
 from calibrate.tables.records import Records, as_one_site
@@ -111,6 +111,8 @@ def _shared_calendar(main: Records, hours: Records | None, settings: DataSetting
     else:
         precision = main.times.precision
         calendar = Calendar.usual(settings.period or ("month" if precision == "day" else precision))
+    if not settings.events and settings.period is None and calendar.period == "day":
+        _doubt_days(main)
     lengths = [(main, main.times.precision)]
     lengths += [(hours, _own_calendar(hours).period)] if hours else []
     for records, own in lengths:
@@ -120,6 +122,18 @@ def _shared_calendar(main: Records, hours: Records | None, settings: DataSetting
                 f'{calendar.period}s; set period = "{own}" in [data]'
             )
     return calendar
+
+
+def _doubt_days(records: Records) -> None:
+    """A spreadsheet in another locale turns the first of each month into 1 to 12 January."""
+    assert isinstance(records.times, Dates) and records.time_column is not None
+    days, sheet = records.times.days, records.sheet
+    swapped = (days - days.astype("datetime64[Y]")).astype(np.int64).max() < 12
+    remedy = 'correct the dates, or set period = "day" in [data] if they are right'
+    if "month" in words(sheet.headers[records.time_column]):
+        raise sheet.refuse(0, records.time_column, f"and the rest are days apart; {remedy}")
+    if swapped:
+        sheet.warn(f"all dates are 1 to 12 January, as if day and month were swapped; {remedy}.")
 
 
 def _period_numbers(records: Records, calendar: Calendar) -> Integers:
@@ -218,6 +232,12 @@ def _place(panel: Panel, records: Records, periods: Integers, summed: bool, fine
     dates = np.bincount(cells[rows][firsts], minlength=size)
     if sharing.max() > 1:
         records.sheet.note(f"rows of the same {panel.axis.period or 'time'} are added up.")
+    # Four weeks or 28 days are a whole month.
+    if (short := (dates > 0) & (dates < 0.7 * dates.max())).any():
+        records.sheet.warn(
+            f"there are fewer rows than usual for {panel.moments(short.reshape(panel.shape))}; "
+            f"check that each {panel.axis.period} is whole, and not partial."
+        )
     origin = _first_rows(size, cells, rows)
     for name, values in records.values.items():
         column = records.matches[name].column

@@ -14,7 +14,7 @@ from calibrate.tables.grids import read_grids
 from calibrate.tables.headers import find_sheet
 from calibrate.tables.layout import Layout
 from calibrate.tables.matching import is_known, require_known_names
-from calibrate.tables.names import compact, counted, label_key
+from calibrate.tables.names import compact, counted
 from calibrate.tables.panel import Panel, build_panel, trimmed
 from calibrate.tables.plausibility import warn_of_slips
 from calibrate.tables.rate_columns import settle_rate
@@ -87,9 +87,9 @@ def _open(
     if isinstance(settings, DataSettings):
         is_log = bool(settings.events)
         named += [header for events in settings.events.values() for header in event_headers(events)]
-        if settings.hours and not settings.hours.file and len(grids) > 1:
-            taken = f'sheet "{label_key(settings.hours.sheet)}"'
-            grids = [grid for grid in grids if not label_key(grid.source).endswith(taken)]
+        if settings.hours and settings.hours.sheet and not settings.hours.file and len(grids) > 1:
+            taken = read_grids(source, settings.hours, "data.hours")[0].source
+            grids = [grid for grid in grids if grid.source != taken]
     wanted = set(map(compact, named))
 
     def known(header: str) -> bool:

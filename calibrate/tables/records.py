@@ -17,7 +17,14 @@ from calibrate.tables.headers import (
     require_rows,
 )
 from calibrate.tables.layout import Column, Layout
-from calibrate.tables.matching import Match, match_columns, multiplier, resembles, site_column
+from calibrate.tables.matching import (
+    Match,
+    is_spare,
+    match_columns,
+    multiplier,
+    resembles,
+    site_column,
+)
 from calibrate.tables.names import folded, is_missing, quoted, text_of
 from calibrate.tables.numbers import is_amount_of, number_or_nan, read_numbers
 from calibrate.tables.settings import DatedSource, as_list
@@ -163,19 +170,12 @@ def _nothing_to_read(sheet: Sheet, columns: Sequence[Column], events_hint: bool)
     )
 
 
-def _needless_rates(matches: Sequence[Match]) -> list[Match]:
-    """Rates of some other kind of case than the counts beside them."""
-    plain = {match.column.name for match in matches if match.definition is None}
-    return [match for match in matches if match.definition and match.column.rate_of in plain]
-
-
 def read_records(
     sheet: Sheet, layout: Layout, settings: DatedSource, observed: Sequence[Column]
 ) -> Records:
     """A table with one row a period, which must hold one of the `observed` columns."""
     free = free_columns(sheet, settings)
     matches = match_columns(sheet, layout.columns, settings, free)
-    matches = [match for match in matches if match not in _needless_rates(matches)]
     if not any(match.column in observed for match in matches):
         raise _nothing_to_read(sheet, observed, any(each.kind == "count" for each in observed))
     sources = [at for match in matches for at in match.sources]
@@ -281,9 +281,10 @@ def _warn_of_lookalikes(
     found = {match.column.name: match for match in matches}
     for column in layout.columns:
         match = found.get(column.name)
-        summed = match is not None and column.kind == "hours" and len(match.sources) > 1
-        spare = column.rate_of in found or (column.kind == "workers" and "hours" in found)
-        if column.name in settings.columns or spare or (match and not summed):
+        open_sum = match and (
+            column.kind == "workers" or (column.kind == "hours" and len(match.sources) > 1)
+        )
+        if column.name in settings.columns or is_spare(column, matches) or (match and not open_sum):
             continue
         if alike := [at for at in unused if resembles(sheet.headers[at], column)]:
             headers = [*(match.sources if match else ()), alike[0]]

@@ -1,7 +1,9 @@
 """Rows under their headers, each knowing its place in the file."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
 from typing import Self
 
 import numpy as np
@@ -120,10 +122,18 @@ class Sheet:
             held = [label_key(cell) for cell in cells]
             wanted = {label_key(value): value for value in as_list(values)}
             rows &= np.array([label in wanted for label in held], dtype=bool)[codes]
-            if absent := [value for label, value in wanted.items() if label not in held]:
+            absent = {label: value for label, value in wanted.items() if label not in held}
+            for label, value in absent.items():
+                # A slip of the pen would count no events; so would a kind that never happened.
+                others = sorted(set(held) - wanted.keys())[:1000]
+                if not re.search(r"\d", label) and get_close_matches(label, others, 1, 0.86):
+                    place = f"{self.source}, [{self.section}] {key}"
+                    raise unknown("value", str(value), map(text_of, cells[:1000]), place)
+            if absent:
                 self.warn(
-                    f"no row has {quoted(absent)} under {self.named([column])}, which holds "
-                    f"{quoted(sorted(set(map(text_of, cells))))}; check [{self.section}] {key}."
+                    f"no row has {quoted(absent.values())} under {self.named([column])}, which "
+                    f"holds {quoted(sorted(set(map(text_of, cells))))}; "
+                    f"check [{self.section}] {key}."
                 )
         return rows
 

@@ -1,7 +1,8 @@
 """The names of sites: one for all its spellings, in an order that the rows do not affect."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
 
 import numpy as np
 
@@ -43,4 +44,20 @@ def read_sites(sheet: Sheet, column: int | None) -> tuple[tuple[str, ...], Integ
             sheet.note(f"{quoted(dict.fromkeys(same))} are taken as one site.")
     sites = in_order(same[0] for same in spellings.values())
     number = {label_key(name): at for at, name in enumerate(sites)}
-    return sites, np.array([number[label_key(name)] for name in names])[codes]
+    of_rows = np.array([number[label_key(name)] for name in names])[codes]
+    _warn_of_strays(sheet, sites, np.bincount(of_rows))
+    return sites, of_rows
+
+
+def _warn_of_strays(sheet: Sheet, sites: Sequence[str], rows: Integers) -> None:
+    """A name that stands once beside a like one that stands often is probably a slip."""
+    usual = {label_key(name): name for name, count in zip(sites, rows, strict=True) if count > 2}
+    for name in [name for name, count in zip(sites, rows, strict=True) if count == 1][:20]:
+        key = label_key(name)
+        digits = re.findall(r"\d+|\b\w\b", key)
+        peers = [other for other in usual if re.findall(r"\d+|\b\w\b", other) == digits]
+        if alike := get_close_matches(key, peers, 1, 0.75) or [p for p in peers if p in key]:
+            sheet.warn(
+                f"{quoted([name])} has one row and is taken as a site of its own; "
+                f"if it is {quoted([usual[alike[0]]])}, correct the name."
+            )

@@ -103,6 +103,9 @@ def time_columns(
         months = [at for at in free if sheet.test(at, _is_month_name).sum() > len(sheet) / 2]
         if months:
             by_role["month"], roles = months, ["month", "year"]
+    if roles[:1] == ["date"] and "month" in by_role:
+        rivals = by_role["date"][0], by_role["month"][0]
+        by_role["date"] += rivals[1:] if _in_other_months(sheet, *rivals) else ()
     for role in roles:
         if len({tuple(sheet.cells[:, at]) for at in by_role[role]}) > 1:
             key = role if role in TIME_KEYS else "date"
@@ -111,6 +114,22 @@ def time_columns(
                 f"choose with {key} = {sheet.named(by_role[role][:1])} in [{sheet.section}.columns]"
             )
     return {role: by_role[role][0] for role in roles}
+
+
+def _in_other_months(sheet: Sheet, dates: int, months: int) -> bool:
+    """Whether most dates lie outside their row's month, as the dates of reports do."""
+    outside = []
+    for day, month in sheet.cells[:40, [dates, months]]:
+        of_day, of_month = _possible_months(day), _possible_months(month)
+        if of_day and of_month:
+            outside.append(not of_day & of_month)
+    return sum(outside) > len(outside) / 2
+
+
+def _possible_months(cell: object) -> set[int]:
+    stamps = [read_stamp(cell, order) for order in ("dmy", "mdy")]
+    named = month_number(folded(cell))
+    return {named} if named else {stamp.day.month for stamp in stamps if stamp}
 
 
 def _is_month_name(cell: object) -> bool:
@@ -183,11 +202,23 @@ def read_times(
                 f"is a {stamp.precision}, but {sheet.line(0)} holds a {stamps[0].precision}; "
                 "keep one kind of period, without subtotals",
             )
+    if _lack_years(cells, stamps):
+        raise sheet.refuse(0, column, "may be a day with no year; write the year in four digits")
     precision = "month" if len({stamp.precision for stamp in stamps}) > 1 else stamps[0].precision
     days = np.array([stamp.day for stamp in stamps], dtype="datetime64[D]")[codes]
     header = sheet.headers[column]
     ends = bool({"end", "ending", "ended"} & set(words(header))) or compact(header) == "we"
     return Dates(days, precision, ends or folded(cells[0]).startswith(("w/e", "week end")))
+
+
+def _lack_years(cells: Sequence[object], stamps: Sequence[Stamp]) -> bool:
+    """Read as months and years, "Jan 15", "Jan 22" and "Feb 05" lie scattered over decades."""
+    if not all(re.fullmatch(r"[^\W\d]+\W*\d\d|\d\d?[-/.]\d\d", folded(cell)) for cell in cells):
+        return False
+    months = np.unique([12 * stamp.day.year + stamp.day.month for stamp in stamps])
+    # Months follow each other within a year or so; days of one month become successive years.
+    gaps = np.diff(months)
+    return len(months) > 2 and bool(np.median(gaps) > 6 and (gaps != 12).any())
 
 
 def may_be_time(cell: object) -> bool:

@@ -1,0 +1,159 @@
+"""Logs with one row an event, OSHA 300A summaries and BLS flat files. All rows are made up."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from calibrate.models.supervision.columns import LAYOUT as SUPERVISION
+
+nan = np.nan
+LOG = """Incident Date,Type,Injured,Site
+01/15/2024,Recordable,2,North
+04/30/2024,near miss,0,South
+01/02/2024,Near Miss,0,North
+04/03/2024,Recordable,1,North
+02/10/2024,First aid,1,South
+"""
+EVENTS = {
+    "recordables": {"where": {"Type": "Recordable"}, "sum": "Injured"},
+    "near_misses": {"where": {"Type": ["Near miss"]}},
+}
+HOURS = "Month,Hours\n" + "".join(f"2024-0{month},{month}0000\n" for month in range(1, 6))
+
+
+def test_events_are_counted_and_summed_with_zeros_inside_the_span(read):
+    table = read(LOG, events=EVENTS, ignore=["Site"])
+    assert table.to_frame().to_dict("list") == {
+        "date": ["2024-01-01", "2024-02-01", "2024-03-01", "2024-04-01"],
+        "recordables": [2, 0, 0, 1],
+        "near_misses": [1, 0, 0, 1],
+    }
+    assert not table.definitions and "only counts" in table.warnings[0]
+    quarters = read(LOG, events={"recordables": {}}, ignore=["Site"], period="quarter")
+    assert quarters.columns["recordables"].tolist() == [[3, 2]]
+    assert quarters.definitions == {"recordables": "logged events"}
+
+
+def test_hours_beyond_the_log_are_planned_unless_it_is_said_to_cover_them(read, tmp_path):
+    (tmp_path / "hours.csv").write_text(HOURS)
+    table = read(LOG, events=EVENTS, hours={"file": "hours.csv"})
+    assert table.columns["hours"].tolist() == [[1e4, 2e4, 3e4, 4e4, 5e4]]
+    np.testing.assert_array_equal(table.columns["recordables"], [[2, 0, 0, 1, nan]])
+    assert "sites are added up" in table.warnings[0] and "set to" in table.warnings[1]
+    covered = read(LOG, events=EVENTS, hours={"file": "hours.csv"}, to="2024-05-31")
+    assert covered.columns["recordables"].tolist() == [[2, 0, 0, 1, 0]]
+
+
+def test_sites_join_hours_from_another_sheet(read, refusal, workbook):
+    log = [line.split(",") for line in LOG.splitlines()]
+    hours = [["Project", "Month", "Man-hours"]]
+    for site, months in (("north", "1234"), ("South", "234"), ("West", "34")):
+        hours += [[site, f"2024-0{month}", 9000] for month in months]
+    table = read(workbook(Hours=hours, Log=log), events=EVENTS, hours={"sheet": "Hours"})
+    expected = [[2, 0, 0, 1], [nan, 0, 0, 0], [nan, nan, 0, 0]]
+    np.testing.assert_array_equal(table.columns["recordables"], expected)
+    assert not table.warnings
+    del hours[4]
+    message = refusal(workbook(Hours=hours, Log=log), events=EVENTS, hours={"sheet": 1})
+    assert 'sheet "Log", row 5' in message and 'sheet "Hours" is not given' in message
+
+
+def test_a_table_of_counts_joins_finer_hours(read, refusal, tmp_path):
+    (tmp_path / "hours.csv").write_text(HOURS)
+    table = read("quarter,trc\n2024-Q1,2\n", hours={"file": "hours.csv"})
+    assert table.columns["hours"][0, 0] == 60_000
+    (tmp_path / "hours.csv").write_text("year,hours\n2024,90000\n")
+    assert "cannot be split" in refusal("month,trc\n2024-01,2\n", hours={"file": "hours.csv"})
+
+
+def test_hours_for_part_of_a_period_are_flagged(read, tmp_path):
+    (tmp_path / "hours.csv").write_text(HOURS)
+    table = read("quarter,trc\n2024-Q1,2\n2024-Q2,3\n", hours={"file": "hours.csv"})
+    assert "hours.csv: there are fewer rows than usual for 2024-04-01" in table.warnings[0]
+
+
+def test_a_partial_last_period_is_flagged(read):
+    events = {"near_misses": {}}
+    busy = pd.DataFrame({"date": pd.date_range("2024-01-01", "2024-03-10")})
+    table = read(busy, events=events)
+    assert table.columns["near_misses"].tolist() == [[31, 29]] and "partial" in table.warnings[0]
+    assert read(busy, events=events, to="2024-03-31").columns["near_misses"][0, 2] == 10
+    quiet = read(busy[::23], events=events)
+    assert quiet.columns["near_misses"].tolist() == [[2, 1, 1]] and "partial" in quiet.warnings[0]
+
+
+def test_a_row_for_each_inspection(read):
+    log = "date,result\n2024-01-01,Pass\n2024-01-20,FAIL\n2024-03-31,Pass\n"
+    events = {"inspections": {}, "inspections_failed": {"where": {"result": "fail"}}}
+    frame = read(log, SUPERVISION, events=events).to_frame()
+    assert frame.values.tolist() == [["2024-01-01", 2, 1], ["2024-03-01", 1, 0]]
+
+
+def test_faults_in_a_log(read, refusal):
+    assert "[data.events]" in refusal(LOG)
+    assert 'row 3, "Incident Date"' in refusal(LOG.replace("04/30/2024", "soon"), events=EVENTS)
+    assert "date_order" in refusal(
+        "date\n01/02/2024\n01/03/2024\n01/04/2024\n", events={"violations": {}}
+    )
+    slip = {"recordables": {"where": {"Type": "Recordible"}}}
+    assert 'did you mean "Recordable"' in refusal(LOG, events=slip)
+    none = read(LOG, events={"recordables": {"where": {"Type": "Fatality"}}})
+    assert not none.columns["recordables"].any() and 'no row has "Fatality"' in none.warnings[0]
+
+
+OSHA = """id,naics_code,annual_average_employees,total_hours_worked,no_injuries_illnesses,\
+total_deaths,total_dafw_cases,total_djtr_cases,total_other_cases,total_injuries,\
+establishment_id,year_filing_for,created_timestamp
+1,236220,100,200000.0,1,1,2,3,4,9,11,2022,1/2/2023 9:00
+2,238210.00,20,41000,2,0,0,0,0,0,12,2022,1/2/2023 9:00
+3,332312,50,99000,1,0,5,0,0,5,13,2022,1/2/2023 9:00
+4,237310,30,6000000000,1,0,1,0,0,1,14,2022,1/2/2023 9:00
+7,236220,110,220000,1,0,1,0,1,2,11,2023,3/2/2024 9:00
+5,236220,110,220000,1,0,1,0,0,1,11,2023,1/2/2024 9:00
+6,238210,20,,2,0,0,0,0,0,12,2023,1/2/2024 9:00
+"""
+
+
+def test_300a_filings_are_filtered_screened_and_added_up(read, refusal):
+    table = read(OSHA, naics=23)
+    assert table.to_frame().to_dict("list") == {
+        "year": ["2022", "2023"],
+        "hours": [241_000, 220_000],
+        "workers": [120, 110],
+        "recordables": [10, 2],
+    }
+    assert [warning.split()[-1] for warning in table.warnings] == ["8.", "5.", "7."]
+    assert not table.definitions
+    assert read(OSHA, naics=["2362", 238], columns={"site": "establishment_id"}).sites == (
+        "11",
+        "12",
+    )
+    assert "naics = 23" in read(OSHA).warnings[0]
+    assert "23, 33" in refusal(OSHA, naics=11)
+
+
+BLS = "series_id        \tyear\tperiod\t       value\tfootnote_codes\r\n" + "".join(
+    f"{series}   \t{year}\tA01\t  {value:>6}\t\r\n"
+    for series in ("ISUCONGP2CON31100", "ISUCONGP2CON33100", "ISUCONGP2CON61100")
+    for year, value in ((2021, "7.5"), (2022, "-"), (2023, "6.5"))
+)
+
+
+def test_bls_series(read, refusal):
+    assert "series = " in refusal(BLS)
+    table = read(BLS, series="ISUCONGP2CON31100")
+    np.testing.assert_array_equal(table.columns["rate"], [[7.5, nan, 6.5]])
+    assert table.axis.labels() == ["2021", "2022", "2023"]
+    assert table.rate_base.hours == 200_000 and not table.definitions
+    assert "days away" in read(BLS, series="ISUCONGP2CON33100").definitions["rate"]
+    assert "not known as a series of injury rates" in refusal(BLS, series="ISUCONGP2CON61100")
+
+
+@pytest.mark.parametrize(
+    ("code", "annual", "period"), [("Q0", "Q05", "quarter"), ("M0", "M13", "month")]
+)
+def test_bls_annual_averages_are_no_periods(read, code, annual, period):
+    rows = [
+        f"XYZ\t2020\t{name}\t{at}.5\n" for at, name in enumerate([code + "1", code + "2", annual])
+    ]
+    table = read("series_id\tyear\tperiod\tvalue\n" + "".join(rows), rate_per="200000 hours")
+    assert table.axis.period == period and table.columns["rate"].tolist() == [[0.5, 1.5]]
