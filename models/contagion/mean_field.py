@@ -118,11 +118,8 @@ def _week(site: _Site, week: Array, rules: Rules) -> tuple[_Site, Rates]:
 
 def _day(site: _Site, adapts: Array, response: Array, rules: Rules) -> tuple[_Site, Rates]:
     workers = site.workers
-    gain, efficiency, constrained = (
-        rules.production_incr,
-        rules.efficiency,
-        rules.constraint_probability,
-    )
+    gain, efficiency = rules.production_incr, rules.efficiency
+    constrained = rules.constraint_probability
     tolerated = 100 * (1 - response)
 
     ambivalence, ambivalence_weights = _ambivalence(workers, rules)
@@ -223,7 +220,7 @@ def _hazards_below(level: Array, rules: Rules) -> tuple[Array, Array]:
     rising, left = jnp.clip(level, 0, mode), jnp.clip(TOP_HAZARD - level, 0, fall)
     of_rise = rising**2 * (1 / (TOP_HAZARD * mode))
     of_left = left**2 * (1 / (TOP_HAZARD * fall))
-    share = of_rise + fall / TOP_HAZARD - of_left
+    share = of_rise + (fall - left) * (fall + left) * (1 / (TOP_HAZARD * fall))
     hazard = (
         2 / 3 * rising * of_rise
         + fall / TOP_HAZARD * (TOP_HAZARD - 2 / 3 * fall)

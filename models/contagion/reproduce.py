@@ -1,0 +1,294 @@
+"""Each figure of Liang, Lin and Zhang (2018) beside this model's."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+import calibrate
+from calibrate.model import Claim
+
+from . import MODEL
+from .agents import run_agents
+from .paper import (
+    HAZARDS,
+    LEVERS,
+    RESPONSES,
+    effect,
+    effects,
+    fit_constants,
+    published,
+    rerun,
+    rms_errors,
+    simulated,
+    standardized_effect,
+)
+from .rules import Rates, outputs_of, rules_of
+
+Verdict = Literal["reproduced", "partly", "not reproduced"]
+
+_RUNS = 100
+_BASE_RUNS = 400
+# A figure within the first share of the published one is reproduced, and within the second, partly.
+_CLOSE, _NEAR = 0.1, 0.35
+# The rise in each output, in percent, when each lever in turn is raised by half.
+_TABLE_3 = {
+    "violation_ratio": (18.55, 48.52, 17.56, 14.71),
+    "accident_rate": (18.95, 55.79, 23.16, 11.58),
+    "near_miss_rate": (19.13, 57.58, 10.31, 9.71),
+    "productivity": (0.41, 0.96, 0.52, 1.38),
+}
+# Of contagion, on the routine ratio and on the situational ratio (section 5.2).
+_STANDARDIZED = {"Table 6": (87.65, 6.22), "Table 7": (23.19, 1.11), "Table 8": (25.30, 2.33)}
+
+
+def reproduce() -> list[Claim]:
+    ours = {table: rerun(table, _RUNS) for table in HAZARDS}
+    return [
+        *_baseline(),
+        *_one_at_a_time(),
+        *_factorial_tables(ours),
+        *_statements(ours),
+        *_standardized_effects(),
+        *_constants(),
+        *_extensions(),
+    ]
+
+
+def _graded(error: float) -> Verdict:
+    return "reproduced" if error <= _CLOSE else "partly" if error <= _NEAR else "not reproduced"
+
+
+def _compared(source: str, quantity: str, theirs: float, ours: float, note: str = "") -> Claim:
+    verdict = _graded(abs(ours / theirs - 1))
+    return Claim(source, quantity, float(f"{theirs:.4g}"), float(f"{ours:.4g}"), verdict, note)
+
+
+def _held(source: str, statement: str, holds: list[bool], cases: str, note: str = "") -> Claim:
+    verdict: Verdict = "reproduced" if all(holds) else "partly" if any(holds) else "not reproduced"
+    return Claim(
+        source, statement, "yes", f"in {sum(holds)} of {len(holds)} {cases}", verdict, note
+    )
+
+
+def _baseline() -> Iterator[Claim]:
+    values = MODEL.defaults({})
+    weeks = run_agents(values, np.arange(_BASE_RUNS), len(MODEL.times))
+    runs = outputs_of(Rates(*(rate.mean(axis=1) for rate in weeks.rates())), rules_of(values))
+    for source, name, theirs, note in [
+        ("Table 2", "violation_ratio", 0.32, "Table 3 prints 3.15, presumably for 0.315"),
+        ("Table 2", "situational_share", 0.11, ""),
+        ("Table 2", "accident_rate", 3.16, ""),
+        ("Table 2", "near_misses_per_accident", 8.18, "An input here; Table 3 implies 10.6"),
+        ("Table 3", "near_miss_rate", 33.56, ""),
+        ("Table 3", "productivity", 19.35, ""),
+    ]:
+        yield _compared(source, f"base {name}", theirs, runs[name].mean(), note)
+    runs["accident_rate"] *= weeks.accidents.sum(axis=1) / (
+        values["accident_probability"] * (weeks.routine + weeks.situational).sum(axis=1)
+    )
+    for name, theirs, note in [
+        ("violation_ratio", 0.090, ""),
+        ("situational_share", 0.028, ""),
+        ("accident_rate", 2.136, "Of the accidents that happened, not those expected"),
+    ]:
+        quantity = f"SD between runs of {name}"
+        yield _compared("Section 4.2.2", quantity, theirs, runs[name].std(ddof=1), note)
+    yield Claim(
+        "Figures 5 to 7",
+        "R² of acceptable hazard on coworkers' violations, ambivalence and pressure",
+        "0.32, 0.36, 0.26",
+        "not computed",
+        "not reproduced",
+        "The paper does not say which workers or days it regressed",
+    )
+
+
+def _one_at_a_time() -> Iterator[Claim]:
+    base = MODEL.defaults({})
+    factors = 1 + 0.5 * np.eye(len(LEVERS), len(LEVERS) + 1, 1)
+    raised = {name: base[name] * row for name, row in zip(LEVERS, factors, strict=True)}
+    outputs = simulated(raised, _BASE_RUNS)
+    for name, rises in _TABLE_3.items():
+        ours = 100 * (outputs[name][1:] / outputs[name][0] - 1)
+        for lever, theirs, rise in zip(LEVERS, rises, ours, strict=True):
+            yield _compared("Table 3", f"% rise in {name}, {lever} +50%", theirs, rise)
+
+
+def _factorial_tables(ours: dict[str, pd.DataFrame]) -> Iterator[Claim]:
+    for table, rows in ours.items():
+        theirs, errors = published(table), rms_errors(table, rows)
+        use = "Fitted" if table == "Table 6" else "Not fitted, but seen when the reading was chosen"
+        for name in RESPONSES:
+            share = errors[name] / np.ptp(theirs[name])
+            yield Claim(
+                table,
+                f"{name} at the 16 design points",
+                f"{theirs[name].min():.4g} to {theirs[name].max():.4g}",
+                f"{rows[name].min():.4g} to {rows[name].max():.4g}",
+                _graded(share),
+                f"RMS error {errors[name]:.2g}, {share:.0%} of the published range. {use}",
+            )
+    theirs, rows = published("Table 6"), ours["Table 6"]
+    printed = rerun("Table 6", _RUNS // 2, printed=True)
+    for lever, reading, design in [
+        *((lever, "", rows) for lever in LEVERS),
+        ("contagion", ", equations as printed", printed),
+    ]:
+        sizes = (effect(each, "routine_ratio", lever) for each in (theirs, design))
+        yield _compared("Table 6", f"effect of {lever} on routine_ratio{reading}", *sizes)
+
+
+def _statements(ours: dict[str, pd.DataFrame]) -> Iterator[Claim]:
+    def largest(rows: pd.DataFrame, response: str, order: int = 1) -> tuple[str, ...]:
+        sizes = effects(rows, response, order)
+        return max(sizes, key=lambda term: abs(sizes[term]))
+
+    safety = [(rows, name) for rows in ours.values() for name in RESPONSES[:3]]
+    routine = {table: rows["routine_ratio"] for table, rows in ours.items()}
+    for statement, holds, cases in [
+        (
+            "proac_man has the largest effect on safety",
+            [largest(*case) == ("proac_man",) for case in safety],
+            "responses",
+        ),
+        (
+            "safe_goal and proac_man reinforce each other",
+            [effect(*case, "safe_goal", "proac_man") > 0 for case in safety],
+            "responses",
+        ),
+        (
+            "production_incr has the largest effect on productivity",
+            [largest(rows, "productivity") == ("production_incr",) for rows in ours.values()],
+            "tables",
+        ),
+        (
+            "contagion raises routine_ratio more than production_incr does",
+            [
+                effect(rows, "routine_ratio", "contagion")
+                > effect(rows, "routine_ratio", "production_incr")
+                for rows in ours.values()
+            ],
+            "tables",
+        ),
+        (
+            "routine_ratio is least with all levers low, and most with all high",
+            [(each.idxmin(), each.idxmax()) == (0, len(each) - 1) for each in routine.values()],
+            "tables",
+        ),
+        (
+            "routine_ratio rises as hazard falls",
+            list(
+                routine["Table 8"].gt(routine["Table 6"])
+                & routine["Table 6"].gt(routine["Table 7"])
+            ),
+            "design points",
+        ),
+    ]:
+        yield _held("Section 5.2", statement, holds, cases)
+
+
+def _standardized_effects() -> Iterator[Claim]:
+    raw = {}
+    for table, (routine, _) in _STANDARDIZED.items():
+        rows = published(table)
+        raw[table] = effect(rows, "routine_ratio", "contagion")
+        yield _compared(
+            "Section 5.2",
+            f"standardized effect of contagion on routine_ratio, {table}",
+            routine,
+            standardized_effect(rows, "routine_ratio", "contagion"),
+            "From the paper's own rounded table, with the interactions ABD and ABCD as error",
+        )
+    yield Claim(
+        "Section 5.2",
+        "standardized effects of contagion on situational_ratio",
+        ", ".join(str(situational) for _, situational in _STANDARDIZED.values()),
+        "not recoverable",
+        "not reproduced",
+        "The effects are smaller than the tables' rounding",
+    )
+    strongest = max(raw, key=lambda table: raw[table])
+    yield Claim(
+        "Section 5.2",
+        "the hazard mode at which contagion's effect on routine_ratio is largest",
+        HAZARDS["Table 6"],
+        HAZARDS[strongest],
+        "reproduced" if strongest == "Table 6" else "not reproduced",
+        "The paper compares t statistics, which go by a residual on two degrees of freedom. Its "
+        "own raw effects are "
+        + ", ".join(f"{size:.3f} at {HAZARDS[table]}" for table, size in raw.items()),
+    )
+
+
+def _constants() -> Iterator[Claim]:
+    defaults = MODEL.defaults({})
+    for name, found in fit_constants(_RUNS).items():
+        yield Claim(
+            "Table 6",
+            f"{name}, fitted again",
+            "not printed",
+            float(f"{found:.4g}"),
+            "extension",
+            f"{found / defaults[name] - 1:+.1%} from the default, {defaults[name]:g}",
+        )
+
+
+def _extensions() -> Iterator[Claim]:
+    def over_levers(indices: pd.DataFrame, index: str) -> pd.Series:
+        rows = indices[(indices["output"] == "routine_ratio") & (indices["time"] == "")]
+        return rows[rows["index"] == index].set_index("factor")["value"]
+
+    def in_words(values: pd.Series) -> str:
+        return ", ".join(f"{name} {value:.2f}" for name, value in values.nlargest(5).items())
+
+    sobol = calibrate.sobol(MODEL.name, 512)
+    total, first = over_levers(sobol, "ST"), over_levers(sobol, "S1")
+    morris = over_levers(calibrate.morris(MODEL.name), "mu_star")
+    agents = over_levers(calibrate.sobol(MODEL.name, 256, replicates=1), "ST")
+    leads = [each.idxmax() == "proac_man" for each in (total, morris, agents)]
+    yield _held("Section 5.2", "proac_man comes first on routine_ratio", leads, "global methods")
+
+    rows = published("Table 6")
+    corners = (effect(rows, "routine_ratio", "contagion") / 2) ** 2 / rows["routine_ratio"].var(
+        ddof=0
+    )
+    every = over_levers(calibrate.sobol(MODEL.name, 256, factors="all"), "ST")
+    goals = {"safe_goal": np.array([MODEL.defaults({})["safe_goal"], MODEL.levers[0].low])}
+    by_size = {n: simulated(goals, _RUNS, workers=n)["accident_rate"] for n in (20, 100, 400)}
+    for source, quantity, ours, note in [
+        (
+            "Sobol",
+            "total indices on routine_ratio",
+            in_words(total),
+            f"Over the whole box. At its 16 corners, the paper's contagion has {corners:.0%} of "
+            "the variance",
+        ),
+        (
+            "Sobol",
+            "share of safe_goal's total index that is interaction",
+            f"{1 - first['safe_goal'] / total['safe_goal']:.0%}",
+            "A strict goal helps where management is lax. One factor at a time cannot show this",
+        ),
+        ("Morris", "mean absolute effects on routine_ratio", in_words(morris), ""),
+        (
+            "Sobol",
+            "total indices on one run of the agents",
+            in_words(agents),
+            "The paper's means of 50 runs hide the share of chance",
+        ),
+        (
+            "Sobol",
+            "largest total indices, with every parameter over its prior",
+            in_words(every),
+            "The paper varied no constant but the hazard",
+        ),
+        (
+            "Agents",
+            "change in accident_rate from the strictest safe_goal",
+            ", ".join(f"{b / a - 1:+.0%} at {n} workers" for n, (a, b) in by_size.items()),
+            "The paper ran 100 workers only",
+        ),
+    ]:
+        yield Claim(source, quantity, "", ours, "extension", note)
