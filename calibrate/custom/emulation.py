@@ -36,7 +36,7 @@ _HELD_OUT_POINTS, _HELD_OUT_SEEDS = 16, 512
 def emulated_fit(model: Called, region: Region, stored: Emulator | None) -> FitEquations:
     fitting = _Fitting(model, region)
     if stored is not None:
-        return replace(fitting.equations(stored, 0), sharpen=None)
+        return fitting.equations(stored, 1)
     if not fitting.priors:
         return FitEquations(Tabled(region.times, fitting.fixed_run()), model)
     return fitting.equations(fitting.train(boxes.prior_box(fitting.priors), None, 1), 1)

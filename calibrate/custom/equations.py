@@ -29,8 +29,8 @@ def choose_equations(
 ) -> Equations:
     plain = Called(program, tuple(trial.outputs), find_noise(program, trial), settings)
     chosen = plain
-    if isinstance(program, Function) and program.traceable and not plain.stochastic:
-        chosen = _traced(plain, trial, varied) or plain
+    if isinstance(program, Function) and not (plain.stochastic or program.rounded & {*varied}):
+        chosen = _traced(plain, trial, varied, program.rounded) or plain
     log.info("%s", chosen.route())
     return chosen
 
@@ -200,7 +200,9 @@ class Traced(Called):
         return FitEquations(self, self, notes=(self.route(),))
 
 
-def _traced(plain: Called, trial: Trial, varied: Collection[str]) -> Traced | None:
+def _traced(
+    plain: Called, trial: Trial, varied: Collection[str], rounded: Collection[str]
+) -> Traced | None:
     """None where JAX cannot trace the function, or traces it to other numbers."""
 
     def traces(equations: Traced) -> bool:
@@ -213,12 +215,12 @@ def _traced(plain: Called, trial: Trial, varied: Collection[str]) -> Traced | No
     values = dict(trial.values)
     steady = {name: value for name, value in values.items() if name not in varied}
     for jax_times in (False, True):
-        traced = Traced(plain, {}, jax_times)
+        traced = Traced(plain, {name: values[name] for name in rounded}, jax_times)
         if traces(traced):
             break
         traced = Traced(plain, steady, jax_times)
         if 0 < len(steady) < len(values) and traces(traced):
-            for name in steady:
+            for name in (name for name in steady if name not in rounded):
                 fewer = {other: value for other, value in traced.held.items() if other != name}
                 if traces(candidate := Traced(plain, fewer, jax_times)):
                     traced = candidate

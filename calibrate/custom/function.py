@@ -68,22 +68,21 @@ class Function(Program):
             Parameter(name, float(each.default) if _is_number(each.default) else None)
             for name, each in numeric.items()
         )
-        self._rounded = {name for name, each in numeric.items() if each.annotation in (int, "int")}
+        self.rounded = {name for name, each in numeric.items() if each.annotation in (int, "int")}
         # `steps=100` must stay fit for `range`, but `rate=2` with a prior is a real number.
         self._whole = {
             name
             for name, each in numeric.items()
             if name not in varied and isinstance(each.default, Integral)
         }
-        self.traceable = not self._rounded.intersection(varied)
 
     def call(
         self, values: Mapping[str, Any], times: Any, seed: int, outputs: Sequence[str] | None
     ) -> Mapping[str, Any]:
         named = dict(values)
-        for name in self._rounded | self._whole:
+        for name in self.rounded | self._whole:
             value = named[name]
-            if isinstance(value, float) and (name in self._rounded or value.is_integer()):
+            if isinstance(value, float) and (name in self.rounded or value.is_integer()):
                 named[name] = round(value)
         if self.timed:
             named["t"] = times.copy()

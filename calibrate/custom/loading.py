@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
@@ -14,19 +14,17 @@ from calibrate.custom.observing import Observer
 from calibrate.custom.program import Program
 from calibrate.custom.source import read_source
 from calibrate.custom.trial import Trial, try_out
+from calibrate.distributions import parse_prior
 from calibrate.errors import InputError, unknown
-from calibrate.model import Lever, Model, Options
+from calibrate.model import Lever, Model, Options, Parameter
 from calibrate.settings import StudySettings
+from calibrate.study_file import check_keys
 
 if TYPE_CHECKING:
     from calibrate.equations import Equations
 
 SYSTEM_DYNAMICS = (".mdl", ".xmile", ".stmx")
-
-
-def is_own_model(name: str) -> bool:
-    """Whether a study's `model` names a file, and not an installed model."""
-    return Path(_split(name)[0]).suffix.lower() in (".py", *SYSTEM_DYNAMICS)
+_MODEL_KEYS = ("title", "caveats", "times", "parameters", "levers", "observe", "objective")
 
 
 def load_model(settings: StudySettings, folder: Path) -> Model:
@@ -43,25 +41,47 @@ def model_from_function(function: Callable[..., Any], settings: StudySettings) -
     return _model(Function(function, settings, _varied(settings)), settings)
 
 
+def as_model(function: Callable[..., Any], **keys: Any) -> Model:
+    """A function as a model that a package can offer. These study keys become its defaults."""
+    name = getattr(function, "__name__", "function")
+    for key in keys:
+        if key not in _MODEL_KEYS:
+            raise unknown("key", key, _MODEL_KEYS, name)
+    settings = check_keys({**keys, "model": name}, name)
+    if settings.objective.maximize or settings.objective.cost_per_case:
+        raise InputError(f"{name}, objective: only minimize and over belong to a model")
+    model = model_from_function(function, settings)
+
+    def stated(parameter: Parameter) -> Parameter:
+        given = settings.parameters.get(parameter.name)
+        if isinstance(given, dict):
+            prior = parse_prior(given, f"{name}, {parameter.name}").within(*parameter.bounds)
+            return replace(parameter, prior=prior, reason="")
+        return parameter if given is None else replace(parameter, default=given, prior=None)
+
+    for given in settings.parameters:
+        model.parameter(given, f"{name}, parameters")
+    return replace(
+        model,
+        parameters=tuple(map(stated, model.parameters)),
+        outputs=tuple(
+            replace(output, over=settings.objective.over or output.over) for output in model.outputs
+        ),
+        caveats=tuple(settings.caveats),
+    )
+
+
 def source_files(settings: StudySettings, folder: Path) -> list[Path]:
     """The model's file, then the modules beside it that it imports. This runs nothing."""
     path, _ = _locate(settings, folder)
     return [path] if path.suffix.lower() in SYSTEM_DYNAMICS else read_source(path).paths
 
 
-def _split(name: str) -> tuple[str, str]:
-    file, _, function = name.rpartition(":")
-    return (file, function) if file.lower().endswith(".py") else (name, "")
-
-
 def _locate(settings: StudySettings, folder: Path) -> tuple[Path, str]:
-    if not is_own_model(settings.model):
-        raise InputError(
-            f'model = "{settings.model}" is no model file; use "my_model.py:function", '
-            f"or a file that ends in {', '.join(SYSTEM_DYNAMICS)}"
-        )
-    file, function = _split(settings.model)
-    return folder / file, function
+    file, _, function = settings.model.rpartition(":")
+    if not file.lower().endswith(".py"):
+        file, function = settings.model, ""
+    return folder / Path(file).expanduser(), function
 
 
 def _varied(settings: StudySettings) -> set[str]:
@@ -74,11 +94,9 @@ def _varied(settings: StudySettings) -> set[str]:
 
 def _model(program: Program, settings: StudySettings) -> Model:
     times = _times(program, settings)
-    observer = Observer(program, settings.observe)
+    observer = Observer(program, settings.observe, tuple(settings.parameters))
     parameters = program.parameters + observer.parameters()
-    for name in settings.parameters:
-        _require_known(name, [each.name for each in parameters], program, "[parameters]")
-    trial = try_out(program, settings, times)
+    trial = _trial(program, settings, times, parameters)
     for name in settings.observe:
         if name not in trial.outputs:
             raise unknown(f"output of {program.name}", name, trial.outputs, "[observe]")
@@ -100,6 +118,22 @@ def _model(program: Program, settings: StudySettings) -> Model:
         factors="all",
         caveats=program.caveats,
     )
+
+
+def _trial(
+    program: Program,
+    settings: StudySettings,
+    times: tuple[float, ...],
+    parameters: tuple[Parameter, ...],
+) -> Trial:
+    try:
+        return try_out(program, settings, times)
+    except InputError:
+        # A misspelt name is the likelier cause. Otherwise the engine checks the names, as it has
+        # parameters of its own, such as a trend's.
+        for name in settings.parameters:
+            _require_known(name, [each.name for each in parameters], program, "[parameters]")
+        raise
 
 
 def _times(program: Program, settings: StudySettings) -> tuple[float, ...]:

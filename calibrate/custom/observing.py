@@ -36,6 +36,8 @@ _NOISE = {
 class Observer:
     program: Program
     observed: Mapping[str, Observe]
+    # The parameters whose priors or values are given.
+    stated: tuple[str, ...]
 
     def parameters(self) -> tuple[Parameter, ...]:
         noises = []
@@ -116,7 +118,7 @@ class Observer:
             series.append(
                 Series(output, output, how.dist, output, noise, how.exposure, direct=True)
             )
-            if noise and how.dist in ADDITIVE:
+            if noise and noise not in self.stated and how.dist in ADDITIVE:
                 values = table.columns[output][np.isfinite(table.columns[output])]
                 size = float(np.abs(values).max())
                 width = float(values.std()) if np.ptp(values) > 1e-9 * size else size or 1.0

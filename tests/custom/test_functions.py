@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 
-from calibrate.custom.loading import is_own_model, load_model, model_from_function, source_files
+from calibrate.custom.loading import load_model, model_from_function, source_files
 from calibrate.equations import Region, Schedule
 from calibrate.errors import InputError
 from calibrate.settings import StudySettings
@@ -128,7 +128,7 @@ def test_the_ways_of_writing_a_function(load, run, source, expected):
         (LINE, {"times": [1, 1]}, "must rise"),
         (LINE, {"observe": {"yy": {}}}, 'did you mean "y"'),
         (LINE, {"observe": {"y": {"dist": "Binomial"}}}, "column of trials"),
-        (LINE, {"parameters": {"aa": 1.0}}, 'did you mean "a"'),
+        ("def f(a): return 1 / (a - 1)", {"parameters": {"aa": 2.0}}, 'did you mean "a"'),
         (LINE, {"levers": {"c": {"range": [0, 1]}}}, 'unknown parameter of f "c"'),
         (LINE, {"levers": {"a": {"range": [1, 0]}}}, "low end first"),
         ("def f(y_sigma=1): return {'y': 1}", {"observe": {"y": {}}}, "name of the noise"),
@@ -147,9 +147,9 @@ def test_a_missing_or_binary_file_is_refused(tmp_path):
         load_model(StudySettings(model="own.py:f"), tmp_path)
 
 
-def test_which_names_are_files():
-    assert all(map(is_own_model, ["a.py:f", "a.py", r"C:\m\a.py:f", "dir/A.MDL", "a.stmx"]))
-    assert not any(map(is_own_model, ["contagion", "study.toml", "package:f"]))
+def test_a_whole_number_is_rounded_on_every_route(load, run):
+    model = load("def f(a=1.0, n: int = 2): return a * n", parameters={"a": UNIT})
+    assert run(model, {"n": [2.2, 2.8]})["output"].ravel().tolist() == [2, 3]
 
 
 def test_failed_runs_are_nan_and_have_a_cause(load, run):

@@ -108,7 +108,7 @@ def test_random_functions_make_it_stochastic(load):
         ("", "a.mdl", {}, "a.mdl"),
         (VENSIM, "a.mdl", {"parameters": {"repairs": 1.0}}, '"repairs" is not a constant'),
         (VENSIM, "a.mdl", {"parameters": {"TIME STEP": 1.0}}, "part of the clock"),
-        (VENSIM, "a.mdl", {"parameters": {"Repair Tme": 1.0}}, 'did you mean "Repair Time"'),
+        (VENSIM, "a.mdl", {"observe": {"Open Hazard": {}}}, 'did you mean "Open Hazards"'),
         (VENSIM, "a.mdl", {"observe": {"Repair Time": {}}}, "is a constant"),
         (VENSIM, "a.mdl", {"times": [-1, 2]}, "before the model starts"),
         (
