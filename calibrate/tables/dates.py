@@ -26,9 +26,15 @@ _MONTHS = (
     "november novembre noviembre novembro",
     "december dezember decembre diciembre dezembro dicembre",
 )
+_MONTHS_BY_START = {
+    name[:length]: {at for at, names in enumerate(_MONTHS, 1) if f" {name[:length]}" in f" {names}"}
+    for name in " ".join(_MONTHS).split()
+    for length in range(3, len(name) + 1)
+}
 _CLOCK = re.compile(
     r"(t|,? (at )?)\d{1,2}:\d\d(:\d\d([.,]\d+)?)? ?([ap]\.?m\.?)?"
-    r" ?(z|utc|gmt)?([+-]\d\d:?(\d\d)?)?$"
+    r" ?(z|utc|gmt)?([+-]\d\d:?(\d\d)?)?$",
+    re.IGNORECASE,
 )
 _NOISE = re.compile(
     r"^((mon|tues?|wed(nes)?|thu(rs?)?|fri|sat(ur)?|sun)(day)?\b|w/[ce]|week (of|\w+ing))|"
@@ -48,12 +54,8 @@ class Stamp:
 
 def month_number(word: str) -> int | None:
     plain = unicodedata.normalize("NFKD", word).encode("ascii", "ignore").decode().rstrip(".")
-    found = [
-        number
-        for number, names in enumerate(_MONTHS, 1)
-        if len(plain) > 2 and any(name.startswith(plain) for name in names.split())
-    ]
-    return found[0] if len(found) == 1 else None
+    found = _MONTHS_BY_START.get(plain, set())
+    return min(found) if len(found) == 1 else None
 
 
 def _year(digits: str) -> int:
@@ -132,6 +134,12 @@ def _from_text(text: str, order: str) -> Stamp | None:
     if year := re.fullmatch(r"[cf]y ?(\d\d|\d{4})", text):
         return _stamp(year[1], 1, 1, "year")
     return _numbered_period(text) or _from_parts(re.findall(r"\d+|[^\d ]+", text), order)
+
+
+def without_clock(cell: object) -> object:
+    if isinstance(cell, datetime):
+        return cell.date()
+    return _CLOCK.sub("", cell) if isinstance(cell, str) else cell
 
 
 def read_stamp(cell: object, order: str) -> Stamp | None:

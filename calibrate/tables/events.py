@@ -1,12 +1,14 @@
 """Logs with one row an event."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import date, timedelta
 
 import numpy as np
 
 from calibrate.arrays import Booleans, Floats
 from calibrate.errors import InputError, unknown
+from calibrate.tables.dates import without_clock
 from calibrate.tables.headers import first_cells, is_footnote, leave_out, require_rows
 from calibrate.tables.layout import Column, Kind, Layout
 from calibrate.tables.matching import Match, names_the_column
@@ -25,7 +27,8 @@ from calibrate.tables.records import (
 from calibrate.tables.settings import DataSettings, Events, as_list
 from calibrate.tables.sheet import Sheet
 from calibrate.tables.sites import read_sites
-from calibrate.tables.times import TIME_KEYS, Dates, read_times
+from calibrate.tables.time_columns import TIME_KEYS
+from calibrate.tables.times import Dates, read_times
 
 # A stretch at the edge of a log in which this many rows were due, but none came, was not logged.
 _ROWS_DUE = 5
@@ -46,6 +49,14 @@ def _counted_columns(layout: Layout, settings: DataSettings) -> list[Column]:
             "count it in [data.events], or name the hours in [data.hours.columns]"
         )
     return [column for name, column in countable.items() if name in settings.events]
+
+
+def _without_clock(sheet: Sheet, column: int) -> Sheet:
+    """Each day is then read once, however many events it has."""
+    codes, moments = sheet.distinct(column)
+    cells = sheet.cells.copy()
+    cells[:, column] = np.array([without_clock(cell) for cell in moments], dtype=object)[codes]
+    return replace(sheet, cells=cells)
 
 
 def _event_rows(sheet: Sheet, keys: Keys) -> Sheet:
@@ -80,7 +91,7 @@ def read_events(sheet: Sheet, layout: Layout, settings: DataSettings) -> Records
     keys = find_keys(sheet, layout, settings, free_columns(sheet, settings))
     if keys.main_time is None:
         raise InputError(f'{sheet.source}: a log needs dates; set date = "..." in [data.columns]')
-    sheet = _event_rows(sheet, keys)
+    sheet = _event_rows(_without_clock(sheet, keys.main_time), keys)
     require_rows(sheet, [*used, *keys.columns])
     chosen = {
         name: sheet.matching(events.where, f"events.{name}")

@@ -82,8 +82,9 @@ def find_sheet(
     )
     if best.sideways:
         sheet.note("the periods run across, so each row is read as a column.")
-    repeats_header = (sheet.cells == cells[best.row]).all(axis=1)
-    return sheet.keep((sheet.cells != "").any(axis=1) & ~repeats_header)
+    repeats_header = sheet.cells[:, 0] == cells[best.row, 0]
+    repeats_header[repeats_header] = (sheet.cells[repeats_header] == cells[best.row]).all(axis=1)
+    return sheet.keep(sheet.filled.any(axis=1) & ~repeats_header)
 
 
 def _caption(row: Cells) -> str:
@@ -181,7 +182,7 @@ def any_cell(sheet: Sheet, columns: Sequence[int], holds: Callable[[object], obj
 
 def first_cells(sheet: Sheet) -> Cells:
     """Each row's first cell that is not empty."""
-    cells: Cells = sheet.cells[np.arange(len(sheet)), (sheet.cells != "").argmax(axis=1)]
+    cells: Cells = sheet.cells[np.arange(len(sheet)), sheet.filled.argmax(axis=1)]
     return cells
 
 
@@ -205,7 +206,7 @@ def require_rows(sheet: Sheet, used: Sequence[int]) -> None:
     if sheet.width is None:
         return
     last = sheet.width - 1
-    for row in np.flatnonzero((sheet.cells[:, sheet.width :] != "").any(axis=1)):
+    for row in np.flatnonzero(sheet.filled[:, sheet.width :].any(axis=1)):
         cell = sheet.cells[row, last]
         # A last column of remarks may run on without harm.
         runs_on = last not in used and header_key(sheet.headers[last]) and not is_number(cell)

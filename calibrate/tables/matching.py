@@ -19,7 +19,7 @@ from calibrate.tables.names import (
 from calibrate.tables.rates import find_base
 from calibrate.tables.settings import DatedSource, as_list
 from calibrate.tables.sheet import Sheet
-from calibrate.tables.times import TIME_KEYS, time_role
+from calibrate.tables.time_columns import TIME_KEYS, time_role
 
 _SITE = frozenset(
     header_key(f"{place} {suffix}")

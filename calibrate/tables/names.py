@@ -43,6 +43,8 @@ _MISSING = frozenset(
 
 def text_of(cell: object) -> str:
     """A cell as tidy text, with 12.0 as "12"."""
+    if isinstance(cell, str) and cell.isascii() and cell.isprintable():
+        return " ".join(cell.split())
     if isinstance(cell, float) and cell.is_integer():
         return str(int(cell))
     if isinstance(cell, datetime) and cell.time() == time():
@@ -54,7 +56,10 @@ def text_of(cell: object) -> str:
 
 def folded(cell: object) -> str:
     """Without letter case, full-width forms or a footnote's mark."""
-    text = _FOOTNOTE_MARK.sub("", text_of(cell))
+    text = text_of(cell)
+    if text.isascii() and not text.endswith("*"):
+        return text.lower()
+    text = _FOOTNOTE_MARK.sub("", text)
     return unicodedata.normalize("NFKC", text).casefold()
 
 

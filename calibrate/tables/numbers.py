@@ -17,6 +17,7 @@ from calibrate.tables.sheet import Sheet
 
 _LARGEST = 1e15
 _PLAIN = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?", re.ASCII)
+_POINTED = re.compile(r"\d+\.\d\d?", re.ASCII)
 _TWO_WAYS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}", re.ASCII)
 # Groups of two are the Indian lakh and crore.
 _GROUPED = re.compile(
@@ -42,6 +43,8 @@ def _read(cell: object) -> _Reading | None:
     if isinstance(cell, str):
         if cell.isascii() and cell.isdigit():
             return _Reading(float(cell))
+        if _POINTED.fullmatch(cell):
+            return _Reading(float(cell), ".")
     elif isinstance(cell, timedelta):
         return _Reading(cell / timedelta(hours=1))
     elif isinstance(cell, Number | np.bool_) and not isinstance(cell, complex):
@@ -71,6 +74,8 @@ def plain_number(cell: object) -> float | None:
 
 def number_or_nan(cell: object) -> float:
     """For cells that are known to hold no fractions, so that "1,234" is over a thousand."""
+    if isinstance(cell, str) and cell.isascii() and cell.isdigit():
+        return float(cell)
     reading = _read(cell)
     if reading is None:
         return math.nan

@@ -29,8 +29,9 @@ from calibrate.tables.names import folded, is_missing, quoted, text_of
 from calibrate.tables.numbers import is_amount_of, number_or_nan, read_numbers
 from calibrate.tables.settings import DatedSource, as_list
 from calibrate.tables.sheet import Sheet
-from calibrate.tables.sites import read_sites
-from calibrate.tables.times import Dates, may_be_time, read_times, time_columns
+from calibrate.tables.sites import read_sites, require_few_sites
+from calibrate.tables.time_columns import time_columns
+from calibrate.tables.times import Dates, may_be_time, read_times
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +71,7 @@ class Keys:
 
 
 def filled_columns(sheet: Sheet) -> list[int]:
-    return [int(at) for at in np.flatnonzero((sheet.cells != "").any(axis=0))]
+    return [int(at) for at in np.flatnonzero(sheet.filled.any(axis=0))]
 
 
 def free_columns(sheet: Sheet, settings: DatedSource) -> list[int]:
@@ -159,8 +160,8 @@ def _declared(sheet: Sheet, names: Sequence[str]) -> tuple[dict[str, str], dict[
 
 
 def _nothing_to_read(sheet: Sheet, columns: Sequence[Column], events_hint: bool) -> InputError:
-    empty = [at for at in range(len(sheet.headers)) if at not in filled_columns(sheet)]
-    blank = [at for at in empty if sheet.headers[at]]
+    filled = set(filled_columns(sheet))
+    blank = [at for at, header in enumerate(sheet.headers) if header and at not in filled][:5]
     names = [column.name for column in columns]
     return InputError(
         f"{sheet.source}: none of {quoted(filter(None, sheet.headers))} gives "
@@ -180,6 +181,8 @@ def read_records(
         raise _nothing_to_read(sheet, observed, any(each.kind == "count" for each in observed))
     sources = [at for match in matches for at in match.sources]
     keys = find_keys(sheet, layout, settings, [at for at in free if at not in sources])
+    if keys.site is not None:
+        require_few_sites(sheet, keys.site)
     for column in (keys.site, keys.time.get("year") if len(keys.time) > 1 else None):
         if column is not None:
             sheet = _filled_down(sheet, column, keys)
@@ -262,7 +265,7 @@ def _values(sheet: Sheet, matches: Sequence[Match], decimal: str | None) -> dict
 
 
 def list_columns(sheet: Sheet, uses: Mapping[int, str]) -> None:
-    filled = filled_columns(sheet)
+    filled = set(filled_columns(sheet))
     for at, header in enumerate(sheet.headers):
         if at in uses:
             sheet.note(f"{sheet.named([at])} is used as {uses[at]}.")

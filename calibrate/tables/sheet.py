@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -90,8 +91,17 @@ class Sheet:
 
     def distinct(self, column: int) -> tuple[Integers, Cells]:
         """A column's different cells in order of appearance, and which of them each row holds."""
-        codes, cells = pd.factorize(self.cells[:, column])
-        return codes, cells
+        if column not in self._distinct:
+            self._distinct[column] = pd.factorize(self.cells[:, column])
+        return self._distinct[column]
+
+    @cached_property
+    def _distinct(self) -> dict[int, tuple[Integers, Cells]]:
+        return {}
+
+    @cached_property
+    def filled(self) -> Booleans:
+        return np.asarray(self.cells != "")
 
     def test(self, column: int, holds: Callable[[object], object]) -> Booleans:
         codes, cells = self.distinct(column)

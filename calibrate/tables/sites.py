@@ -6,6 +6,7 @@ from difflib import get_close_matches
 
 import numpy as np
 
+from calibrate import limits
 from calibrate.arrays import Integers
 from calibrate.tables.names import label_key, quoted, text_of
 from calibrate.tables.periods import require_size
@@ -24,6 +25,12 @@ def in_order(names: Iterable[str]) -> tuple[str, ...]:
         return re.sub(r"\d+", lambda digits: digits[0].zfill(20), label_key(name)), name
 
     return tuple(sorted(names, key=padded))
+
+
+def require_few_sites(sheet: Sheet, column: int) -> None:
+    """Refuses at once what no merging of spellings could bring within the limit."""
+    if (labels := len(sheet.distinct(column)[1])) > 10 * limits.SITES:
+        require_size(sheet.source, labels, 1)
 
 
 def read_sites(sheet: Sheet, column: int | None) -> tuple[tuple[str, ...], Integers]:

@@ -111,7 +111,7 @@ def _screened(sheet: Sheet) -> Sheet:
 def _without_notes(sheet: Sheet, header: str) -> Sheet:
     """Totals and footnotes have no year, or say what they are."""
     column = sheet.column(header, "columns")
-    rows = sheet.test(column, text_of) | ((sheet.cells != "").sum(axis=1) > 3)
+    rows = sheet.test(column, text_of) | (sheet.filled.sum(axis=1) > 3)
     sheet = sheet.keep(rows & ~sheet.test(column, is_only_total))
     undated = np.flatnonzero(np.isnan(_numbers(sheet, header)))
     totals = [row for row in undated if any(map(is_only_total, sheet.cells[row]))]
