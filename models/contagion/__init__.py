@@ -23,6 +23,7 @@ GOAL_CAVEAT = (
     "The model treats a site as independent units of 100 workers, each managed on its own weekly "
     "events. The effect of safe_goal depends on that: it is about nil for a single crew."
 )
+_WEAKER = "This lever has about half the effect here that it has in the paper's Table 6."
 _PER_RATE = "per 200,000 hours"
 
 
@@ -107,6 +108,7 @@ MODEL = Model(
             "low",
             "Make workers less ready to copy others",
             "induction and training that build a worker's own judgement of risk",
+            _WEAKER,
         ),
         Lever(
             "production_incr",
@@ -115,6 +117,7 @@ MODEL = Model(
             "low",
             "Take the gain out of cutting corners",
             "quicker safe methods, equipment close at hand, and no bonus for speed alone",
+            _WEAKER,
         ),
     ),
     options=(

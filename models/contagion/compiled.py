@@ -6,6 +6,7 @@ So its files are kept as one entry of the package's cache, which does both.
 
 import inspect
 import io
+import platform
 import sys
 import threading
 from collections.abc import Callable
@@ -16,7 +17,6 @@ from typing import Any
 from zipfile import ZipFile
 
 import numba
-from llvmlite.binding import get_host_cpu_name
 
 from calibrate.files import cached, digest
 
@@ -58,7 +58,7 @@ def _through(folder: Path, function: Callable[..., Any], signature: tuple[Any, .
     # numba goes by the source's path and date, but overlooks what it imports from its siblings.
     siblings = (file.read_bytes() for file in sorted(source.parent.glob("*.py")))
     facts = source, source.stat().st_mtime, signature
-    machine = sys.version, numba.__version__, get_host_cpu_name()
+    machine = sys.version, numba.__version__, platform.machine()
     key = digest(*siblings, function.__name__, repr(facts), repr(machine))
     with ZipFile(io.BytesIO(cached("kernels", key, make))) as archive:
         archive.extractall(folder)

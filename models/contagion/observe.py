@@ -153,7 +153,7 @@ def _rounding(rates: Floats) -> float:
 
 def _level(table: Table, series: list[Series], trade: str) -> Level:
     seen = np.isfinite([table.columns[each.column] for each in series]).any(axis=(0, 1))
-    benchmark = for_trade(trade, years_of(table, seen))
+    benchmark = for_trade(trade, years_of(table, np.asarray(seen)))
     same = counts_recordables(table)
     width = "as wide as establishments differ" if same else "wide enough for other kinds of case"
     return Level(

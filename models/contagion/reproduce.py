@@ -136,8 +136,8 @@ def _factorial_tables(ours: dict[str, pd.DataFrame]) -> Iterator[Claim]:
         *((lever, "", rows) for lever in LEVERS),
         ("contagion", ", equations as printed", printed),
     ]:
-        sizes = (effect(each, "routine_ratio", lever) for each in (theirs, design))
-        yield _compared("Table 6", f"effect of {lever} on routine_ratio{reading}", *sizes)
+        first, second = (effect(each, "routine_ratio", lever) for each in (theirs, design))
+        yield _compared("Table 6", f"effect of {lever} on routine_ratio{reading}", first, second)
 
 
 def _statements(ours: dict[str, pd.DataFrame]) -> Iterator[Claim]:
