@@ -9,6 +9,7 @@ from calibrate.arrays import Booleans, Floats
 from calibrate.tables.copies import is_copy, is_function
 from calibrate.tables.exposure import after_last, name_of, observed, period_years
 from calibrate.tables.layout import Layout
+from calibrate.tables.names import quoted
 from calibrate.tables.panel import Panel, first_of
 
 # A worker's hours in a year: from a few a week to over twelve on every day.
@@ -22,6 +23,7 @@ _HOURS_A_CASE = (2e3, 2e8)
 def warn_of_slips(panel: Panel, layout: Layout) -> None:
     _warn_of_copies(panel, layout)
     _warn_of_gaps(panel, layout)
+    _warn_of_total_site(panel)
     name = name_of(layout, "hours")
     if name in panel.columns:
         _warn_of_hours(panel, layout, name)
@@ -62,6 +64,20 @@ def _warn_of_copies(panel: Panel, layout: Layout) -> None:
         )
 
 
+def _warn_of_total_site(panel: Panel) -> None:
+    if len(panel.sites) < 3:
+        return
+    amounts = np.nan_to_num(next(iter(panel.columns.values())))
+    # Equal plans, such as 20,000 hours beside twice 10,000, add up by chance.
+    varied = amounts.std(axis=1) > 0
+    is_total = varied & np.isclose(2 * amounts, amounts.sum(axis=0), rtol=1e-4).all(axis=1)
+    for site in np.flatnonzero(is_total)[:1]:
+        panel.sheet.warn(
+            f"{quoted([panel.sites[site]])} is the sum of the other sites, which then count "
+            "twice; if it is their total, remove it or choose sites with where in [data]."
+        )
+
+
 def _warn_of_gaps(panel: Panel, layout: Layout) -> None:
     held = np.any([np.isfinite(values) for values in panel.columns.values()], axis=0)
     inside = (np.cumsum(held, axis=1) > 0) & ~after_last(held)
@@ -80,7 +96,9 @@ def _warn_of_gaps(panel: Panel, layout: Layout) -> None:
     for column in observed(panel, layout):
         values = panel.columns[column.name]
         empty = np.isnan(values) & held & ~after_last(np.isfinite(values))
-        if column.kind == "count" and empty.any() and np.nanmin(values) in (1, 2):
+        # One gap among large counts is no sign that zeros go unwritten.
+        telling = empty.sum() > (np.nanmin(values) > 2)
+        if column.kind == "count" and telling and np.nanmin(values) > 0:
             panel.sheet.warn(
                 f"{panel.header(column.name)} has no value for {panel.moments(empty)}, and never "
                 "a 0. Empty cells are taken as missing; if they mean none, write 0, or the rate "

@@ -129,10 +129,21 @@ def _data_rows(sheet: Sheet, keys: Keys, matches: Sequence[Match]) -> Sheet:
         text &= np.cumsum(numeric[::-1])[::-1] == 0
     for row in np.flatnonzero(~dated & numeric):
         text[row] = keys.time and is_footnote(labels[row])
+    if keys.site is None:
+        _warn_of_headings(sheet, text, numeric & ~text)
     sheet = leave_out(sheet, text, "text")
     if keys.time and len(sheet) > 2 and not dated[~text][-1] and _adds_up(sheet, sources):
         sheet = leave_out(sheet, np.arange(len(sheet)) == len(sheet) - 1, "totals")
     return sheet
+
+
+def _warn_of_headings(sheet: Sheet, text: Booleans, data: Booleans) -> None:
+    between = text & (np.cumsum(data) > 0) & (np.cumsum(data) < data.sum())
+    if headings := [cell for cell in first_cells(sheet)[between] if text_of(cell)]:
+        sheet.warn(
+            f"the rows above and below {quoted(headings, 3)} are read as one site's; "
+            'if they are of different sites, add a column "Site".'
+        )
 
 
 def _adds_up(sheet: Sheet, columns: Sequence[int]) -> bool:

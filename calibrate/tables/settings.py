@@ -20,13 +20,13 @@ class Source(Section):
     # A name, or a position from 1.
     sheet: str | int | None = None
     encoding: str | None = None
-    decimal: Literal[".", ","] | None = None
     # Headers by the model's name for them. A list is summed.
     columns: dict[str, str | list[str]] = {}
     where: Where = {}
 
 
 class DatedSource(Source):
+    decimal: Literal[".", ","] | None = None
     ignore: list[str] = []
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
     # For months, quarters or weeks that are written without one.

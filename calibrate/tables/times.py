@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from calibrate.arrays import Floats, Integers
 from calibrate.errors import InputError
 from calibrate.tables.dates import Stamp, is_date, month_number, read_stamp
+from calibrate.tables.headers import is_footnote
 from calibrate.tables.layout import Layout
 from calibrate.tables.names import (
     compact,
@@ -120,7 +121,7 @@ def _joined(
                 f"{sheet.source}: {sheet.named([roles['year']])} does not say in which calendar "
                 f'year each {role} lies; add a column of dates, such as "2025-03"'
             )
-    elif year is not None:
+    elif year := year or _year_in_title(sheet):
         years = _years_from(year, [parts[code] for code in codes])
     else:
         row = int(np.argmax(np.array([bool(part) for part in parts])[codes]))
@@ -138,6 +139,17 @@ def _joined(
         for code, of in zip(codes, years, strict=True)
     ]
     return np.array(joined, dtype=object)
+
+
+def _year_in_title(sheet: Sheet) -> int | None:
+    """Of a title such as "Safety statistics 2024", but not of a date or a span of years."""
+    titles = " ".join(text for text in sheet.captions if not is_footnote(text))
+    years = set(re.findall(r"(?<![\d/.–-])20\d\d(?![\d/–-]|\.\d)", titles))
+    if len(years) != 1 or re.search(r"\bf(y|iscal|inancial)", folded(titles)):
+        return None
+    (year,) = years
+    sheet.warn(f"the rows have no year, so {year} is taken from the title; year in [data] sets it.")
+    return int(year)
 
 
 def _years(sheet: Sheet, column: int) -> NDArray[np.object_]:

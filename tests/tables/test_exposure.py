@@ -192,12 +192,22 @@ def test_counts_come_before_a_rate(read):
         ({"Hours (est)": [9000] * 4}, 'hours = "Hours (est)"'),
         ({"Workers": [50] * 4, "Agency workers": [9] * 4}, '["Workers", "Agency workers"]'),
         ({"hours": [9000] * 4, "site": ["North"] * 3 + ["Nrth"]}, '"Nrth" has one row'),
+        ({"hours": [9000] * 4, "trc": [3, None, None, 4]}, "write 0"),
         ({"Own hours": [9000] * 4}, "own hours"),
         ({"hours": np.arange(1, 13) * 9000, "trc": [0, 0, 1, 1, 1, 2] + [3] * 6}, "running total"),
     ],
 )
 def test_likely_slips_are_flagged(read, columns, said):
     assert said in "".join(read(monthly(**{"trc": [1, 0, 2, 1], **columns})).warnings)
+
+
+def test_sites_that_may_not_be_what_they_seem_are_flagged(read):
+    stacked = HEAD + "2024-01,9000,0\nAirport\n2024-02,9000,1\n"
+    assert '"Airport" are read as one site' in read(stacked).warnings[0]
+    hours = {"A": [9000, 8000], "B": [500, 700], "Group": [9500, 8700]}
+    sites = pd.concat(monthly(hours=each, trc=[0, 0], site=name) for name, each in hours.items())
+    assert '"Group" is the sum' in read(sites).warnings[0]
+    assert not read(sites[:-1]).warnings
 
 
 def test_a_project_that_ramps_up_and_down_is_not_flagged(read):

@@ -147,6 +147,10 @@ def test_months_without_a_year_run_on_from_the_one_given(read, refusal):
     text = log(dates=["Nov", "Dec", "Jan"])
     assert 'row 2, "date": "Nov" has no year' in refusal(text)
     assert_clean(read(text, year=2024))
+    titled = read("Safety statistics 2024\n" + text)
+    assert titled.axis.labels() == MONTHS and "from the title" in titled.warnings[0]
+    for title in ("Printed 03/02/2025", "Safety 2024/25", "# Exported in 2025", "FY 2025"):
+        assert "has no year" in refusal(f"{title}\n{text}")
 
 
 @pytest.mark.parametrize(
