@@ -46,7 +46,6 @@ def observe(table: Table, options: Options) -> Observation:
             if each.scale in _SHARES_WITHOUT_HOURS
         },
         levels={"rate_scale": level},
-        notes=(f"{level.reason}.",),
         warnings=tuple(warnings),
     )
 
@@ -160,6 +159,6 @@ def _level(table: Table, series: list[Series], trade: str) -> Level:
         "accident_rate",
         benchmark.rate,
         ESTABLISHMENT_LOG_SD if same else _OTHER_DEFINITION_LOG_SD,
-        f"By default the rate's prior is centred on {benchmark.rate:.2g} per 200,000 hours, that "
+        f"The rate's prior is centred on {benchmark.rate:.2g} per 200,000 hours, that "
         f"of {benchmark.words}, and is {width}",
     )
