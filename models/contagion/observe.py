@@ -19,6 +19,11 @@ _SHARES_WITHOUT_HOURS = {
     "near_miss_share": Prior("LogNormal", {"mu": 0.3, "sigma": 4.5}),
     "violation_share": Prior("LogNormal", {"mu": -3.6, "sigma": 4.5}),
 }
+# Reporting is steady on many sites and swings wildly on some. These let the log say which.
+_DRIFT = {
+    "trend": Prior("StudentT", {"nu": 2.0, "mu": 0.0, "sigma": 0.15}, -2.0, 2.0),
+    "trend_wander": Prior("HalfCauchy", {"beta": 0.1}, upper=1.5),
+}
 
 
 def observe(table: Table, options: Options) -> Observation:
@@ -26,25 +31,20 @@ def observe(table: Table, options: Options) -> Observation:
     if not series:
         return Observation(())
     level = _level(table, series, options.get("trade", ALL_CONSTRUCTION))
-    unsized = [each for each in series if each.exposure is None and each.column != "rate"]
     warnings = []
     if not any(each.output == "accident_rate" for each in series):
         warnings.append(
             "The data hold no recordable cases, so the accident rate comes from the US benchmark "
             "and not from this site; add a column of recordables."
         )
-    elif any(each.column == "recordables" for each in unsized):
+    elif table.has("recordables") and not table.has("hours"):
         warnings.append(
             "The data hold no hours, so only counts are forecast, at the same amount of work as "
             "before. Rates come from the US benchmark and not from this site; add hours."
         )
     return Observation(
         tuple(series),
-        priors={
-            each.scale: _SHARES_WITHOUT_HOURS[each.scale]
-            for each in unsized
-            if each.scale in _SHARES_WITHOUT_HOURS
-        },
+        priors={name: prior for each in series for name, prior in _priors(each).items()},
         levels={"rate_scale": level},
         warnings=tuple(warnings),
     )
@@ -133,6 +133,15 @@ def _written_down(table: Table, column: str, output: str, share: str, per_rate: 
         trend=True,
         anchor=share,
     )
+
+
+def _priors(series: Series) -> dict[str, Prior]:
+    if series.direct:
+        return {}
+    priors = {f"{series.column}_{name}": prior for name, prior in _DRIFT.items()}
+    if series.scale and series.exposure is None:
+        priors[series.scale] = _SHARES_WITHOUT_HOURS[series.scale]
+    return priors
 
 
 def _exposure(table: Table) -> tuple[str | None, float]:
