@@ -12,28 +12,45 @@ import numpy as np
 from calibrate.arrays import Floats
 from calibrate.custom.links import Link
 
-_MOST_PATTERNS = 24
+_MOST_PATTERNS = 40
+
+
+def deviations(repeats: Floats, links: Sequence[Link]) -> Floats:
+    """Single runs less their mean, [run, column], from [point, seed, output, time].
+
+    They are on the links' scales, and are 0 for an output whose noise does not last.
+    """
+    repeats = repeats[np.isfinite(repeats).all(axis=(1, 2, 3))]
+    parts = []
+    for runs, link in zip(np.moveaxis(repeats, 2, 0), links, strict=True):
+        means = runs.mean(axis=1, keepdims=True)
+        part = ((runs - means) * link.slope(means)).reshape(-1, runs.shape[-1])
+        # A run that has no noise differs from its mean by round-off.
+        part[:, (runs == runs[:, :1]).all(axis=(0, 1))] = 0
+        parts.append(part if lasts(part) else np.zeros_like(part))
+    return np.hstack(parts)
+
+
+def lasts(deviations: Floats) -> bool:
+    """Whether the columns are more alike than independent ones are by chance."""
+    variances, _ = _components(deviations)
+    # The greatest variance that chance gives (Marchenko and Pastur).
+    chance = (1 + np.sqrt(len(variances) / len(deviations))) ** 2
+    return bool(variances.max(initial=0) > 1.25 * chance)
 
 
 def patterns(deviations: Floats) -> tuple[Floats, Floats]:
-    """[pattern, column], and each column's remaining standard deviation, by probabilistic PCA.
-
-    `deviations` is [run, column]: single runs less their mean.
-    """
+    """[pattern, column], and each column's remaining standard deviation, by probabilistic PCA."""
     spread = np.sqrt(np.mean(deviations**2, axis=0))
-    noisy = spread > 1e-12 * spread.max()
-    if not noisy.any():
+    variances, vectors = _components(deviations)
+    if not len(variances):
         return np.zeros((0, len(spread))), spread
-    standard = deviations[:, noisy] / spread[noisy]
-    variances, vectors = np.linalg.eigh(standard.T @ standard / len(standard))
-    variances, vectors = variances[::-1], vectors.T[::-1]
-    fresh = max(float(variances[len(variances) // 2]), 1e-6)
-    # The greatest variance that independent columns give by chance (Marchenko and Pastur).
-    chance = (1 + np.sqrt(standard.shape[1] / len(standard))) ** 2
-    count = min(int(np.sum(variances > 1.25 * chance * fresh)), _MOST_PATTERNS)
+    count = min(len(variances) - 1, _MOST_PATTERNS)
+    fresh = max(float(variances[count:].mean()), 1e-6)
+    count = int(np.sum(variances[:count] > fresh))
     found = np.zeros((count, len(spread)))
-    found[:, noisy] = np.sqrt(variances[:count, None] - fresh) * vectors[:count] * spread[noisy]
-    return found, np.sqrt(fresh) * spread
+    found[:, spread > 0] = np.sqrt(variances[:count, None] - fresh) * vectors[:count]
+    return found * spread, np.sqrt(fresh) * spread
 
 
 def continued(known: Floats, deviations: Floats, normals: Floats) -> Floats:
@@ -57,9 +74,9 @@ def normals_for(scores: Floats) -> Floats:
     return np.array([np.random.default_rng(seed).normal(size=_MOST_PATTERNS) for seed in seeds])
 
 
-def deviations(repeats: Floats, links: Sequence[Link]) -> Floats:
-    """[run, column] on the links' scales, from [point, seed, output, time]."""
-    repeats = repeats[np.isfinite(repeats).all(axis=(1, 2, 3))]
-    means = repeats.mean(axis=1, keepdims=True)
-    slopes = np.stack([link.slope(means[:, :, index]) for index, link in enumerate(links)], axis=2)
-    return np.asarray(((repeats - means) * slopes).reshape(-1, repeats[0, 0].size))
+def _components(deviations: Floats) -> tuple[Floats, Floats]:
+    """Of the correlations between the columns that have noise, the greatest first."""
+    spread = np.sqrt(np.mean(deviations**2, axis=0))
+    standard = deviations[:, spread > 0] / spread[spread > 0]
+    variances, vectors = np.linalg.eigh(standard.T @ standard / len(standard))
+    return variances[::-1], vectors.T[::-1]

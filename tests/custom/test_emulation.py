@@ -134,7 +134,7 @@ def test_a_link_inverts_and_knows_its_slope(family):
 
 def test_only_noise_that_lasts_gets_patterns():
     steps = np.random.default_rng(0).normal(size=(4000, 12))
-    assert len(lasting_noise.patterns(steps * np.arange(12))[0]) == 0
+    assert lasting_noise.lasts(steps.cumsum(axis=1)) and not lasting_noise.lasts(steps * TIMES)
     found, fresh = lasting_noise.patterns(steps.cumsum(axis=1))
     exact = np.minimum.outer(TIMES + 1, TIMES + 1)
     np.testing.assert_allclose(found.T @ found + np.diag(fresh**2), exact, atol=0.7)
