@@ -6,6 +6,8 @@ The names below are the public API. They load on first use, so importing the pac
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from calibrate.xla_flags import set_xla_flags
+
 if TYPE_CHECKING:
     from calibrate.api import (
         check,
@@ -70,6 +72,8 @@ _OUTSIDE_API = {
     "report": "workflow",
     "run": "workflow",
 }
+
+set_xla_flags()
 
 
 def __getattr__(name: str) -> Any:

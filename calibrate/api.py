@@ -85,7 +85,9 @@ def predict(
     fitted = as_fit(fit).over_horizon(horizon)
     if prior and (set or apply):
         raise InputError("prior bands take no change; leave out set and apply")
-    return stages.prior_bands(fitted) if prior else stages.forecast(fitted, set or {}, apply)[0]
+    return (
+        stages.prior_bands(fitted) if prior else stages.what_if(fitted, set or {}, apply)["bands"]
+    )
 
 
 def summarize(
@@ -98,7 +100,7 @@ def summarize(
     """The forecast window's totals, as in `summary.csv`."""
     from calibrate import stages
 
-    return stages.forecast(as_fit(fit).over_horizon(horizon), set or {}, apply)[1]
+    return stages.what_if(as_fit(fit).over_horizon(horizon), set or {}, apply)["summary"]
 
 
 def indices(

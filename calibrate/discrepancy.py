@@ -24,6 +24,8 @@ _MOST_KNOTS = 24
 _LEAST_YEARS_BETWEEN_KNOTS = 0.25
 # What is written down can drift much faster than what happens.
 _REPORTING_DRIFT = 3.0
+# The slope's step as a share of the level's. A few years of data cannot tell the two apart.
+_SLOPE_STEP = 0.5
 _SOURCE = "This package's default"
 
 
@@ -41,16 +43,16 @@ class Discrepancy:
 
     @property
     def fitted_steps(self) -> int:
-        return self._steps_until(self.timeline.fitted)
+        return 2 * self._knots_until(self.timeline.fitted)
 
     @property
     def all_steps(self) -> int:
-        return self._steps_until(len(self.timeline.axis))
+        return 2 * self._knots_until(len(self.timeline.axis))
 
     def design(self, periods: int) -> dict[str, Floats]:
         """What `drift` needs for the first `periods`."""
         positions = self.timeline.positions[:periods]
-        knots = positions[0] + self._spacing * np.arange(self._steps_until(periods))
+        knots = positions[0] + self._spacing * np.arange(self._knots_until(periods))
         width = self._spacing * self._unit
 
         def passed(at: Floats) -> tuple[Floats, Floats]:
@@ -62,12 +64,14 @@ class Discrepancy:
         since = (positions - self.reference) * self._unit
         share, area = passed(positions)
         share_then, area_then = passed(np.array([self.reference]))
+        level = share - share_then
+        slope = _SLOPE_STEP * (area - area_then - share_then * since[:, None])
         starts = np.array([change.position for change in self.changes])[:, None]
         dated = self.timeline.axis.period is not None
         return {
             "since": since,
-            "wander": math.sqrt(width) * (share - share_then).T,
-            "bend": math.sqrt(width) * (area - area_then - share_then * since[:, None]).T,
+            # Each knot's step in the level, then its step in the slope.
+            "steps": math.sqrt(width) * np.dstack([level, slope]).reshape(len(since), -1).T,
             "changed": np.clip(positions + 1 - starts, 0, 1)
             if dated
             else 1.0 * (positions >= starts),
@@ -91,12 +95,11 @@ class Discrepancy:
         if not series.trend:
             return found
         unit *= 1.0 if series.direct else _REPORTING_DRIFT
-        slope, wander, bend, _ = trend_names(series)
+        slope, wander, _ = trend_names(series)
         per = "a year" if self.timeline.axis.period else "over the data's span"
         for name, prior, words in [
             (slope, Prior("Normal", {"mu": 0.0, "sigma": 0.15 * unit}), "Slope of the trend"),
-            (wander, Prior("HalfNormal", {"sigma": 0.15 * unit}), "Wander of the level"),
-            (bend, Prior("HalfNormal", {"sigma": 0.04 * unit}), "Wander of the slope"),
+            (wander, Prior("HalfNormal", {"sigma": 0.12 * unit}), "Wander of the trend"),
         ]:
             found.append(
                 Parameter(
@@ -130,16 +133,16 @@ class Discrepancy:
         least = max(_LEAST_YEARS_BETWEEN_KNOTS / self._unit, self._span / _MOST_KNOTS)
         return step * max(1, math.ceil(least / step - 1e-9))
 
-    def _steps_until(self, periods: int) -> int:
+    def _knots_until(self, periods: int) -> int:
         positions = self.timeline.axis.positions
         last = max(positions[periods - 1], self.reference)
         return max(1, math.ceil((last - positions[0]) / self._spacing - 1e-9))
 
 
-def trend_names(series: Series) -> tuple[str, str, str, str]:
-    """The slope, the sizes of the two kinds of step, and the steps themselves, [knot, 2]."""
+def trend_names(series: Series) -> tuple[str, str, str]:
+    """The slope, the size of the steps, and the standardised steps themselves."""
     stem = f"{series.column}_trend"
-    return stem, f"{stem}_wander", f"{stem}_bend", f"{stem}_steps"
+    return stem, f"{stem}_wander", f"{stem}_steps"
 
 
 def change_name(series: Series, index: int) -> str:
@@ -150,12 +153,8 @@ def trend(series: Series, values: Values, design: Values) -> Array:
     """[..., period], for values of any leading shape."""
     if not series.trend:
         return 0.0
-    slope, wander, bend, steps = (values[name] for name in trend_names(series))
-    return (
-        slope[..., None] * design["since"]
-        + wander[..., None] * (steps[..., 0] @ design["wander"])
-        + bend[..., None] * (steps[..., 1] @ design["bend"])
-    )
+    slope, wander, steps = (values[name] for name in trend_names(series))
+    return slope[..., None] * design["since"] + wander[..., None] * (steps @ design["steps"])
 
 
 def drift(series: Series, values: Values, design: Values) -> Any:

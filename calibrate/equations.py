@@ -74,6 +74,7 @@ class FitEquations:
     sharpen: Callable[[Mapping[str, Floats]], FitEquations | None] | None = None
     # What a reader of the report must know about them.
     notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
 
 
 class Equations:

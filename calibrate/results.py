@@ -25,6 +25,8 @@ class Results:
     tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
     timings: Mapping[str, float] = field(default_factory=dict)
     folder: Path | None = None
+    # Of the packages that made a stored fit; empty for a new one.
+    versions: Mapping[str, str] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         return f"<Results of {self.study.name} in {self.folder}: {', '.join(self.tables)}>"

@@ -44,7 +44,7 @@ def simulate(
         name: varied.get(name, np.full(runs, central_value(parameter)))
         for name, parameter in model_parameters(study).items()
     }
-    times = np.array(study.settings.times or model.times, dtype=float)
+    times = np.array(study.times, dtype=float)
     limits.require_between("runs × times", runs * len(times), 1, _MOST_ROWS)
     equations = model.equations(study.options)
     replicates = replicates or int(equations.always_noisy)

@@ -7,7 +7,8 @@ import pandas as pd
 
 from calibrate.decisions import ranking
 from calibrate.errors import InputError
-from calibrate.forecast.bands import predict
+from calibrate.forecast.bands import Prediction, predict
+from calibrate.forecast.league import league
 from calibrate.forecast.scenario import AS_FITTED, scenario
 from calibrate.inference.fitted import Fit
 from calibrate.sensitivity import classical, shapley_shares
@@ -18,25 +19,37 @@ from calibrate.study import Study
 from calibrate.validation.comparison import goodness
 
 
-def forecast(
+def forecast(fit: Fit) -> dict[str, pd.DataFrame]:
+    """The tables of the fit as it stands, by their files' stems."""
+    prediction = predict(fit.worlds(), fit.seed)
+    tables = {**_windowed(fit, prediction), "goodness": goodness(prediction)}
+    return tables | ({"league": league(prediction)} if fit.table.pooled else {})
+
+
+def what_if(
     fit: Fit, changes: Mapping[str, float | str], apply: Sequence[str]
-) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
-    """The bands, the summary, and the goodness of fit."""
+) -> dict[str, pd.DataFrame]:
+    """The bands and the summary, as fitted and then under the change, if there is one."""
     label, actions = scenario(fit, changes, apply)
     worlds = fit.worlds()
-    prediction = predict(worlds, fit.seed)
-    tables = [prediction.bands(), prediction.summary()]
-    if actions:
-        changed = predict(worlds, fit.seed, actions)
-        tables = [
-            pd.concat(
-                [before.assign(scenario=AS_FITTED), after.assign(scenario=label)], ignore_index=True
-            )
-            for before, after in zip(tables, (changed.bands(), changed.summary()), strict=True)
-        ]
-    for table in tables:
+    before = _windowed(fit, predict(worlds, fit.seed))
+    if not actions:
+        return before
+    after = _windowed(fit, predict(worlds, fit.seed, actions))
+    return {
+        name: pd.concat(
+            [before[name].assign(scenario=AS_FITTED), after[name].assign(scenario=label)],
+            ignore_index=True,
+        )
+        for name in before
+    }
+
+
+def _windowed(fit: Fit, prediction: Prediction) -> dict[str, pd.DataFrame]:
+    tables = {"bands": prediction.bands(), "summary": prediction.summary()}
+    for table in tables.values():
         table.attrs = {"window": fit.problem.timeline.describe_window()}
-    return tables[0], tables[1], goodness(prediction)
+    return tables
 
 
 def prior_bands(fit: Fit) -> pd.DataFrame:

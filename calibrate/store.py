@@ -97,7 +97,7 @@ def load(folder: Path, *, trust_code: bool = False, function: Any = None) -> Res
         raise InputError(
             f"{folder}: its files are damaged ({error!r}); restore them, or fit again"
         ) from error
-    return Results(study, fit, tables, record["timings"], folder)
+    return Results(study, fit, tables, record["timings"], folder, record["versions"])
 
 
 def reusable_tables(folder: Path, study: Study) -> dict[str, pd.DataFrame]:
@@ -133,7 +133,15 @@ def _record(folder: Path) -> dict[str, Any]:
         record: dict[str, Any] = json.loads(path.read_bytes())
         version = int(record["format_version"])
         if version <= FORMAT_VERSION:
-            missing = {"fingerprint", "fit", "files", "tables", "study", "timings"} - set(record)
+            missing = {
+                "fingerprint",
+                "fit",
+                "files",
+                "tables",
+                "study",
+                "timings",
+                "versions",
+            } - set(record)
             if missing or not all(map(_is_inside, [*record["files"], *record["tables"]])):
                 raise KeyError(missing)
     except (ValueError, KeyError, TypeError):
@@ -174,7 +182,7 @@ def _make_record(results: Results, files: list[str]) -> dict[str, Any]:
         },
         "tables": {name: table.attrs for name, table in results.tables.items()},
         "files": files,
-        "versions": versions(),
+        "versions": dict(results.versions or versions()),
         "timings": {stage: round(seconds, 2) for stage, seconds in results.timings.items()},
     }
 

@@ -97,6 +97,14 @@ class Study:
     def options(self) -> dict[str, str]:
         return self.model.choose(self.settings.options, f"{self.origin}, options")
 
+    @property
+    def times(self) -> tuple[float, ...]:
+        """Those of a plain run. A user's model has none of its own, so it takes the data's."""
+        own = self.code or self.from_function
+        if own and self.table and len(self.model.times) > 1 and not self.settings.times:
+            return self.table.axis.positions
+        return tuple(self.settings.times or self.model.times)
+
     @cached_property
     def fingerprint(self) -> str:
         """Equal for two studies only if they give the same numbers."""

@@ -145,9 +145,7 @@ def with_bands(results: Results, horizon: int | None) -> Results:
     from calibrate import stages
 
     fit = api.as_fit(results).over_horizon(horizon)
-    bands, summary, goodness = stages.forecast(fit, {}, ())
-    prior = stages.prior_bands(fit)
-    return results.with_tables(bands=bands, summary=summary, goodness=goodness, prior_bands=prior)
+    return results.with_tables(**stages.forecast(fit), prior_bands=stages.prior_bands(fit))
 
 
 def with_scenario(
@@ -155,8 +153,8 @@ def with_scenario(
 ) -> Results:
     from calibrate import stages
 
-    bands, summary, _ = stages.forecast(api.as_fit(results).over_horizon(horizon), changes, apply)
-    return results.with_tables(scenario=bands, scenario_summary=summary)
+    tables = stages.what_if(api.as_fit(results).over_horizon(horizon), changes, apply)
+    return results.with_tables(scenario=tables["bands"], scenario_summary=tables["summary"])
 
 
 def with_ranking(

@@ -1,5 +1,6 @@
 """Thin commands over the Python API. Nothing heavy is imported until a command runs."""
 
+import io
 import os
 import sys
 
@@ -8,6 +9,12 @@ from calibrate.errors import InputError
 
 
 def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            # Files are UTF-8 everywhere; a terminal shows what it can.
+            stream.reconfigure(
+                encoding=None if stream.isatty() else "utf-8", errors="backslashreplace"
+            )
     terminal.exit_at_once_on_interrupt()
     sys.exit(invoke(sys.argv[1:]))
 

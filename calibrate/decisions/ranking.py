@@ -85,12 +85,20 @@ class _Site:
         def merit(option: int) -> tuple[int, float, float]:
             # Among those that do not help, the least harm comes first.
             helping = tiers[option] < 2
-            return tiers[option], -(measure if helping else self.gain.mean(axis=1))[option], -self.gain[option].mean()
+            return (
+                tiers[option],
+                -(measure if helping else self.gain.mean(axis=1))[option],
+                -self.gain[option].mean(),
+            )
 
         ranks: dict[int, int] = {}
         leader = None
         for place, option in enumerate(sorted(options, key=merit), 1):
-            if leader is None or tiers[leader] != tiers[option] or self._apart(scores, leader, option):
+            if (
+                leader is None
+                or tiers[leader] != tiers[option]
+                or self._apart(scores, leader, option)
+            ):
                 leader = option
             ranks[option] = ranks.get(leader, place)
         return ranks
@@ -152,18 +160,27 @@ def ranking(
                     "output": experiment.output,
                     "total_index": totals[0, option - 1] if option else 0.0,
                     "mu_star": morris.mu_star[option - 1, column] if option else 0.0,
-                    **_interval("effect", np.diff(found.objective[[0, option], :, index], axis=0)[0]),
+                    **_interval(
+                        "effect", np.diff(found.objective[[0, option], :, index], axis=0)[0]
+                    ),
                     "p_improves": site.chance_improves(option),
                     "p_best": p_best[option],
                     "prior_rank": prior_ranks.get(option),
                     "cost": site_costs[option],
                     "verdict": site.verdict(option),
-                    "effect_percent": -100 * found.sign * site.gain[option].mean() / (site.size or np.nan),
+                    "effect_percent": -100
+                    * found.sign
+                    * site.gain[option].mean()
+                    / (site.size or np.nan),
                     **_worth(found, index, option, site, cost_per_case),
                 }
             )
     table = pd.DataFrame(rows).astype({"prior_rank": "Int64"})
-    table.attrs = {"by": by, "window": fit.problem.timeline.describe_window(), "cost_per_case": cost_per_case}
+    table.attrs = {
+        "by": by,
+        "window": fit.problem.timeline.describe_window(),
+        "cost_per_case": cost_per_case,
+    }
     return table
 
 
@@ -198,8 +215,7 @@ def ranks_on(worlds: Worlds, key: str, by: str, seed: int) -> dict[int, int]:
     totals = None
     if by == "index":
         experiment = FitExperiment(worlds, key, over_time=False)
-        samples = max(64, worlds.equations.samples // max(1, len(worlds.sites) // 16))
-        indices = sobol_indices(experiment, samples, seed, second_order=False)
+        indices = sobol_indices(experiment, None, seed, second_order=False)
         totals = indices.resampled["ST"][:, :-1, 0]
     found = outcomes(worlds, singles(worlds), key)
     return _Site.of(found, -1, _costs(worlds.problem.actions), totals).ranks(by)

@@ -65,7 +65,11 @@ def best_sets(fit: Fit, budget: float) -> pd.DataFrame:
             for number, action in enumerate(fit.problem.actions)
         ]
     table = pd.DataFrame(rows)
-    table.attrs = {"budget": budget, "sets": len(plans), "window": fit.problem.timeline.describe_window()}
+    table.attrs = {
+        "budget": budget,
+        "sets": len(plans),
+        "window": fit.problem.timeline.describe_window(),
+    }
     return table
 
 
@@ -90,7 +94,9 @@ def information(fit: Fit, budget: float | None) -> pd.DataFrame:
             rows.append((name, 0.0, 0.0, 0.0, 0.0))
     rows.sort(key=lambda row: -row[1])
     columns = ["parameter", "value", "low", "high", "chance_of_change"]
-    table = pd.DataFrame([(EVERYTHING, everything, np.nan, np.nan, changes), *rows], columns=columns)
+    table = pd.DataFrame(
+        [(EVERYTHING, everything, np.nan, np.nan, changes), *rows], columns=columns
+    )
     table = table.assign(unit=_unit(fit, found))
     table.attrs = {"budget": budget}
     return table

@@ -52,7 +52,7 @@ class Worlds:
             if series.trend:
                 name = trend_names(series)[-1]
                 # Knots come first, so that a longer horizon keeps the earlier steps.
-                future = stream(seed, "future", name).normal(size=(more, count, 1, 2))
+                future = stream(seed, "future", name).normal(size=(more, count, 1))
                 values[name] = np.concatenate([values[name], np.moveaxis(future, 0, 2)], axis=2)
         for action in problem.actions:
             for move in action.moves:

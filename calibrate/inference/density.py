@@ -1,16 +1,14 @@
 """A PyMC model's log-posterior as a JAX function of one flat vector, with the data as an argument."""
 
 import math
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import pytensor
-import pytensor.tensor as pt
-from pymc.sampling.jax import get_jaxified_graph
-from pytensor.graph.replace import graph_replace
 
 from calibrate.arrays import Array, Floats
+from calibrate.inference.quiet_pymc import pt, pytensor
 from calibrate.numerics import jax, jnp
 
 # The value of each `pm.Data`, and a weight for each cell of those observed variables that have one.
@@ -20,6 +18,8 @@ _BATCH = 250
 
 class Density:
     def __init__(self, model: Any) -> None:
+        from pytensor.link.jax.dispatch import jax_funcify
+
         self._free = [variable.name for variable in model.free_RVs]
         self._shapes = [tuple(variable.type.shape) for variable in model.free_RVs]
         self._observed = [variable.name for variable in model.observed_RVs]
@@ -39,11 +39,18 @@ class Density:
                 for shared in model.data_vars
             }
             values = [model.rvs_to_values[variable] for variable in model.free_RVs]
-            self._graph = jax.jit(
-                get_jaxified_graph(
-                    [*values, *stand_ins.values()], graph_replace(outputs, stand_ins, strict=False)
-                )
+            graph = pytensor.graph.FunctionGraph(
+                [*values, *stand_ins.values()],
+                pytensor.graph_replace(outputs, stand_ins, strict=False),
             )
+            # XLA does these again, and they take most of the time.
+            pytensor.compile.mode.JAX.excluding(
+                "fusion", "specialize", "BlasOpt"
+            ).optimizer.rewrite(graph)
+        with warnings.catch_warnings():
+            # JAX cannot raise on a bad argument; it gives NaN, which the sampler rejects.
+            warnings.filterwarnings("ignore", "Skipping .*Check")
+            self._graph = jax.jit(jax_funcify(graph))
         self.energy_and_gradient = jax.jit(jax.value_and_grad(self.energy))
         self._describe = jax.jit(jax.vmap(self._values_and_terms, in_axes=(0, None)))
 

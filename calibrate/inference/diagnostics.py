@@ -83,7 +83,8 @@ def parameter_table(
 ) -> pd.DataFrame:
     """`parameters.csv`. Contraction is taken on the scale on which the prior is a standard normal."""
     scores = {
-        name: normal_scores(prior, posterior[name].ravel()) for name, prior in problem.priors.items()
+        name: normal_scores(prior, posterior[name].ravel())
+        for name, prior in problem.priors.items()
     }
     correlations = np.atleast_2d(np.nan_to_num(np.corrcoef(list(scores.values()))))
     np.fill_diagonal(correlations, 0)
@@ -107,7 +108,9 @@ def _verdict(contraction: float, shift: float, partner: str | None) -> str:
     return LEARNED if contraction >= 0.3 or shift >= 1 else PRIOR
 
 
-def _row(name: str, draws: Floats, figure: Floats, contraction: float, verdict: str) -> dict[str, object]:
+def _row(
+    name: str, draws: Floats, figure: Floats, contraction: float, verdict: str
+) -> dict[str, object]:
     return {
         "parameter": name,
         "mean": draws.mean(),

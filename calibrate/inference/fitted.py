@@ -101,7 +101,9 @@ class Fit:
     def worlds(self, count: int | None = None) -> Worlds:
         """Evenly spaced posterior draws; by default, as many as the equations' speed allows."""
         rows = self.spaced_rows(count or self._usual_count)
-        draws = {name: each.reshape(-1, *each.shape[2:])[rows] for name, each in self.posterior.items()}
+        draws = {
+            name: each.reshape(-1, *each.shape[2:])[rows] for name, each in self.posterior.items()
+        }
         return Worlds.of(self.problem, self.equations, draws, self.seed)
 
     @cached_property
@@ -125,7 +127,9 @@ class Fit:
     def over_horizon(self, horizon: int | None) -> "Fit":
         """The same posterior, with another forecast window."""
         window = self.problem.timeline.window
-        if horizon is None or horizon == window.stop - max(window.start, self.problem.timeline.fitted):
+        if horizon is None or horizon == window.stop - max(
+            window.start, self.problem.timeline.fitted
+        ):
             return self
         problem = pose(self.study._over(horizon), with_actions=False)
         problem = replace(problem, actions=self.problem.actions)

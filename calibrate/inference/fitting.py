@@ -18,14 +18,11 @@ from calibrate.inference.emulator import Box
 from calibrate.inference.fitted import Fit, region_of
 from calibrate.inference.nuts import CHAINS, Effort, Sampler
 from calibrate.inference.prior_draws import Draws, draw_prior, match_levels, model_values
-from calibrate.inference.pymc_model import Layout, anchored, build_model
+from calibrate.inference.pymc_model import SAMPLED, Layout, anchored, build_model
 from calibrate.problem import Problem
 from calibrate.progress import log
 from calibrate.settings import Sampling
 from calibrate.unknowns import by_site_name
-
-# Sampling coordinates, which the model's own parameters make redundant.
-_HELPERS = ("_product", "_site_score")
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,11 +73,7 @@ class Fitter:
                 {name: each.reshape(CHAINS, -1, *each.shape[1:]) for name, each in group.items()}
                 for group in density.describe(chains.points.reshape(-1, density.size), data)
             )
-            draws = {
-                name: each
-                for name, each in values.items()
-                if name in problem.priors or not name.endswith(_HELPERS)
-            }
+            draws = {name: each for name, each in values.items() if not name.endswith(SAMPLED)}
             figures = {name: mixing(each) for name, each in draws.items()}
             diagnostics = diagnose(figures, chains.statistics["diverging"])
             yield Posterior(draws, terms, chains.statistics, figures, diagnostics)
@@ -98,10 +91,11 @@ class Fitter:
             else values
             for name, values in draws.items()
         }
-        for name in anchored(problem):
-            free[f"{name}_product"] = free[name]
-            if name in problem.pooled:
-                free[f"{name}_site_product"] = np.log(draws[by_site_name(name)])
+        for name in set(problem.pooled) & set(anchored(problem)):
+            free[by_site_name(name)] = np.log(draws[by_site_name(name)])
+        for name in set(problem.pooled) - set(anchored(problem)):
+            del free[by_site_name(name)]
+        free |= {name + SAMPLED: values for name, values in free.items()}
         return self.sampler.density.flatten(free, count)
 
 
@@ -123,7 +117,11 @@ def within_emulator(problem: Problem, equations: FitEquations) -> Problem:
 
 def _within(problem: Problem, box: Box, names: Container[str]) -> Problem:
     return problem.with_priors(
-        {name: problem.priors[name].within(*ends) for name, ends in box.ranges.items() if name in names}
+        {
+            name: problem.priors[name].within(*ends)
+            for name, ends in box.ranges.items()
+            if name in names
+        }
     )
 
 
@@ -144,7 +142,7 @@ def fit_problem(problem: Problem) -> Fit:
             break
         refinements = needed
         log.info("Fitting again with the finer step of %g.", equations.step)
-    notes, warnings = list(used.notes), []
+    notes, warnings = list(used.notes), list(used.warnings)
     if used.emulator is not None:
         notes.append(used.emulator.describe())
     if error is not None:

@@ -63,7 +63,9 @@ def estimate(points: Floats, gradients: Floats, previous: Metric) -> Metric:
     variances, directions = np.linalg.eigh(covariance)
     variances = np.maximum(variances, 1e-12)
     strongest = np.argsort(-np.abs(np.log(variances)))[:_MOST_DIRECTIONS]
-    return Metric(scales, np.ascontiguousarray(directions[:, strongest]), np.sqrt(variances[strongest]))
+    return Metric(
+        scales, np.ascontiguousarray(directions[:, strongest]), np.sqrt(variances[strongest])
+    )
 
 
 def _power(matrix: Floats, exponent: float) -> Floats:

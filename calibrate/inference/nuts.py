@@ -28,6 +28,9 @@ _DEEPEST = 10
 _WINDOWS = (0.04, 0.06, 0.1, 0.2, 0.4, 0.2)
 # Optima this close in log-density to the best get chains too, so that rival modes show in R-hat.
 _RIVAL_OPTIMA = 4.0
+# Where this many starts all reach one height, there is no sign of false modes, and no more are tried.
+_STARTS_TO_AGREE = 8
+_OPTIMISER = {"maxiter": 100, "ftol": 1e-6}
 _STATISTICS = ("diverging", "energy", "lp", "n_steps", "acceptance_rate", "step_size")
 
 
@@ -85,12 +88,18 @@ class Sampler:
         def scaled(point: Floats) -> tuple[float, Floats]:
             energy, gradient = self.density.energy_and_gradient(point * scales, data)
             energy, gradient = float(energy), np.asarray(gradient) * scales
-            return (energy, gradient) if np.isfinite(energy + gradient.sum()) else (1e100, 0 * scales)
+            return (
+                (energy, gradient) if np.isfinite(energy + gradient.sum()) else (1e100, 0 * scales)
+            )
 
-        optima = [
-            optimize.minimize(scaled, start / scales, jac=True, method="L-BFGS-B", options={"maxiter": 100})
-            for start in starts
-        ]
+        optima = []
+        for start in starts / scales:
+            optima.append(
+                optimize.minimize(scaled, start, jac=True, method="L-BFGS-B", options=_OPTIMISER)
+            )
+            energies = [each.fun for each in optima]
+            if len(optima) == _STARTS_TO_AGREE and max(energies) < min(1e100, min(energies) + 1):
+                break
         optima.sort(key=lambda optimum: optimum.fun)
         if optima[0].fun >= 1e100:
             raise InputError(
@@ -113,7 +122,12 @@ class Sampler:
         }
 
     def _run_block(
-        self, state: dict[str, Any], block: _Block, data: Data, effort: Effort, rng: np.random.Generator
+        self,
+        state: dict[str, Any],
+        block: _Block,
+        data: Data,
+        effort: Effort,
+        rng: np.random.Generator,
     ) -> None:
         metric = Metric(*(state[name] for name in Metric._fields))
         warming = block.window is not None
@@ -127,7 +141,9 @@ class Sampler:
         def one_chain(chain: int) -> Any:
             position = white[chain], state["energy"][chain], white_gradient[chain]
             tuning = state["tuning"][chain]
-            return jax.device_get(self._advance(position, tuning, keys[chain], metric, data, *settings))
+            return jax.device_get(
+                self._advance(position, tuning, keys[chain], metric, data, *settings)
+            )
 
         results = zip(*spread(one_chain, range(CHAINS), remote=False), strict=True)
         tuning, points, gradients, statistics = map(np.stack, results)
@@ -153,7 +169,9 @@ class Sampler:
             step = float(np.exp(np.median(tuning[:, 1])))
             if block.window != len(_WINDOWS) - 1:
                 state.update(estimate(state["points"], state["gradients"], metric)._asdict())
-            state.update(_empty(self.density.size), tuning=np.tile(_fresh_tuning(step), (CHAINS, 1)))
+            state.update(
+                _empty(self.density.size), tuning=np.tile(_fresh_tuning(step), (CHAINS, 1))
+            )
 
 
 def _empty(size: int) -> dict[str, Floats]:
@@ -163,7 +181,10 @@ def _empty(size: int) -> dict[str, Floats]:
 
 def _blocks(effort: Effort) -> Iterator[_Block]:
     lengths = [max(5, round(share * effort.warmup)) for share in _WINDOWS]
-    windows: list[tuple[int | None, int]] = [*enumerate(lengths), (None, effort.draws * effort.thin)]
+    windows: list[tuple[int | None, int]] = [
+        *enumerate(lengths),
+        (None, effort.draws * effort.thin),
+    ]
     for window, length in windows:
         edges = [*range(0, length, _BLOCK), length]
         for first, stop in itertools.pairwise(edges):
@@ -203,7 +224,9 @@ def _advance(
     size = len(position[0])
     unit_mass = jnp.ones(size)
     kinetic = hmc_util.euclidean_kinetic_energy
-    _, leapfrog = hmc_util.velocity_verlet(lambda white: energy(metric.to_point(white), data), kinetic)
+    _, leapfrog = hmc_util.velocity_verlet(
+        lambda white: energy(metric.to_point(white), data), kinetic
+    )
     _, tune = hmc_util.dual_averaging()
     momentum_key, tree_key = jax.random.split(key)
     momenta = jax.random.normal(momentum_key, (_BLOCK, size))
@@ -214,7 +237,13 @@ def _advance(
         step = jnp.exp(tuning[0])
         start = hmc_util.IntegratorState(white, momenta[index], potential, gradient)
         tree = hmc_util.build_tree(
-            leapfrog, kinetic, start, unit_mass, step, tree_keys[index], max_tree_depth=(depth, _DEEPEST)
+            leapfrog,
+            kinetic,
+            start,
+            unit_mass,
+            step,
+            tree_keys[index],
+            max_tree_depth=(depth, _DEEPEST),
         )
         accepted = tree.sum_accept_probs / tree.num_proposals
         tuned = jnp.stack(tune(acceptance - accepted, tuple(tuning)))

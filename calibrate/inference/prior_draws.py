@@ -41,7 +41,7 @@ def draw_prior(problem: Problem, equations: FitEquations, count: int, seed: int)
     for series in problem.series:
         if series.trend:
             name = trend_names(series)[-1]
-            draws[name] = normal(name, problem.discrepancy.fitted_steps, 2)
+            draws[name] = normal(name, problem.discrepancy.fitted_steps)
     if equations.emulator is not None:
         draws[EMULATOR_ERROR] = normal(EMULATOR_ERROR, equations.emulator.rank)
     return draws

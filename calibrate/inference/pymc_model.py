@@ -10,22 +10,26 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pymc as pm
-import pytensor
-import pytensor.tensor as pt
-from pymc.distributions.transforms import Interval
 
 from calibrate import families, links, response
 from calibrate.arrays import Array, Integers, Values
 from calibrate.discrepancy import trend_names
 from calibrate.distributions import Prior
 from calibrate.equations import EMULATOR_ERROR, FitEquations, Schedule
+from calibrate.inference import trend_modes
+from calibrate.inference.quiet_pymc import pm, pt, pytensor
 from calibrate.numerics import jax, jnp
 from calibrate.observation import Evidence, Series
 from calibrate.problem import Problem
 from calibrate.unknowns import by_site_name, spread_name
 
-_LINKS = {"identity": (np.asarray, pt.identity), "log": (np.log, pt.log), "atanh": (np.arctanh, pt.arctanh)}
+# Ends the name of a variable that is sampled in place of a parameter.
+SAMPLED = "__sampled"
+_LINKS = {
+    "identity": (np.asarray, pt.identity),
+    "log": (np.log, pt.log),
+    "atanh": (np.arctanh, pt.arctanh),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,10 +53,17 @@ class Layout:
             cells, whole = self.cells[series.column], series.family in families.COUNTS
             observed = np.nan_to_num(problem.observed[series.column][cells], nan=0 if whole else 1)
             data[f"{series.column}_data"] = observed.astype(np.int64 if whole else float)
-            data[f"{series.column}_exposure"] = np.nan_to_num(problem.exposure(series)[cells], nan=1)
+            data[f"{series.column}_exposure"] = np.nan_to_num(
+                problem.exposure(series)[cells], nan=1
+            )
         for each in problem.evidence:
             data[f"{each.name}_data"] = _LINKS[each.link][0](np.float64(each.value))
             data[f"{each.name}_sd"] = np.float64(each.sd)
+        for series in sampled_in_modes(problem):
+            steps = trend_names(series)[-1]
+            data |= {
+                f"{steps}_{name}": each for name, each in trend_modes.modes(problem, series).items()
+            }
         for name in problem.data_driven:
             for argument, value in problem.priors[name].arguments.items():
                 data[f"{name}_prior_{argument}"] = np.float64(value)
@@ -74,6 +85,14 @@ def anchored(problem: Problem) -> dict[str, Series]:
         if series.anchor and prior and prior.dist == "LogNormal" and not prior.truncated:
             found.setdefault(series.anchor, series)
     return found
+
+
+def sampled_in_modes(problem: Problem) -> list[Series]:
+    return [
+        each
+        for each in anchored(problem).values()
+        if each.trend and families.support(each) == links.POSITIVE
+    ]
 
 
 def build_model(problem: Problem, equations: FitEquations) -> Any:
@@ -100,23 +119,33 @@ class _Builder:
 
     def build(self) -> None:
         problem = self.problem
-        anchors = anchored(problem)
+        anchors, in_modes = anchored(problem), sampled_in_modes(problem)
+        linear = [name for series in in_modes for name in trend_modes.linear_terms(problem, series)]
         for name, prior in problem.priors.items():
-            if name not in anchors:
+            if name not in (*anchors, *linear):
                 self.population[name] = self._prior(name, prior)
+        level_shifts = {series.column: self._trend_in_modes(series) for series in in_modes}
+        for series in problem.series:
+            if series.trend and series not in in_modes:
+                name = trend_names(series)[-1]
+                self.values[name] = pm.Normal(name, shape=(problem.discrepancy.fitted_steps,))[None]
         for name, variable in self.population.items():
             self.values[name] = self._by_site(name) if name in problem.pooled else variable[None]
-        for series in problem.series:
-            if series.trend:
-                name = trend_names(series)[-1]
-                self.values[name] = pm.Normal(name, shape=(problem.discrepancy.fitted_steps, 2))[None]
         if self.equations.emulator is not None:
             scores = pm.Normal(EMULATOR_ERROR, shape=(self.equations.emulator.rank,))
             self.values[EMULATOR_ERROR] = scores[None]
-        raw = pytensor.wrap_jax(self._run)(self.values)
+        inputs = (*problem.model_inputs, EMULATOR_ERROR)
+        raw = pytensor.wrap_jax(self._run)(
+            {name: each for name, each in self.values.items() if name in inputs}
+        )
         for name, series in anchors.items():
-            self._anchor(name, series, raw[series.output])
-        arguments, about = pytensor.wrap_jax(self._expect)(raw, self.values, self.data)
+            self._anchor(name, series, raw[series.output], level_shifts.get(series.column, 0.0))
+        known = {
+            name: each
+            for name, each in self.data.items()
+            if name.startswith("design_") or name.endswith("_exposure")
+        }
+        arguments, about = pytensor.wrap_jax(self._expect)(raw, self.values, known)
         for series in problem.series:
             given = arguments[series.column]
             if series.family in families.OUT_OF_TRIALS:
@@ -143,35 +172,63 @@ class _Builder:
         return getattr(pm, prior.dist)(
             name,
             **arguments,
-            default_transform=Interval(low, high),
+            default_transform=pm.distributions.transforms.Interval(low, high),
             initval=float(prior.quantile(0.5)),
         )
 
-    def _spread(self, name: str) -> Any:
-        spread = spread_name(name)
-        return self.population.get(spread, self.problem.fixed.get(spread))
+    def _scalar(self, name: str | None) -> Any:
+        return self.population.get(name or "", self.problem.fixed.get(name or "", 0.0))
 
     def _by_site(self, name: str) -> Any:
-        offsets = self._spread(name) * pm.Normal(f"{name}_site_score", shape=(self.sites,))
+        scores = pm.Normal(by_site_name(name) + SAMPLED, shape=(self.sites,))
+        offsets = self._scalar(spread_name(name)) * scores
         value = links.moved(self.population[name], offsets, self.problem.priors[name].support, pt)
         return pm.Deterministic(by_site_name(name), value)
 
-    def _anchor(self, name: str, series: Series, raw: Any) -> None:
-        """log(scale) ~ Normal is written as log(scale × output) ~ Normal, shifted to match."""
-        shift = pt.log(raw.mean(axis=-1) + 1e-100)
+    def _trend_in_modes(self, series: Series) -> Any:
+        """Adds the trend's steps and its linear terms, and returns how far it shifts the level."""
+        _, wander, steps = trend_names(series)
+        modes = {name: self.data[f"{steps}_{name}"] for name in trend_modes.PARTS}
+        size, (fixed, typical) = (
+            self._scalar(wander),
+            (modes["variances"][0], modes["variances"][1]),
+        )
+        hold = (fixed + typical) / (fixed + self._scalar(series.noise) ** 2)
+        precision = 1 + hold * size**2 * modes["precisions"]
+        centre, root = hold * size * modes["pulls"] / precision, pt.sqrt(precision)
+        count = self.problem.discrepancy.fitted_steps
+        # So that the modes, and with them the steps, are standard normal.
+        scores = centre + pm.Normal(steps + SAMPLED, -centre * root, root, shape=(count,)) / root
+        self.values[steps] = pm.Deterministic(steps, (modes["vectors"] * scores).sum(axis=1))[None]
+        shifts = size * (modes["shifts"] * scores).sum(axis=1)
+        for row, name in enumerate(trend_modes.linear_terms(self.problem, series), 1):
+            prior = self.problem.priors.get(name)
+            if prior and prior.dist == "Normal" and not prior.truncated:
+                self.population[name] = pm.Deterministic(name, self._shifted(name, shifts[row]))
+            elif prior:
+                self.population[name] = self._prior(name, prior)
+        return shifts[0]
+
+    def _shifted(self, name: str, shift: Any) -> Any:
+        """A normal variable, sampled as its sum with `shift`."""
+        prior = self._arguments(name, self.problem.priors[name])
+        return pm.Normal(name + SAMPLED, prior["mu"] + shift, prior["sigma"]) - shift
+
+    def _anchor(self, name: str, series: Series, raw: Any, trend: Any) -> None:
+        """The scale is sampled as the series' own level, which is what the data pin."""
+        shift = pt.log(raw.mean(axis=-1) + 1e-100) + trend
         for other in (*self.problem.model.output(series.output).scales, series.scale):
             if other in self.values:
                 shift = shift + pt.log(self.values[other])
-        prior = self._arguments(name, self.problem.priors[name])
-        product = pm.Normal(f"{name}_product", prior["mu"] + shift.mean(), prior["sigma"])
-        log_scale = product - shift.mean()
+        log_scale = self._shifted(name, shift.mean())
         self.population[name] = pm.Deterministic(name, pt.exp(log_scale))
         self.values[name] = self.population[name][None]
         if name in self.problem.pooled:
-            products = pm.Normal(
-                f"{name}_site_product", log_scale + shift, self._spread(name), shape=(self.sites,)
+            spread = self._scalar(spread_name(name))
+            levels = pm.Normal(
+                by_site_name(name) + SAMPLED, log_scale + shift, spread, shape=(self.sites,)
             )
-            self.values[name] = pm.Deterministic(by_site_name(name), pt.exp(products - shift))
+            self.values[name] = pm.Deterministic(by_site_name(name), pt.exp(levels - shift))
 
     def _observe(self, evidence: Evidence, value: Any) -> None:
         pm.Normal(
@@ -182,7 +239,9 @@ class _Builder:
         )
 
     def _with_fixed(self, values: Values) -> dict[str, Array]:
-        return {name: jnp.full(1, value) for name, value in self.problem.fixed.items()} | dict(values)
+        return {name: jnp.full(1, value) for name, value in self.problem.fixed.items()} | dict(
+            values
+        )
 
     def _run(self, values: Values) -> dict[str, Array]:
         problem = self.problem

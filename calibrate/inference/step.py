@@ -42,7 +42,7 @@ class StepError:
     def __str__(self) -> str:
         found = (
             f"Halving the integrator's step of {self.step:g} changes {self.output} by up to "
-            f"{100 * self.change:.2g}% of its size, over {self.tolerance.runs:.0%} of the "
+            f"{float(f'{100 * self.change:.2g}'):g}% of its size, over {self.tolerance.runs:.0%} of the "
             f"{self.tolerance.words}."
         )
         if self.acceptable:
@@ -86,7 +86,11 @@ def fine_enough(
 
 
 def _error(
-    equations: Equations, schedule: Schedule, times: Floats, outputs: Sequence[str], tolerance: Tolerance
+    equations: Equations,
+    schedule: Schedule,
+    times: Floats,
+    outputs: Sequence[str],
+    tolerance: Tolerance,
 ) -> StepError | None:
     finer = equations.halved()
     if finer is None or equations.step is None:
@@ -100,4 +104,6 @@ def _error(
             gap = np.nan_to_num(np.abs(coarse[name] - fine[name]) / size, nan=1.0, posinf=1.0)
         changes[name] = float(np.quantile(gap.max(axis=1), tolerance.runs))
     worst = max(changes, key=lambda name: changes[name])
-    return StepError(equations.step, worst, changes[worst], tolerance, equations.refined() is not None)
+    return StepError(
+        equations.step, worst, changes[worst], tolerance, equations.refined() is not None
+    )

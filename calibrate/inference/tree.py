@@ -31,7 +31,9 @@ def to_tree(fit: Fit) -> xr.DataTree:
             }
         )
         used = {name: coord for name, coord in coords.items() if coord[0] in dataset.dims}
-        return dataset.assign_coords(used | {name: np.arange(dataset.sizes[name]) for name in leading})
+        return dataset.assign_coords(
+            used | {name: np.arange(dataset.sizes[name]) for name in leading}
+        )
 
     def at_cells(series: Draws) -> Draws:
         return {name: each[:, *cells[name]] for name, each in series.items()}
@@ -53,7 +55,9 @@ def to_tree(fit: Fit) -> xr.DataTree:
                     for name, each in predictive.items()
                 }
             ),
-            "prior_predictive": group({name: each[None] for name, each in prior_predictive.items()}),
+            "prior_predictive": group(
+                {name: each[None] for name, each in prior_predictive.items()}
+            ),
             "log_likelihood": group(fit.log_likelihood),
             "sample_stats": group(statistics),
             "observed_data": group(
@@ -65,7 +69,9 @@ def to_tree(fit: Fit) -> xr.DataTree:
 
 
 def arrays_of(tree: xr.DataTree, group: str) -> Draws:
-    return {str(name): each.to_numpy().astype(float) for name, each in tree[group].data_vars.items()}
+    return {
+        str(name): each.to_numpy().astype(float) for name, each in tree[group].data_vars.items()
+    }
 
 
 def _dimensions(name: str, count: int, series: dict[str, Any]) -> tuple[str, ...]:

@@ -77,9 +77,13 @@ def _repeated(
     else:
         repeats = samples or max(2, min(_REPEATS, _MOST_ROWS // len(points)))
         if repeats * len(points) > _MOST_ROWS:
-            raise InputError(f"samples: too many for this design; use {_MOST_ROWS // len(points):,} or fewer")
+            raise InputError(
+                f"samples: too many for this design; use {_MOST_ROWS // len(points):,} or fewer"
+            )
         draws = np.repeat(stratified(repeats, stream(seed, "repeats")), len(points))
-        unit = np.column_stack([np.tile(points, (repeats, 1)), draws]).reshape(repeats, len(points), -1)
+        unit = np.column_stack([np.tile(points, (repeats, 1)), draws]).reshape(
+            repeats, len(points), -1
+        )
     outputs = evaluate_all(label, experiment, unit.reshape(-1, unit.shape[-1]))
     constant = is_constant(outputs.min(axis=0), outputs.max(axis=0), experiment.magnitudes)
     return np.where(constant, np.nan, outputs).reshape(*unit.shape[:2], -1)

@@ -78,15 +78,20 @@ class ModelExperiment(Experiment):
     """Varies a model's levers over their ranges, or its parameters over their priors."""
 
     def __init__(
-        self, study: Study, factors: str | Sequence[str] | None = None, replicates: int | None = None
+        self,
+        study: Study,
+        factors: str | Sequence[str] | None = None,
+        replicates: int | None = None,
     ) -> None:
         model, parameters = study.model, model_parameters(study)
         self.equations = model.equations(study.options)
         self.replicates = replicates or int(self.equations.always_noisy)
         self.runs_per_row = self.replicates or 1
         self.values = {name: central_value(each) for name, each in parameters.items()}
-        self.times = np.array(study.settings.times or model.times, dtype=float)
-        fixed = [name for name, given in study.settings.parameters.items() if isinstance(given, float)]
+        self.times = np.array(study.times, dtype=float)
+        fixed = [
+            name for name, given in study.settings.parameters.items() if isinstance(given, float)
+        ]
         ranges = {
             lever.name: Prior("Uniform", {"lower": lever.low, "upper": lever.high})
             for lever in model.levers
@@ -128,7 +133,9 @@ class ModelExperiment(Experiment):
             outputs = mean_of_replicates(self.equations, values, seeds, self.replicates, self.times)
         else:
             outputs = self.equations.run_many(Schedule(values), self.times, list(self.over))
-        require_finite({name: outputs[name] for name in self.over}, values, self.equations, self.times)
+        require_finite(
+            {name: outputs[name] for name in self.over}, values, self.equations, self.times
+        )
         parts = []
         for name, over in self.over.items():
             output = outputs[name]
@@ -144,7 +151,9 @@ def mean_of_replicates(
     repeated = {name: np.repeat(value, count) for name, value in values.items()}
     every_seed = (seeds[:, None] + 7919 * np.arange(count)).ravel() % _SEEDS
     outputs = equations.run_noisy(repeated, every_seed, times)
-    return {name: each.reshape(len(seeds), count, -1).mean(axis=1) for name, each in outputs.items()}
+    return {
+        name: each.reshape(len(seeds), count, -1).mean(axis=1) for name, each in outputs.items()
+    }
 
 
 def _varied(

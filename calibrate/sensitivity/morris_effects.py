@@ -37,7 +37,9 @@ class MorrisEffects:
         sigma = effects.std(axis=0, ddof=1)
         spread = ((effects - effects.mean(axis=0)) ** 2).std(axis=0, ddof=1) / np.sqrt(count)
         margin = Z95 * spread / np.where(sigma > 0, 2 * sigma, 1.0)
-        parts.append(rows("morris", "sigma", *about, sigma, np.maximum(sigma - margin, 0), sigma + margin))
+        parts.append(
+            rows("morris", "sigma", *about, sigma, np.maximum(sigma - margin, 0), sigma + margin)
+        )
         runs = count * (len(about[0]) + 1) * self.experiment.runs_per_row
         return stacked(parts, samples=count, runs=runs, levels=LEVELS)
 

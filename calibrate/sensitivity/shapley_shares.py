@@ -38,7 +38,9 @@ def on_fit(fit: Fit, samples: int | None, seed: int) -> pd.DataFrame:
     worlds = fit.worlds().known_sites()
     bearing = _bearing(worlds)
     if not bearing:
-        raise InputError("the objective depends on no fitted parameter, so it has no variance to share")
+        raise InputError(
+            "the objective depends on no fitted parameter, so it has no variance to share"
+        )
     widths = [worlds.values[name][0].size for name in bearing]
     if sum(widths) > _MOST_COLUMNS:
         raise InputError(

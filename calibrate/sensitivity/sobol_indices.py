@@ -48,7 +48,9 @@ class SobolIndices:
         names = self.experiment.names
         parts = []
         for index, each in self.resampled.items():
-            factors = [":".join(pair) for pair in combinations(names, 2)] if index == "S2" else names
+            factors = (
+                [":".join(pair) for pair in combinations(names, 2)] if index == "S2" else names
+            )
             margin = Z95 * each[1:].std(axis=0, ddof=1)
             low = np.maximum(each[0] - margin, 0) if index == "ST" else each[0] - margin
             columns = self.experiment.columns
@@ -73,7 +75,9 @@ def sobol_indices(
     second_order = second_order and factors > 1
     length = estimator.block_length(factors, second_order)
     usual = experiment.equations.samples
-    cap = samples or max(min(usual, 512), _power_of_two(usual * _MOST_GROWTH // experiment.runs_per_row))
+    cap = samples or max(
+        min(usual, 512), _power_of_two(usual * _MOST_GROWTH // experiment.runs_per_row)
+    )
     first, stop = 0, samples or min(usual, cap)
     # Sums about a typical value keep their precision where the mean dwarfs the spread.
     centre = _centre(experiment, seed)

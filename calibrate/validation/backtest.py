@@ -48,7 +48,10 @@ def backtest(fit: Fit) -> pd.DataFrame | None:
     scores = pd.DataFrame(found["scores"], columns=columns).astype({"output": int, "method": int})
     scores["inside"] = scores["pit"].between(0.05, 0.95)
     table = scores.groupby(["output", "method"], as_index=False).agg(
-        forecasts=("crps", "size"), coverage_90=("inside", "mean"), crps=("crps", "mean"), mae=("error", "mean")
+        forecasts=("crps", "size"),
+        coverage_90=("inside", "mean"),
+        crps=("crps", "mean"),
+        mae=("error", "mean"),
     )
     table["output"] = [problem.series[number].column for number in table["output"]]
     table["method"] = [METHODS[number] for number in table["method"]]
@@ -106,7 +109,9 @@ def _at_origin(refitter: Refitter, horizon: int, origin: int) -> State:
                 actual = observed[held_out]
                 figures = np.abs(np.median(draws, axis=0) - actual), crps(draws, actual)
                 labels = np.full((2, len(actual)), [[number], [method]])
-                scores.append(np.column_stack([*labels, *figures, randomised_pit(draws, actual, rng)]))
+                scores.append(
+                    np.column_stack([*labels, *figures, randomised_pit(draws, actual, rng)])
+                )
     return {"scores": np.concatenate(scores), "passed": np.array([passed])}
 
 
@@ -122,7 +127,12 @@ def _refit(refitter: Refitter, past: Problem, seed: int) -> tuple[Worlds, bool]:
 
 
 def _baselines(
-    problem: Problem, series: Series, site: int, origin: int, held_out: np.ndarray, rng: np.random.Generator
+    problem: Problem,
+    series: Series,
+    site: int,
+    origin: int,
+    held_out: np.ndarray,
+    rng: np.random.Generator,
 ) -> list[Floats]:
     times, exposure = problem.timeline.positions, problem.exposure(series)[site]
     known, planned = (exposure[:origin], exposure[held_out]) if series.exposure else (None, None)

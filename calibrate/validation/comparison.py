@@ -33,7 +33,9 @@ def goodness(prediction: Prediction) -> pd.DataFrame:
         means = {"model": families.mean(series, level, exposure)}
         for name, slope in (("constant", False), ("trend", True)):
             means[name] = [
-                baselines.fitted(times, values, own if series.exposure else None, kind_of(series), slope)
+                baselines.fitted(
+                    times, values, own if series.exposure else None, kind_of(series), slope
+                )
                 if np.isfinite(values).any()
                 else values
                 for values, own in zip(observed, exposure, strict=True)

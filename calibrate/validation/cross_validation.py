@@ -37,7 +37,9 @@ def leave_one_out(fit: Fit) -> tuple[pd.DataFrame, pd.DataFrame]:
         weights = weights.reshape(-1, len(sites))[rows]
         draws, actual = predicted[name][:, sites, periods], observed[sites, periods]
         # Ties are broken at random, or counts could never be uniform.
-        below = (draws < actual) + (draws == actual) * stream(fit.seed, "pit", name).random(len(sites))
+        below = (draws < actual) + (draws == actual) * stream(fit.seed, "pit", name).random(
+            len(sites)
+        )
         pit = (weights * below).sum(axis=0) / weights.sum(axis=0)
         pareto_k = loo.pareto_k.to_numpy()
         summaries.append(
@@ -72,7 +74,9 @@ def compare_rivals(fit: Fit) -> pd.DataFrame | None:
                 rival = study._with(settings=study.settings.model_copy(update=options))
                 fits[f"{option.name}={choice}"] = fit_problem(pose(rival, with_actions=False))
     trees = {
-        name: _tree(each, np.dstack([each.log_likelihood[column] for column in fit.problem.observed]))
+        name: _tree(
+            each, np.dstack([each.log_likelihood[column] for column in fit.problem.observed])
+        )
         for name, each in fits.items()
     }
     with _quietly():

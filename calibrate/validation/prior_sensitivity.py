@@ -21,8 +21,12 @@ _SENSITIVE = 0.05
 def prior_sensitivity(fit: Fit) -> pd.DataFrame:
     """`prior_sensitivity.csv`. Its `attrs` give the first-ranked interventions at each power."""
     priors = fit.problem.priors
-    log_prior = np.sum([prior.log_density(fit.posterior[name]) for name, prior in priors.items()], axis=0)
-    likelihood = sum(each.reshape(*log_prior.shape, -1).sum(axis=-1) for each in fit.log_likelihood.values())
+    log_prior = np.sum(
+        [prior.log_density(fit.posterior[name]) for name, prior in priors.items()], axis=0
+    )
+    likelihood = sum(
+        each.reshape(*log_prior.shape, -1).sum(axis=-1) for each in fit.log_likelihood.values()
+    )
     tree = arviz_base.from_dict(
         {
             "posterior": {name: fit.posterior[name] for name in priors},
@@ -46,7 +50,10 @@ def prior_sensitivity(fit: Fit) -> pd.DataFrame:
         "sensitive to both; they may conflict",
     )
     if fit.problem.actions:
-        first = {f"{power:g}": _first(fit, log_prior.ravel(), 1.0 if flat else power) for power in (1, *POWERS)}
+        first = {
+            f"{power:g}": _first(fit, log_prior.ravel(), 1.0 if flat else power)
+            for power in (1, *POWERS)
+        }
         table.attrs = {"first": first, "changes": len(set(map(tuple, first.values()))) > 1}
     return table
 
@@ -61,4 +68,6 @@ def _first(fit: Fit, log_prior: Floats, power: float) -> list[str]:
         rows = np.searchsorted(np.cumsum(weights / weights.sum()), marks)
         worlds = worlds.take(np.minimum(rows, len(worlds) - 1))
     ranks = ranks_on(worlds, f"{fit.key} {power}", "index", fit.seed)
-    return sorted(fit.problem.actions[option - 1].name for option, rank in ranks.items() if rank == 1)
+    return sorted(
+        fit.problem.actions[option - 1].name for option, rank in ranks.items() if rank == 1
+    )

@@ -26,7 +26,11 @@ from calibrate.validation.scores import randomised_pit
 
 # The chance that a sound model fails, over all of its quantities.
 FALSE_ALARM = 0.01
-_LINKS = {"identity": (np.asarray, np.asarray), "log": (np.log, np.exp), "atanh": (np.arctanh, np.tanh)}
+_LINKS = {
+    "identity": (np.asarray, np.asarray),
+    "log": (np.log, np.exp),
+    "atanh": (np.arctanh, np.tanh),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +71,9 @@ def calibration(
     work = partial(_one_fit, problem, refitter, seed, sampling)
     key = problem.study.fingerprint, repr((seed, sampling, refitter.problem.series))
     found = fold("Calibration fits", key, work, range(fits), joined, used.forecast, fits)
-    return Calibration(pd.DataFrame(found["ranks"], columns=names), float(found["divergent"].mean()))
+    return Calibration(
+        pd.DataFrame(found["ranks"], columns=names), float(found["divergent"].mean())
+    )
 
 
 def simulate_data(problem: Problem, used: FitEquations, seed: int) -> tuple[Draws, Worlds, Problem]:
@@ -84,14 +90,24 @@ def simulate_data(problem: Problem, used: FitEquations, seed: int) -> tuple[Draw
     rng = stream(seed, "evidence")
 
     def measured(each: Evidence) -> Evidence:
-        true = truth[each.about] if each.about in truth else prediction.outputs[each.about][0, :, reference]
+        true = (
+            truth[each.about]
+            if each.about in truth
+            else prediction.outputs[each.about][0, :, reference]
+        )
         link, inverse = _LINKS[each.link]
         return replace(each, value=float(inverse(rng.normal(link(true.mean()), each.sd))))  # type: ignore[operator]
 
-    return truth, worlds, replace(problem, observed=observed, evidence=tuple(map(measured, problem.evidence)))
+    return (
+        truth,
+        worlds,
+        replace(problem, observed=observed, evidence=tuple(map(measured, problem.evidence))),
+    )
 
 
-def _one_fit(problem: Problem, refitter: Refitter, seed: int, sampling: Sampling, number: int) -> State:
+def _one_fit(
+    problem: Problem, refitter: Refitter, seed: int, sampling: Sampling, number: int
+) -> State:
     rng = stream(seed, "calibration", number)
     truth_seed, fit_seed = rng.integers(2**32, size=2).tolist()
     truth, true_world, simulated = simulate_data(problem, refitter.used, truth_seed)
@@ -99,7 +115,12 @@ def _one_fit(problem: Problem, refitter: Refitter, seed: int, sampling: Sampling
     posterior = refitter.fit(posed, fit_seed, sampling)
     name = problem.goal.output.name
     worlds = refitter.worlds(posed, posterior, fit_seed, 500).known_sites()
-    forecast, actual = (objective(each, each.outputs([name])[name])[:, 0] for each in (worlds, true_world))
+    forecast, actual = (
+        objective(each, each.outputs([name])[name])[:, 0] for each in (worlds, true_world)
+    )
     ranks = [randomised_pit(posterior.flat[each], truth[each][0], rng) for each in posed.priors]
     ranks.append(randomised_pit(forecast, actual[0], rng))
-    return {"ranks": np.array([ranks], dtype=float), "divergent": np.array([posterior.diagnostics.divergent])}
+    return {
+        "ranks": np.array([ranks], dtype=float),
+        "divergent": np.array([posterior.diagnostics.divergent]),
+    }

@@ -1,0 +1,156 @@
+"""The answer in plain words: what to expect, what to do, and what that rests on."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+import pandas as pd
+
+from calibrate import discrepancy, families, links
+from calibrate.arrays import Floats
+from calibrate.forecast.bands import CHANCE
+from calibrate.forecast.worlds import Worlds
+from calibrate.inference.fitted import Fit
+from calibrate.model import Finding
+from calibrate.observation import Series
+from calibrate.problem import ALL_SITES
+from calibrate.reporting import advice, trust
+from calibrate.reporting.words import chance, interval, number
+from calibrate.results import Results
+from calibrate.tables.table import YEARS
+
+_CONFOUNDED = 0.5
+
+
+@lru_cache(maxsize=1)
+def findings_of(fit: Fit) -> Sequence[Finding]:
+    return fit.model.findings(fit) if fit.model.findings else ()
+
+
+def answer(results: Results) -> list[str]:
+    return [*failure(results), *opening(results), *cautions(results)]
+
+
+def failure(results: Results) -> list[str]:
+    fit = results.fit
+    if fit is None or fit.passed:
+        return []
+    return [
+        f"Do not rely on these numbers: the fit failed its diagnostics ({'; '.join(fit.diagnostics.failures)}). "
+        "Raise draws and warmup under [sampling], narrow the priors, or fix what the data cannot tell."
+    ]
+
+
+def opening(results: Results) -> list[str]:
+    fit = results.fit
+    if fit is None:
+        return []
+    forecast = []
+    if "summary" in results.tables:
+        summary = results.tables["summary"]
+        forecast = [expectation(fit, summary, summary.attrs["window"])]
+    return [*forecast, *advice.on_ranking(results), *advice.on_budget(results), *on_drift(fit)]
+
+
+def cautions(results: Results) -> list[str]:
+    fit = results.fit
+    if fit is None:
+        return []
+    headlines = [finding.headline for finding in findings_of(fit) if finding.headline]
+    return [*headlines, *trust.on_baselines(results), *trust.on_priors(results)]
+
+
+def expectation(fit: Fit, summary: pd.DataFrame, window: str) -> str:
+    """The first sentence: the window's cases and rate, and the chance of meeting the target."""
+    rows = summary[summary["site"] == ALL_SITES] if fit.table.pooled else summary
+    by_name = {row.quantity: row for row in rows.itertuples()}
+    unit = "" if fit.table.axis.period else f"{fit.model.time_unit or 'time'}s "
+    lead = f"For {unit}{window}" + (
+        f", across all {len(fit.table.sites)} sites" if fit.table.pooled else ""
+    )
+
+    def estimate(name: str, words: str) -> str:
+        row = by_name[name]
+        mean = number(row.mean, 2 if name == "cases" and row.mean < 100 else 3)
+        return f"{mean} {words}".strip() + f" (90% interval {interval(row.q05, row.q95)})"
+
+    parts = []
+    if "cases" in by_name:
+        parts.append(estimate("cases", by_name["cases"].unit))
+    if "rate" in by_name:
+        parts.append("a rate of " + estimate("rate", by_name["rate"].unit))
+    text = f"{lead}, expect {', '.join(parts)}."
+    if not parts:
+        goal = fit.problem.goal
+        when = "at the end" if goal.over == "last" else "on average"
+        parts = [f"{goal.label} {when} {estimate(goal.output.name, _unit(goal.output.unit))}"]
+        for series in fit.problem.series:
+            for suffix, words in (("mean", "on average"), ("total", "in all")):
+                if f"{series.column}_{suffix}" in by_name and series.output != goal.output.name:
+                    parts.append(
+                        f"{series.label or series.column} {words} {estimate(f'{series.column}_{suffix}', '')}"
+                    )
+        text = f"{lead}, expect: {'; '.join(parts)}."
+    exposures = [name for name in fit.problem.exposures if name in by_name]
+    if exposures and "cases" in by_name:
+        text += f" That assumes {number(by_name[exposures[0]].mean)} {exposures[0]}."
+    if CHANCE in by_name:
+        target = by_name[CHANCE].unit.removeprefix("chance of ")
+        text += f" The chance of meeting the target, {target}, is {chance(by_name[CHANCE].mean)}."
+    return text
+
+
+def _unit(unit: str) -> str:
+    return "on the model's index" if unit == "index" else unit
+
+
+def on_drift(fit: Fit) -> list[str]:
+    """What the fit credits to a trend, and to each dated change."""
+    problem = fit.problem
+    series = problem.headline or problem.series[0]
+    worlds = fit.worlds().known_sites()
+    design = problem.discrepancy.design(problem.timeline.fitted)
+    trend = np.zeros((len(worlds), problem.timeline.fitted))
+    if series.trend:
+        trend = discrepancy.trend(series, worlds.values, design).mean(axis=1)
+    sentences = []
+    period = fit.table.axis.period
+    if series.trend and period and problem.timeline.fitted > 1:
+        slope = (trend[:, -1] - trend[:, 0]) / ((problem.timeline.fitted - 1) * YEARS[period])
+        if abs(np.sign(slope).mean()) >= 0.9:
+            sentences.append(
+                f"Over the data, {series.label or series.column} moved by {_size(series, slope, ' a year')}. "
+                "That is credited to a trend, not to anything in the model, and the forecast extends it."
+            )
+    for index, change in enumerate(problem.discrepancy.changes):
+        sentences.append(
+            _on_change(worlds, series, index, change.name, trend, design["changed"][index])
+        )
+    return sentences
+
+
+def _on_change(
+    worlds: Worlds, series: Series, index: int, name: str, trend: Floats, after: Floats
+) -> str:
+    size = worlds.values[discrepancy.change_name(series, index)][:, 0]
+    text = (
+        f'"{name}" went with a change in {series.label or series.column} of {_size(series, size)}.'
+    )
+    rivals = {"the trend": trend @ (after / after.sum() - (1 - after) / (1 - after).sum())}
+    for other, change in enumerate(worlds.problem.discrepancy.changes):
+        if other != index:
+            rivals[f'"{change.name}"'] = worlds.values[discrepancy.change_name(series, other)][:, 0]
+    for rival, draws in rivals.items():
+        if np.ptp(draws) and np.ptp(size) and abs(np.corrcoef(size, draws)[0, 1]) >= _CONFOUNDED:
+            text += f" It is confounded with {rival}: the data cannot fully tell the two apart."
+    return text
+
+
+def _size(series: Series, draws: Floats, per: str = "") -> str:
+    middle, low, high = np.quantile(draws, [0.5, 0.05, 0.95])
+    if families.support(series) == links.REAL:
+        return f"{number(middle)}{per} (90% interval {interval(low, high)})"
+    odds = " in its odds" if families.support(series) == links.UNIT else ""
+    middle, low, high = 100 * np.expm1([middle, low, high])
+    decimals = int(high - low < 10)
+    return f"{middle:+.{decimals}f}%{odds}{per} (90% interval {low:+.{decimals}f}% to {high:+.{decimals}f}%)"

@@ -1,0 +1,236 @@
+"""The report's parts about the forecast, the fit and its checks."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from calibrate.forecast.scenario import AS_FITTED
+from calibrate.inference import diagnostics
+from calibrate.inference.fitted import Fit
+from calibrate.problem import NEW_SITE, is_rate
+from calibrate.reporting import advice, answer, forecast_plots, trust
+from calibrate.reporting.blocks import Block, Bullets, chart, grid
+from calibrate.reporting.style import shortened
+from calibrate.reporting.words import chance, interval, number, sentence_case
+from calibrate.results import Results
+
+_MOST_SITE_CHARTS = 12
+_MOST_SITE_ROWS = 40
+_FANS = (
+    "The bands are for single periods, so about one value in ten should fall outside the 90% band."
+)
+
+
+def time_label(fit: Fit) -> str:
+    return "" if fit.table.axis.period else fit.model.time_unit or "time"
+
+
+def _titles(fit: Fit, *, with_objective: bool = True) -> dict[str, str]:
+    """A title, with its unit, for each series and for an objective that no series shows."""
+    period = f" a {fit.table.axis.period}" if fit.table.axis.period else ""
+    titles = {}
+    for series in fit.problem.series:
+        unit = (
+            f", per {fit.table.rate_base.label}"
+            if is_rate(fit.model, series)
+            else period * bool(series.exposure)
+        )
+        titles[series.column] = sentence_case(series.label or series.column) + unit
+        if series.label and series.column.replace("_", " ").rstrip("s") not in series.label.lower():
+            titles[series.column] += f" ({series.column})"
+    goal = fit.problem.goal
+    if (
+        with_objective
+        and goal.output.name not in titles
+        and not (fit.problem.headline and is_rate(fit.model, fit.problem.headline))
+    ):
+        titles[goal.output.name] = ", ".join(
+            filter(None, [f"Underlying {goal.label}", goal.output.unit])
+        )
+    return titles
+
+
+def _fans(
+    fit: Fit, results: Results, name: str, caption: str, *, with_objective: bool = True
+) -> Block:
+    bands, titles = results.tables[name], _titles(fit, with_objective=with_objective)
+    if not fit.table.pooled:
+        panels = {(fit.table.sites[0], output): title for output, title in titles.items()}
+        return chart(
+            name,
+            caption,
+            forecast_plots.fans(bands, panels, time_label(fit), 1 + (not with_objective)),
+        )
+    output = (fit.problem.headline or fit.problem.series[0]).column
+    order = (
+        list(results.tables["league"]["site"][::-1])
+        if "league" in results.tables
+        else fit.table.sites
+    )
+    sites = [*order[: _MOST_SITE_CHARTS - 1], NEW_SITE] if with_objective else order[:2]
+    panels = {(site, output): shortened(site) for site in sites}
+    some = (
+        ""
+        if len(order) < _MOST_SITE_CHARTS
+        else " The sites lowest in the league are shown; the CSV file has all."
+    )
+    return chart(
+        name,
+        f"{titles[output]}. {caption}{some}",
+        forecast_plots.fans(bands, panels, time_label(fit), 2),
+    )
+
+
+def forecast(results: Results, fit: Fit) -> Iterator[Block]:
+    if "bands" not in results.tables:
+        return
+    yield _fans(fit, results, "bands", _FANS)
+    if fit.table.pooled and "summary" in results.tables:
+        yield grid(results.tables["summary"], "Each site's forecast")
+
+
+def what_if(results: Results, fit: Fit) -> Iterator[Block]:
+    if not {"scenario", "scenario_summary"} <= set(results.tables):
+        return
+    summary = results.tables["scenario_summary"]
+    for name, rows in summary.groupby("scenario", sort=False):
+        lead = "As fitted" if name == AS_FITTED else f"With {name}"
+        yield f"{lead}. {answer.expectation(fit, rows, summary.attrs['window'])}"
+    yield _fans(
+        fit, results, "scenario", f"The bands with and without the change. {advice.NOT_CAUSAL}"
+    )
+
+
+def sites(results: Results, fit: Fit) -> Iterator[Block]:
+    table = results.tables.get("league")
+    if table is None:
+        return
+    yield (
+        f"Each site's underlying {table.attrs['unit']}, best first. A site with little data is drawn "
+        "toward the rest, so one accident does not make a small site the worst. Where two sites' "
+        "intervals overlap, their order may be chance. A low figure may also mean less reporting."
+    )
+    half = _MOST_SITE_ROWS // 2
+    ends = table if len(table) <= _MOST_SITE_ROWS else table.iloc[[*range(half), *range(-half, 0)]]
+    caption = "The league." if ends is table else f"The first and the last {half} sites."
+    yield chart("league", caption, forecast_plots.league(ends))
+    shown = pd.DataFrame(
+        {
+            "Rank": table["rank"],
+            "Site": table["site"],
+            "Own figure": table["own"],
+            "Estimate": table["mean"],
+            "90% interval": list(map(interval, table["q05"], table["q95"])),
+            "Could rank": list(map(interval, table["rank_low"], table["rank_high"])),
+            "Chance of being the worst": table["p_worst"].map(chance),
+        }
+    )
+    if "ranking" in results.tables:
+        by_site = results.tables["ranking"].groupby("site")
+        first = {
+            site: ", ".join(advice.recommended(rows)["intervention"]) for site, rows in by_site
+        }
+        shown["First choice"] = table["site"].map(first)
+    yield grid(shown, "" if ends is table else "All sites")
+
+
+def learned(results: Results, fit: Fit) -> Iterator[Block]:
+    priors, table = fit.problem.priors, fit.parameters
+    yield (
+        "A prior is what was assumed before these data; the posterior is what is believed after them. "
+        "Where the two are alike, the answer rests on the assumption."
+    )
+    caption = "Prior beside posterior, with the posterior's median and 90% interval on the right."
+    yield chart("parameters", caption, forecast_plots.learning(table, priors, list(priors)))
+    table = table[table["parameter"].isin(list(priors))]
+    shown = {
+        "Parameter": table["parameter"],
+        "Meaning": [fit.problem.parameters[name].label for name in table["parameter"]],
+        "Contraction": table["contraction"].map("{:.2f}".format),
+        "Verdict": table["verdict"],
+    }
+    yield grid(pd.DataFrame(shown))
+    if "prior_bands" in results.tables:
+        caption = (
+            "The bands from the priors alone, before the fit. They should cover the data easily."
+        )
+        yield _fans(fit, results, "prior_bands", caption, with_objective=False)
+
+
+def questionnaire(results: Results, fit: Fit) -> Iterator[Block]:
+    survey = fit.study.survey
+    if survey is None:
+        return
+    yield (
+        "Each construct's score enters the fit with its standard error. Reliability is Cronbach's alpha; "
+        "the published figure is the composite reliability that the published loadings imply."
+    )
+    scores = [
+        {
+            "Construct": score.construct,
+            "Informs": score.parameter or "–",
+            "Answers": score.respondents,
+            "Score": score.mean,
+            "Standard error": score.standard_error,
+            "Reliability": score.reliability,
+            "Published": _composite_reliability(list(score.published.values())),
+        }
+        for score in survey.scores
+    ]
+    yield grid(pd.DataFrame(scores))
+    loadings = [
+        {
+            "Construct": s.construct,
+            "Item": item,
+            "This project": s.loadings.get(item),
+            "Published": s.published.get(item),
+        }
+        for s in survey.scores
+        for item in {**s.published, **s.loadings}
+    ]
+    if loadings:
+        yield "The project's own loadings beside the published ones:"
+        yield grid(pd.DataFrame(loadings))
+
+
+def _composite_reliability(loadings: list[float]) -> float | None:
+    shared = sum(loadings) ** 2
+    return shared / (shared + sum(1 - each**2 for each in loadings)) if len(loadings) > 1 else None
+
+
+def checks(results: Results, fit: Fit) -> Iterator[Block]:
+    found, tables = fit.diagnostics, results.tables
+    yield (
+        f"The sampler {'passed' if fit.passed else 'FAILED'} its diagnostics: R-hat at most {found.r_hat:.3f} "
+        f"(the limit is {diagnostics.HIGHEST_R_HAT}), effective sample sizes of at least {number(found.ess_bulk)} "
+        f"in the bulk and {number(found.ess_tail)} in the tails ({diagnostics.LEAST_ESS} are needed), and "
+        f"{found.divergent:.2%} divergent draws (the limit is {diagnostics.MOST_DIVERGENT:.1%}). "
+        "That checks the arithmetic, not the model."
+    )
+    if "goodness" in tables:
+        yield "On the data that it was fitted to, the model's root-mean-square error beside two plain rivals:"
+        names = ["Series", "Values", "Inside the 90% band", "Model", "A constant", "A simple trend"]
+        yield grid(tables["goodness"].set_axis(names, axis=1))
+    if "loo" not in tables:
+        yield "For a backtest on later periods, and the priors' influence, run: calibrate validate"
+        return
+    yield Bullets(trust.on_validation(results))
+    if "backtest" in tables:
+        names = [
+            "Series",
+            "Forecaster",
+            "Forecasts",
+            "Share in the 90% band",
+            "CRPS",
+            "Mean absolute error",
+        ]
+        yield grid(tables["backtest"].set_axis(names, axis=1))
+    if "loo_pit" in tables:
+        caption = "Leave-one-out PIT. Calibrated bands give a line near the diagonal."
+        yield chart("loo_pit", caption, forecast_plots.pit(tables["loo_pit"]))
+    folded = {
+        "loo": "Leave-one-out",
+        "comparison": "Rival readings",
+        "prior_sensitivity": "Prior sensitivity",
+    }
+    yield from (grid(tables[name], title) for name, title in folded.items() if name in tables)

@@ -1,0 +1,74 @@
+"""`methods.csv`: the priors, likelihood, factor ranges and sample sizes, for a paper."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from calibrate.inference.fitted import Fit
+from calibrate.observation import Series
+from calibrate.results import Results
+from calibrate.versions import versions
+
+Row = tuple[str, str, str, str]
+
+
+def methods(results: Results) -> pd.DataFrame:
+    study = results.study
+    options = ", ".join(f"{name}={choice}" for name, choice in study.options.items())
+    rows: list[Row] = [("model", study.model.name, options, study.model.citation)]
+    if results.fit is not None:
+        rows += _of_fit(results.fit)
+    for method, about in results.about("sensitivity").items():
+        size = f"{about['samples']:,} samples, {about['runs']:,} model runs, seed {about['seed']}"
+        rows.append(("sample size", method, size, about.get("note", "")))
+        rows += [("factor", name, words, "") for name, words in about.get("factors", {}).items()]
+    software = results.versions or versions()
+    rows.append(
+        ("software", "versions", ", ".join(" ".join(each) for each in software.items()), "")
+    )
+    return pd.DataFrame(
+        dict.fromkeys(rows).keys(), columns=["part", "item", "specification", "source"]
+    )
+
+
+def _of_fit(fit: Fit) -> Iterator[Row]:
+    problem = fit.problem
+    for name, parameter in problem.parameters.items():
+        source = ". ".join(filter(None, [parameter.source, parameter.reason]))
+        if parameter.prior is not None:
+            pooled = ", varying by site" if name in problem.pooled else ""
+            yield "prior", name, f"{parameter.prior}{pooled}", source
+        elif parameter.role != "setting":
+            yield "fixed", name, f"{parameter.default:g}", source
+    for series in problem.series:
+        yield "likelihood", series.column, _likelihood(fit, series), fit.table.source
+    for each in problem.evidence:
+        link = (lambda text: text) if each.link == "identity" else f"{each.link}({{}})".format
+        words = f"{link(f'{each.value:.4g}')} ~ Normal({link(each.about)}, {each.sd:.3g})"
+        yield "likelihood", each.name, words, each.source
+    for action in problem.actions:
+        moves = "; ".join(
+            f"{move.target}: {'remaining share' if move.operation == 'reduces' else move.operation.replace('_', ' ')} "
+            + (f"{move.amount:g}" if isinstance(move.amount, float | int) else str(move.amount))
+            for move in action.moves
+        )
+        yield "intervention", action.name, moves, action.caveat
+    chains, draws = fit.statistics["lp"].shape
+    yield (
+        "sample size",
+        "posterior",
+        f"NUTS, {chains} chains of {draws:,} draws, seed {fit.seed}",
+        "",
+    )
+
+
+def _likelihood(fit: Fit, series: Series) -> str:
+    output = f"(1 − {series.output})" if series.complement else series.output
+    terms = [*fit.model.output(series.output).scales, series.scale, output]
+    mean = " × ".join(filter(None, terms)) + (f" + {series.offset}" if series.offset else "")
+    parts = [f"{series.family} about {mean}"]
+    parts += [f"over {series.exposure}"] if series.exposure else []
+    parts += [f"times {series.factor:g}"] if series.factor != 1 else []
+    parts += [f"with noise {series.noise}"] if series.noise else []
+    parts += [f"rounded to {series.rounding:g}"] if series.rounding else []
+    return ", ".join([*parts, *(["with a local linear trend"] if series.trend else [])])
