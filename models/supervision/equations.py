@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -36,16 +34,14 @@ class Game(Equations):
         schedule = jax.tree.map(lambda value: jnp.asarray(value, dtype=float), schedule)
         starts = [start for start, _ in schedule.changes]
         grid = lay_grid(times, self.step, starts, not self.euler, jnp if starts else np)
-        stakes_at = schedule.blend(game.stakes_of)
+        stakes = schedule.blend(game.stakes_of)(grid.begins)
         initial = game.initial_state(schedule.values)
         lengths = grid.lengths if starts else jnp.asarray(self.step)
-        after = _march(self._method, len(grid.lengths), initial, stakes_at(grid.begins), lengths)
-
-        states = jnp.concatenate([jnp.stack(initial)[:, None], jnp.stack(after)], axis=1)
+        states = _march(self._method, len(grid.lengths), initial, stakes, lengths)
         if not starts and not (times % self.step).any():
             shares = states[:, np.rint(times / self.step).astype(int)]
         else:
-            shares = _between_nodes(states, stakes_at(grid.begins), grid)
+            shares = _between_nodes(states, stakes, grid)
         sound = jnp.abs(shares - 0.5) <= 0.5 + OVERSHOOT
         x, u1, u2 = jnp.where(sound, jnp.clip(shares, 0.0, 1.0), jnp.nan)
         values = schedule.blend(dict)(times)
@@ -127,61 +123,23 @@ class _ValuesOverTime(dict[str, Floats]):
         return self[name]
 
 
-def _between_nodes(states: Array, stakes: Stakes, grid: Grid) -> Array:
-    """[3, time] from states [3, node]."""
-    ends = jnp.stack([states[:, :-1], states[:, 1:]], axis=1)
-    slopes = jnp.stack(game.rates(tuple(ends), _spread(stakes, ends.shape[-1])))
-    parts = jnp.concatenate([ends, slopes], axis=1)
-    return (parts[..., grid.step_of] * jnp.stack(grid.weights)).sum(axis=1)
+def _march(method: Method, steps: int, initial: State, stakes: Stakes, lengths: Array) -> Array:
+    """The states [3, node]. A stake or length is one number, or one for each step."""
 
-
-def _spread(stakes: Any, steps: int) -> Any:
-    """A value for each step. A derivative then sums over the steps once, not at each use."""
-    return jax.tree.map(lambda stake: jnp.broadcast_to(stake, steps), stakes)
-
-
-def _shifted(initial: State, after: State) -> State:
-    """The state before each step."""
-    x, u1, u2 = (jnp.append(first, rest[:-1]) for first, rest in zip(initial, after, strict=True))
-    return x, u1, u2
-
-
-@partial(jax.custom_jvp, nondiff_argnums=(0, 1))
-def _march(method: Method, steps: int, initial: State, stakes: Stakes, lengths: Array) -> Any:
-    """The state after each step. A stake or length is one number, or one for each step."""
-
+    # A gradient is faster working out each step again than storing all that the step went through.
+    @jax.checkpoint
     def body(state: State, index: Array) -> tuple[State, State]:
         now = jax.tree.map(lambda each: each[index] if each.ndim else each, (stakes, lengths))
         state = game.advance(method, state, *now)
         return state, state
 
-    return lax.scan(body, initial, jnp.arange(steps))[1]
+    after = lax.scan(body, initial, jnp.arange(steps))[1]
+    return jnp.concatenate([jnp.stack(initial)[:, None], jnp.stack(after)], axis=1)
 
 
-@_march.defjvp
-def _march_jvp(method: Method, steps: int, primals: Any, tangents: Any) -> tuple[Any, Any]:
-    """Linearises all the steps at once, which leaves only a 3 × 3 recurrence in the loop.
-
-    XLA compiles a small loop as one kernel but interprets a large one, and JAX's own derivative of
-    the loop is large.
-    """
-    initial, *inputs = primals
-    initial_tangent, *input_tangents = tangents
-    advance = partial(game.advance, method)
-    after = _march(method, steps, *primals)
-    before = _shifted(initial, after)
-    forcing = jax.jvp(partial(advance, before), *_spread((inputs, input_tangents), steps))[1]
-    columns = [
-        jax.jvp(lambda state: advance(state, *inputs), (before,), (tuple(unit),))[1]
-        for unit in np.eye(3)[:, :, None] * np.ones(steps)
-    ]
-
-    def body(tangent: Any, step: Any) -> tuple[Any, Any]:
-        jacobian, pushed = step
-        tangent = tuple(
-            pushed[row] + sum(jacobian[column][row] * tangent[column] for column in range(3))
-            for row in range(3)
-        )
-        return tangent, tangent
-
-    return after, lax.scan(body, initial_tangent, (columns, forcing))[1]
+def _between_nodes(states: Array, stakes: Stakes, grid: Grid) -> Array:
+    """[3, time] from states [3, node]."""
+    ends = jnp.stack([states[:, :-1], states[:, 1:]], axis=1)
+    slopes = jnp.stack(game.rates(tuple(ends), stakes))
+    parts = jnp.concatenate([ends, slopes], axis=1)
+    return (parts[..., grid.step_of] * jnp.stack(grid.weights)).sum(axis=1)

@@ -103,7 +103,7 @@ def _destination(fit: Fit, values: Mapping[str, Floats], future: _Future, doubt:
         f"Each of {len(run.paths)} posterior draws was run {YEARS} years past the data, with the "
         f"{penalty} penalty and all else unchanged. Figures are medians with 90% intervals. A "
         "basin is the share of all possible starting points that lead to an outcome. Unstable "
-        "corners, where nobody mixes strategies, are left out.",
+        "points are listed only if most draws have them and someone mixes strategies there.",
         "The time from the end of the data until supervision and both compliances stay near their "
         f"rest point depends on how near. {' '.join(settling)}",
         *_limits(fit),
@@ -143,10 +143,12 @@ def _rest_points(future: _Future, basin_of: Integers) -> pd.DataFrame:
         # Where the point is reached at all, it is described by the draws that reach it.
         typical = rests.loc[future.run.destination[ends_here]] if ends_here.any() else group
         exists = np.isin(np.arange(draws), group["draw"])
+        if behaviour == "unstable" and exists.mean() < 0.5:
+            continue
         words = [outcome, behaviour, *(_interval(typical[name].to_numpy()) for name in SHARES)]
         rows.append((ends_here, starts, [*words, _chance(exists)]))
     lost, lost_starts = future.run.destination == NOWHERE, basin_of == NOWHERE
-    if lost.any() or lost_starts.any():
+    if max(lost.mean(), lost_starts.mean()) >= 0.01:
         rows.append((lost, lost_starts, [f"No rest point within {YEARS} years", *[""] * 5]))
     rows.sort(key=lambda row: (-row[0].mean(), -row[1].mean()))
     return pd.DataFrame(
