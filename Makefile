@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 .PHONY: demo test lint bench
 
 demo: $(VENV)/.dev
-	$(BIN)/calibrate run temeke
+	$(BIN)/calibrate run bls
 
 test: $(VENV)/.dev
 	$(BIN)/pytest -q -n 2 --dist loadfile

@@ -49,7 +49,7 @@ class Discrepancy:
     def all_steps(self) -> int:
         return 2 * self._knots_until(len(self.timeline.axis))
 
-    def design(self, periods: int) -> dict[str, Floats]:
+    def design(self, periods: int) -> dict[str, Array]:
         """What `drift` needs for the first `periods`."""
         positions = self.timeline.positions[:periods]
         knots = positions[0] + self._spacing * np.arange(self._knots_until(periods))

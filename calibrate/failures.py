@@ -22,8 +22,8 @@ class FailedRuns(InputError):
             for _, row in inputs.head(_EXAMPLES).iterrows()
         )
         super().__init__(
-            f"{count:,} of {total:,} runs of the model failed ({cause}), for example at {examples}; "
-            "narrow the priors or ranges to where it runs, or mend the model"
+            f"{count:,} of {total:,} runs of the model failed ({cause}), for example at "
+            f"{examples}; narrow the priors or ranges to where it runs, or mend the model"
         )
 
     def __reduce__(self) -> tuple[type, tuple[int, int, pd.DataFrame, str]]:

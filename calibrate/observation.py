@@ -1,9 +1,11 @@
 """How data bear on a model's outputs and parameters."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
+from calibrate.arrays import Array
 from calibrate.distributions import Prior
 
 FamilyName = Literal[
@@ -62,6 +64,12 @@ class Evidence:
     sd: float
     link: Literal["identity", "log", "atanh"] = "identity"
     source: str = ""
+
+    def linked(self, value: Array, xp: Any) -> Array:
+        return {"identity": lambda same: same, "log": xp.log, "atanh": xp.arctanh}[self.link](value)
+
+    def unlinked(self, value: float) -> float:
+        return {"log": math.exp, "atanh": math.tanh}.get(self.link, float)(value)
 
 
 @dataclass(frozen=True)

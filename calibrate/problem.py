@@ -140,6 +140,7 @@ def pose(study: Study, fitted: int | None = None, *, with_actions: bool = True) 
     own = set(parameters) - set(settings.parameters)
     evidence = gather_evidence(study, observation, parameters)
     survey = study.survey
+    levels = {name: level for name, level in observation.levels.items() if name in own}
     resolver = Resolver(model, study.options, series, timeline)
     return Problem(
         study=study,
@@ -153,13 +154,14 @@ def pose(study: Study, fitted: int | None = None, *, with_actions: bool = True) 
         parameters=parameters,
         pooled=pooled,
         data_driven=tuple(sorted(own & {*observation.priors, *observation.levels})),
-        levels={name: level for name, level in observation.levels.items() if name in own},
+        levels=levels,
         goal=goal_of(study),
         actions=resolver.all(settings.interventions, origin) if with_actions else (),
         notes=(
             *table.notes,
             *(survey.notes if survey else ()),
             *observation.notes,
+            *(f"The prior of {name}: {level.reason}." for name, level in levels.items()),
             *exposure_notes,
         ),
         warnings=(*table.warnings, *(survey.warnings if survey else ()), *observation.warnings),
@@ -267,8 +269,11 @@ def _parameters(
     used = {name for each in series for name in (each.noise, each.scale, each.offset)}
     used |= {name for output in model.outputs for name in output.scales}
     used |= {each.about for each in observation.evidence}
+    in_use = [each for each in model.parameters if each.role != "observation" or each.name in used]
+    for each in series:
+        in_use += discrepancy.parameters(each, float(np.nanstd(table.columns[each.column])) or 1.0)
     found = []
-    for parameter in model.parameters:
+    for parameter in in_use:
         if parameter.name in observation.priors:
             prior = observation.priors[parameter.name].within(*parameter.bounds)
             parameter = replace(parameter, prior=prior)
@@ -277,11 +282,7 @@ def _parameters(
             level = observation.levels[parameter.name]
             prior = Prior("LogNormal", {"mu": 0.0, "sigma": level.log_sd})
             parameter = replace(parameter, prior=prior, reason=level.reason)
-        if parameter.role != "observation" or parameter.name in used:
-            found.append(parameter)
-    for each in series:
-        values = table.columns[each.column]
-        found += discrepancy.parameters(each, float(np.nanstd(values)) or 1.0)
+        found.append(parameter)
     if not table.pooled:
         return with_study_values(study, found), ()
     declared = any(parameter.site_spread for parameter in model.parameters)

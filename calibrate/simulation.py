@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -20,7 +21,7 @@ from calibrate.sensitivity.running import State, fold
 from calibrate.study import Study
 from calibrate.unknowns import central_value, model_parameters
 
-Design = str | os.PathLike[str] | pd.DataFrame
+Design: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 _MOST_ROWS = 20_000_000
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import pandas as pd
 
@@ -26,7 +26,7 @@ from calibrate.tables.table import Table
 if TYPE_CHECKING:
     from calibrate.tables.survey import Survey
 
-Source = str | os.PathLike[str] | pd.DataFrame | Mapping[str, Any]
+Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Mapping[str, Any]
 _MODEL_FILES = (".mdl", ".xmile", ".stmx")
 
 

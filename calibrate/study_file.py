@@ -39,7 +39,8 @@ def read_keys(path: Path) -> dict[str, Any]:
         raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
         raise InputError(
-            f"{path}: not valid TOML: {error}; put text in quotes, and Windows paths in 'single' ones"
+            f"{path}: not valid TOML: {error}; put text in quotes, and Windows paths in 'single' "
+            "ones"
         ) from None
 
 

@@ -28,6 +28,8 @@ class Timeline:
     # Model time in one step of position, and where in its period a row is taken.
     time_per_position: float
     row_at: float
+    # What undated times count.
+    unit: str = "time"
 
     @cached_property
     def positions(self) -> Floats:
@@ -51,7 +53,8 @@ class Timeline:
     def describe_window(self) -> str:
         first, last = self.window.start, self.window.stop - 1
         if self.axis.period is None:
-            ends = [self.labels[first], self.labels[last]]
+            ends = list(dict.fromkeys([self.labels[first], self.labels[last]]))
+            ends[0] = f"{self.unit}{'s' * (len(ends) - 1)} {ends[0]}"
         else:
             form = "%Y" if self.axis.calendar_years else "%B %Y"
             form = "%d %B %Y" if self.axis.period in ("day", "week") else form
@@ -88,6 +91,7 @@ def lay_out(model: Model, table: Table, fitted: int, forecast: Forecast, origin:
         slice(first, stop),
         YEARS[str(axis.period)] / YEARS[str(model.time_unit)] if dated else 1.0,
         model.row_at if dated else 0.0,
+        model.time_unit or "time",
     )
 
 
@@ -150,7 +154,8 @@ def _hours_by_site(hours: float | Mapping[str, float], sites: Sequence[str]) -> 
     if not isinstance(hours, Mapping):
         if len(sites) > 1:
             raise InputError(
-                f'forecast.hours: there are {len(sites)} sites; give hours = {{ "{sites[0]}" = ... }}'
+                f"forecast.hours: there are {len(sites)} sites; give hours = "
+                f'{{ "{sites[0]}" = ... }}'
             )
         return {sites[0]: hours}
     for site in hours:

@@ -37,7 +37,8 @@ def with_study_values(
     for name, parameter in found.items():
         if parameter.prior is None and parameter.default is None:
             raise InputError(
-                f'{study.origin}: "{name}" has no value; give it a number or a prior in [parameters]'
+                f'{study.origin}: "{name}" has no value; give it a number or a prior in '
+                "[parameters]"
             )
     return found
 

@@ -68,7 +68,8 @@ def show_claims(claims: pd.DataFrame) -> None:
         lines = [
             (
                 row.verdict,
-                f"{row.source}, {row.quantity}. Paper: {_short(row.published)}. Ours: {_short(row.ours)}. {row.note}",
+                f"{row.source}, {row.quantity}. Paper: {_short(row.published)}. Ours: "
+                f"{_short(row.ours)}. {row.note}",
             )
             for row in rows.itertuples()
         ]

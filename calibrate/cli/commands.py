@@ -114,7 +114,8 @@ def predict(
     name, summary = ("scenario", "scenario_summary") if changes or apply else ("bands", "summary")
     terminal.show(results.tables[name], results.tables[summary])
     terminal.tell(
-        f"The bands to {results.about(name)['window'].split(' to ')[-1]} are in {folder / name}.csv."
+        f"The bands to {results.about(name)['window'].split(' to ')[-1]} are in "
+        f"{folder / name}.csv."
     )
     _finish(results)
 
@@ -254,7 +255,8 @@ def check(
         terminal.tell(note)
     for score in loaded.survey.scores if loaded.survey else ():
         terminal.tell(
-            f"{score.construct} scores {score.mean:.3g}, with a standard error of {score.standard_error:.2g}."
+            f"{score.construct} scores {score.mean:.3g}, with a standard error of "
+            f"{score.standard_error:.2g}."
         )
     for warning in table.attrs["warnings"]:
         terminal.tell(f"Warning: {warning}")

@@ -51,7 +51,8 @@ def outcomes(worlds: Worlds, plans: Sequence[Plan], key: str) -> Outcomes:
 def _one_plan(worlds: Worlds, plan: Plan) -> State:
     problem = worlds.problem
     name = problem.goal.output.name
-    # Interventions outside the plan run at intensity 0, so that every plan does the same arithmetic.
+    # Interventions outside the plan run at intensity 0, so that every plan does the same
+    # arithmetic.
     chosen = np.isin(np.arange(len(problem.actions)), plan).astype(float)
     outputs = worlds.outputs([name], problem.actions, chosen)
     cases = expected_cases(worlds, outputs)

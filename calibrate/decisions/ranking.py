@@ -192,7 +192,8 @@ def _interval(name: str, draws: Floats) -> dict[str, float]:
 def _worth(
     found: Outcomes, index: int, option: int, site: _Site, cost_per_case: float | None
 ) -> dict[str, Any]:
-    cost, columns = site.costs[option], {}
+    cost = site.costs[option]
+    columns: dict[str, Any] = {}
     if found.cases is not None:
         baseline = found.cases[0, :, index]
         avoided = baseline - found.cases[option, :, index]

@@ -28,7 +28,8 @@ _DEEPEST = 10
 _WINDOWS = (0.04, 0.06, 0.1, 0.2, 0.4, 0.2)
 # Optima this close in log-density to the best get chains too, so that rival modes show in R-hat.
 _RIVAL_OPTIMA = 4.0
-# Where this many starts all reach one height, there is no sign of false modes, and no more are tried.
+# Where this many starts all reach one height, there is no sign of false modes, and no more are
+# tried.
 _STARTS_TO_AGREE = 8
 _OPTIMISER = {"maxiter": 100, "ftol": 1e-6}
 _STATISTICS = ("diverging", "energy", "lp", "n_steps", "acceptance_rate", "step_size")

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from calibrate import links
-from calibrate.arrays import Floats
+from calibrate.arrays import Array, Floats
 from calibrate.discrepancy import trend_names
 from calibrate.distributions import Prior
 from calibrate.equations import EMULATOR_ERROR, FitEquations, Schedule
@@ -49,7 +49,7 @@ def draw_prior(problem: Problem, equations: FitEquations, count: int, seed: int)
 
 def at_sites(problem: Problem, draws: Draws, name: str, scores: Floats) -> Floats:
     """[draw, site] of a pooled parameter, from standard normal scores."""
-    spread = draws.get(spread_name(name), problem.fixed.get(spread_name(name)))
+    spread: Array = draws.get(spread_name(name), problem.fixed.get(spread_name(name)))
     offsets = np.reshape(spread, (-1, 1)) * scores
     return np.asarray(links.moved(draws[name][:, None], offsets, problem.priors[name].support))
 

@@ -25,11 +25,6 @@ from calibrate.unknowns import by_site_name, spread_name
 
 # Ends the name of a variable that is sampled in place of a parameter.
 SAMPLED = "__sampled"
-_LINKS = {
-    "identity": (np.asarray, pt.identity),
-    "log": (np.log, pt.log),
-    "atanh": (np.arctanh, pt.arctanh),
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +52,7 @@ class Layout:
                 problem.exposure(series)[cells], nan=1
             )
         for each in problem.evidence:
-            data[f"{each.name}_data"] = _LINKS[each.link][0](np.float64(each.value))
+            data[f"{each.name}_data"] = each.linked(np.float64(each.value), np)
             data[f"{each.name}_sd"] = np.float64(each.sd)
         for series in sampled_in_modes(problem):
             steps = trend_names(series)[-1]
@@ -233,7 +228,7 @@ class _Builder:
     def _observe(self, evidence: Evidence, value: Any) -> None:
         pm.Normal(
             evidence.name,
-            _LINKS[evidence.link][1](value),
+            evidence.linked(value, pt),
             self.data[f"{evidence.name}_sd"],
             observed=self.model[f"{evidence.name}_data"],
         )

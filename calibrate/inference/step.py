@@ -42,8 +42,8 @@ class StepError:
     def __str__(self) -> str:
         found = (
             f"Halving the integrator's step of {self.step:g} changes {self.output} by up to "
-            f"{float(f'{100 * self.change:.2g}'):g}% of its size, over {self.tolerance.runs:.0%} of the "
-            f"{self.tolerance.words}."
+            f"{float(f'{100 * self.change:.2g}'):g}% of its size, over {self.tolerance.runs:.0%} "
+            f"of the {self.tolerance.words}."
         )
         if self.acceptable:
             return found

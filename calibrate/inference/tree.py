@@ -36,7 +36,7 @@ def to_tree(fit: Fit) -> xr.DataTree:
         )
 
     def at_cells(series: Draws) -> Draws:
-        return {name: each[:, *cells[name]] for name, each in series.items()}
+        return {name: each[:, cells[name][0], cells[name][1]] for name, each in series.items()}
 
     chains = len(fit.statistics["lp"])
     predictive = at_cells(predict(fit.worlds(), fit.seed).series)

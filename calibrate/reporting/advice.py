@@ -44,7 +44,10 @@ def on_ranking(results: Results) -> list[str]:
         text = f"No intervention lowers {fit.problem.goal.label} by as much as 1%."
         text = text.replace("lowers", "raises") if fit.problem.goal.sign < 0 else text
         if first["verdict"] == ranking.NEGLIGIBLE and first["p_improves"] > 0.5:
-            text += f" First{order} is {named(fit, first['intervention'])}, at {first['effect_percent']:+.2g}%."
+            text += (
+                f" First{order} is {named(fit, first['intervention'])}, at "
+                f"{first['effect_percent']:+.2g}%."
+            )
     else:
         first, names = best.iloc[0], [named(fit, name) for name in best["intervention"]]
         text = (
@@ -68,7 +71,10 @@ def _effect(fit: Fit, row: Any, window: str) -> str:
     percent = f"{row['effect_percent']:+.0f}%"
     if pd.notna(row.get("cases_avoided")) and fit.problem.goal.sign > 0:
         span = interval(row["cases_avoided_low"], row["cases_avoided_high"], 2)
-        return f"about {number(row['cases_avoided'], 2)} fewer cases ({percent}; 90% interval {span}) in {window}"
+        return (
+            f"about {number(row['cases_avoided'], 2)} fewer cases ({percent}; 90% interval {span}) "
+            f"in {window}"
+        )
     goal, span = fit.problem.goal, interval(row["effect_low"], row["effect_high"], 2)
     change = f"{number(row['effect'], 2)} {goal.output.unit}".strip()
     return f"it changes {goal.label} by {change} ({percent}; 90% interval {span})"
@@ -87,14 +93,18 @@ def on_budget(results: Results) -> list[str]:
         )
         counts = [f"{plan} at {count}" for plan, count in sets.value_counts().items()]
         return [
-            f"With {budget} to spend at each site, the best sets are: {'; '.join(counts) or 'nothing'}."
+            f"With {budget} to spend at each site, the best sets are: "
+            f"{'; '.join(counts) or 'nothing'}."
         ]
     chosen, first = table[_chosen(table)], table.iloc[0]
     if chosen.empty:
         return [
             f"With {budget} to spend, nothing affordable is expected to help, so keep the money."
         ]
-    gain = f"{number(first['gain'], 2)} (90% interval {interval(first['gain_low'], first['gain_high'], 2)})"
+    gain = (
+        f"{number(first['gain'], 2)} (90% interval "
+        f"{interval(first['gain_low'], first['gain_high'], 2)})"
+    )
     does = (
         f"avoids about {gain} cases"
         if first["unit"] == "cases"
@@ -103,8 +113,8 @@ def on_budget(results: Results) -> list[str]:
     return [
         f"With {budget} to spend, the best set is {listed(list(chosen['intervention']), 20)}, for "
         f"{number(chosen['cost'].sum(), 12)}. It {does}. The chance that it is the best of the "
-        f"{table.attrs['sets']} affordable sets is {chance(first['p_best'])}, and its expected regret, "
-        f"what a perfect choice would add, is {number(first['regret'], 2)} {first['unit']}."
+        f"{table.attrs['sets']} affordable sets is {chance(first['p_best'])}, and its expected "
+        f"regret, what a perfect choice would add, is {number(first['regret'], 2)} {first['unit']}."
     ]
 
 
@@ -123,11 +133,13 @@ def on_information(results: Results) -> list[str]:
     choice = "set" if table.attrs["budget"] is not None else "single intervention"
     if worth.empty:
         return [
-            f"Knowing any one parameter exactly would hardly improve the choice of the best {choice}."
+            "Knowing any one parameter exactly would hardly improve the choice of the best "
+            f"{choice}."
         ]
     top = worth.iloc[0]
     return [
         f"What to measure next: {top['parameter']}. Knowing it exactly has a chance of "
         f"{chance(top['chance_of_change'])} of changing the best {choice}, and is worth "
-        f"{number(top['value'], 2)} {top['unit']}; knowing everything is worth {number(table['value'].iloc[0], 2)}."
+        f"{number(top['value'], 2)} {top['unit']}; knowing everything is worth "
+        f"{number(table['value'].iloc[0], 2)}."
     ]

@@ -36,8 +36,9 @@ def failure(results: Results) -> list[str]:
     if fit is None or fit.passed:
         return []
     return [
-        f"Do not rely on these numbers: the fit failed its diagnostics ({'; '.join(fit.diagnostics.failures)}). "
-        "Raise draws and warmup under [sampling], narrow the priors, or fix what the data cannot tell."
+        "Do not rely on these numbers: the fit failed its diagnostics "
+        f"({'; '.join(fit.diagnostics.failures)}). Raise draws and warmup under [sampling], narrow "
+        "the priors, or fix what the data cannot tell."
     ]
 
 
@@ -64,8 +65,7 @@ def expectation(fit: Fit, summary: pd.DataFrame, window: str) -> str:
     """The first sentence: the window's cases and rate, and the chance of meeting the target."""
     rows = summary[summary["site"] == ALL_SITES] if fit.table.pooled else summary
     by_name = {row.quantity: row for row in rows.itertuples()}
-    unit = "" if fit.table.axis.period else f"{fit.model.time_unit or 'time'}s "
-    lead = f"For {unit}{window}" + (
+    lead = f"For {window}" + (
         f", across all {len(fit.table.sites)} sites" if fit.table.pooled else ""
     )
 
@@ -82,15 +82,18 @@ def expectation(fit: Fit, summary: pd.DataFrame, window: str) -> str:
     text = f"{lead}, expect {', '.join(parts)}."
     if not parts:
         goal = fit.problem.goal
-        when = "at the end" if goal.over == "last" else "on average"
-        parts = [f"{goal.label} {when} {estimate(goal.output.name, _unit(goal.output.unit))}"]
+        when = "end at" if goal.over == "last" else "average"
+        text = (
+            f"{lead}, expect {goal.label} to {when} "
+            f"{estimate(goal.output.name, _unit(goal.output.unit))}."
+        )
         for series in fit.problem.series:
-            for suffix, words in (("mean", "on average"), ("total", "in all")):
-                if f"{series.column}_{suffix}" in by_name and series.output != goal.output.name:
-                    parts.append(
-                        f"{series.label or series.column} {words} {estimate(f'{series.column}_{suffix}', '')}"
+            for suffix, verb in (("mean", "average"), ("total", "total")):
+                name = f"{series.column}_{suffix}"
+                if name in by_name and series.output != goal.output.name:
+                    text += (
+                        f" Expect {series.label or series.column} to {verb} {estimate(name, '')}."
                     )
-        text = f"{lead}, expect: {'; '.join(parts)}."
     exposures = [name for name in fit.problem.exposures if name in by_name]
     if exposures and "cases" in by_name:
         text += f" That assumes {number(by_name[exposures[0]].mean)} {exposures[0]}."
@@ -119,8 +122,9 @@ def on_drift(fit: Fit) -> list[str]:
         slope = (trend[:, -1] - trend[:, 0]) / ((problem.timeline.fitted - 1) * YEARS[period])
         if abs(np.sign(slope).mean()) >= 0.9:
             sentences.append(
-                f"Over the data, {series.label or series.column} moved by {_size(series, slope, ' a year')}. "
-                "That is credited to a trend, not to anything in the model, and the forecast extends it."
+                f"Over the data, {series.label or series.column} moved by "
+                f"{_size(series, slope, ' a year')}. That is credited to a trend, not to anything "
+                "in the model, and the forecast extends it."
             )
     for index, change in enumerate(problem.discrepancy.changes):
         sentences.append(
@@ -153,4 +157,7 @@ def _size(series: Series, draws: Floats, per: str = "") -> str:
     odds = " in its odds" if families.support(series) == links.UNIT else ""
     middle, low, high = 100 * np.expm1([middle, low, high])
     decimals = int(high - low < 10)
-    return f"{middle:+.{decimals}f}%{odds}{per} (90% interval {low:+.{decimals}f}% to {high:+.{decimals}f}%)"
+    return (
+        f"{middle:+.{decimals}f}%{odds}{per} (90% interval {low:+.{decimals}f}% to "
+        f"{high:+.{decimals}f}%)"
+    )

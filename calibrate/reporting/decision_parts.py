@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import pandas as pd
 
 from calibrate.csv_files import UNDEFINED
@@ -28,9 +29,9 @@ def interventions(results: Results, fit: Fit) -> Iterator[Block]:
         return
     rows, about = advice.whole(table), table.attrs
     yield (
-        f"Each intervention applied alone and in full, over {about['window']}, beside doing nothing. "
-        f"The order is by {_ORDERS[about['by']]}, and ranks that the evidence cannot separate are "
-        f"shared. An effect under 1% is called negligible. {advice.NOT_CAUSAL}"
+        f"Each intervention applied alone and in full, over {about['window']}, beside doing "
+        f"nothing. The order is by {_ORDERS[about['by']]}, and ranks that the evidence cannot "
+        f"separate are shared. An effect under 1% is called negligible. {advice.NOT_CAUSAL}"
     )
     yield chart("ranking", "The ranking.", index_plots.ranking(rows, fit.problem.goal.label))
     yield grid(_ranking_table(fit, rows))
@@ -75,7 +76,7 @@ def _ranking_table(fit: Fit, rows: pd.DataFrame) -> pd.DataFrame:
             "Rank": rows["rank"],
             "Intervention": [advice.named(fit, each) for each in rows["intervention"]],
             f"{title} (90% interval)": _with_intervals(rows, name),
-            "Change": rows["effect_percent"].map(lambda each: f"{number(each, 2)}%"),
+            "Change": rows["effect_percent"].map(lambda each: f"{number(round(each, 2), 2)}%"),
             "Chance best": rows["p_best"].map(chance),
             "Total index": rows["total_index"].map(
                 lambda each: UNDEFINED if pd.isna(each) else f"{each:.2f}"
@@ -88,6 +89,9 @@ def _ranking_table(fit: Fit, rows: pd.DataFrame) -> pd.DataFrame:
 
 def _with_intervals(rows: pd.DataFrame, name: str, times: float = 1.0) -> list[str]:
     figures = times * rows[[name, f"{name}_low", f"{name}_high"]].to_numpy(float)
+    # One number of decimals for the column, which the largest figure sets.
+    largest = np.nanmax(np.abs(figures[:, 0]), initial=0.0) or 1.0
+    figures = figures.round(2 - int(np.floor(np.log10(largest)))) + 0.0
     return [f"{number(mean, 2)} ({interval(low, high, 2)})" for mean, low, high in figures]
 
 
@@ -122,8 +126,10 @@ def sensitivity(results: Results) -> Iterator[Block]:
             continue
         if method == "sobol" and "posterior" in about.get("factors", {}):
             yield (
-                f"These indices are of the change in {label} that the interventions make, as each goes from "
-                'not applied to fully applied. "posterior" is all that is uncertain about the project itself.'
+                f"These indices are of the change in {label} that the interventions make, as each "
+                "goes from "
+                'not applied to fully applied. "posterior" is all that is uncertain about the '
+                "project itself."
             )
         caption = f"{_CAPTIONS[method].format(label)} {about.get('note', '')}".strip()
         yield chart(method, caption, index_plots.BY_METHOD[method](rows))

@@ -106,9 +106,10 @@ def sites(results: Results, fit: Fit) -> Iterator[Block]:
     if table is None:
         return
     yield (
-        f"Each site's underlying {table.attrs['unit']}, best first. A site with little data is drawn "
-        "toward the rest, so one accident does not make a small site the worst. Where two sites' "
-        "intervals overlap, their order may be chance. A low figure may also mean less reporting."
+        f"Each site's underlying {table.attrs['unit']}, best first. A site with little data is "
+        "drawn toward the rest, so one accident does not make a small site the worst. Where two "
+        "sites' intervals overlap, their order may be chance. A low figure may also mean less "
+        "reporting."
     )
     half = _MOST_SITE_ROWS // 2
     ends = table if len(table) <= _MOST_SITE_ROWS else table.iloc[[*range(half), *range(-half, 0)]]
@@ -137,8 +138,8 @@ def sites(results: Results, fit: Fit) -> Iterator[Block]:
 def learned(results: Results, fit: Fit) -> Iterator[Block]:
     priors, table = fit.problem.priors, fit.parameters
     yield (
-        "A prior is what was assumed before these data; the posterior is what is believed after them. "
-        "Where the two are alike, the answer rests on the assumption."
+        "A prior is what was assumed before these data; the posterior is what is believed after "
+        "them. Where the two are alike, the answer rests on the assumption."
     )
     caption = "Prior beside posterior, with the posterior's median and 90% interval on the right."
     yield chart("parameters", caption, forecast_plots.learning(table, priors, list(priors)))
@@ -162,8 +163,9 @@ def questionnaire(results: Results, fit: Fit) -> Iterator[Block]:
     if survey is None:
         return
     yield (
-        "Each construct's score enters the fit with its standard error. Reliability is Cronbach's alpha; "
-        "the published figure is the composite reliability that the published loadings imply."
+        "Each construct's score enters the fit with its standard error. Reliability is Cronbach's "
+        "alpha; the published figure is the composite reliability that the published loadings "
+        "imply."
     )
     scores = [
         {
@@ -201,14 +203,17 @@ def _composite_reliability(loadings: list[float]) -> float | None:
 def checks(results: Results, fit: Fit) -> Iterator[Block]:
     found, tables = fit.diagnostics, results.tables
     yield (
-        f"The sampler {'passed' if fit.passed else 'FAILED'} its diagnostics: R-hat at most {found.r_hat:.3f} "
-        f"(the limit is {diagnostics.HIGHEST_R_HAT}), effective sample sizes of at least {number(found.ess_bulk)} "
-        f"in the bulk and {number(found.ess_tail)} in the tails ({diagnostics.LEAST_ESS} are needed), and "
-        f"{found.divergent:.2%} divergent draws (the limit is {diagnostics.MOST_DIVERGENT:.1%}). "
-        "That checks the arithmetic, not the model."
+        f"The sampler {'passed' if fit.passed else 'FAILED'} its diagnostics: R-hat at most "
+        f"{found.r_hat:.3f} (the limit is {diagnostics.HIGHEST_R_HAT}), effective sample sizes of "
+        f"at least {number(found.ess_bulk)} in the bulk and {number(found.ess_tail)} in the tails "
+        f"({diagnostics.LEAST_ESS} are needed), and {found.divergent:.2%} divergent draws (the "
+        f"limit is {diagnostics.MOST_DIVERGENT:.1%}). That checks the arithmetic, not the model."
     )
     if "goodness" in tables:
-        yield "On the data that it was fitted to, the model's root-mean-square error beside two plain rivals:"
+        yield (
+            "On the data that it was fitted to, the model's root-mean-square error beside two "
+            "plain rivals:"
+        )
         names = ["Series", "Values", "Inside the 90% band", "Model", "A constant", "A simple trend"]
         yield grid(tables["goodness"].set_axis(names, axis=1))
     if "loo" not in tables:

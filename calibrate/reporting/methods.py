@@ -48,7 +48,8 @@ def _of_fit(fit: Fit) -> Iterator[Row]:
         yield "likelihood", each.name, words, each.source
     for action in problem.actions:
         moves = "; ".join(
-            f"{move.target}: {'remaining share' if move.operation == 'reduces' else move.operation.replace('_', ' ')} "
+            f"{move.target}: "
+            f"{'remaining share' if move.operation == 'reduces' else move.operation.replace('_', ' ')} "
             + (f"{move.amount:g}" if isinstance(move.amount, float | int) else str(move.amount))
             for move in action.moves
         )

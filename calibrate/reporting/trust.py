@@ -17,7 +17,8 @@ def on_baselines(results: Results) -> list[str]:
         assert table is not None
         level = table["rmse_model"] >= _NO_BETTER * table[f"rmse_{name}"]
         figures = [
-            f"{row['output']} (error {number(row['rmse_model'])} against {number(row[f'rmse_{name}'])})"
+            f"{row['output']} (error {number(row['rmse_model'])} against "
+            f"{number(row[f'rmse_{name}'])})"
             for _, row in table[level].iterrows()
         ]
         if figures:
@@ -64,8 +65,9 @@ def _on_backtest(results: Results) -> list[str]:
     table = results.tables["backtest"]
     about = table.attrs
     sentences = [
-        f"The backtest refitted the model at {len(about['origins'])} past points, and forecast up to "
-        f"{about['horizon']} periods from each. The forecasts overlap, so small differences mean little."
+        f"The backtest refitted the model at {len(about['origins'])} past points, and forecast up "
+        f"to {about['horizon']} periods from each. The forecasts overlap, so small differences "
+        "mean little."
     ]
     if about["failed_diagnostics"]:
         sentences[0] += f" {about['failed_diagnostics']} of the refits failed their diagnostics."
@@ -73,13 +75,13 @@ def _on_backtest(results: Results) -> list[str]:
         scores = rows.set_index("method")
         model = scores.loc["model"]
         against = [
-            f"{'better' if model['crps'] < _NO_BETTER * scores['crps'][name] else 'no better'} than "
-            f"{words} ({number(scores['crps'][name])})"
+            f"{'better' if model['crps'] < _NO_BETTER * scores['crps'][name] else 'no better'} "
+            f"than {words} ({number(scores['crps'][name])})"
             for name, words in _BASELINES.items()
         ]
         sentences.append(
-            f"On {output}, the 90% bands held {model['coverage_90']:.0%} of {model['forecasts']} later "
-            f"values. The model's CRPS of {number(model['crps'])} is {listed(against)}."
+            f"On {output}, the 90% bands held {model['coverage_90']:.0%} of {model['forecasts']} "
+            f"later values. The model's CRPS of {number(model['crps'])} is {listed(against)}."
         )
     return sentences
 
@@ -88,7 +90,8 @@ def _on_loo(results: Results) -> list[str]:
     table = results.tables["loo"]
     off = list(table.loc[table["pit_p_value"] < 0.01, "output"])
     text = (
-        f"Left out one at a time, the values of {listed(off)} do not fall in their bands as they should."
+        f"Left out one at a time, the values of {listed(off)} do not fall in their bands as they "
+        "should."
         if off
         else "Left out one at a time, the values show no clear departure from their bands."
     )
@@ -103,7 +106,8 @@ def _on_rivals(results: Results) -> list[str]:
     table = results.tables["comparison"]
     others = [f"{row.reading}: {row.verdict}" for row in table.iloc[1:].itertuples()]
     return [
-        f"Of the rival readings, {table['reading'].iloc[0]} predicts the data best ({'; '.join(others)})."
+        f"Of the rival readings, {table['reading'].iloc[0]} predicts the data best "
+        f"({'; '.join(others)})."
     ]
 
 

@@ -45,7 +45,8 @@ def factorial(experiment: Experiment, samples: int | None, seed: int) -> pd.Data
         )
     signs = np.array(list(product((-1.0, 1.0), repeat=len(factors))))
     low, high = np.array([_ends(factor) for factor in factors]).T
-    outputs = _repeated("Factorial", experiment, np.where(signs < 0, low, high), samples, seed)
+    corners = low + (signs > 0) * (high - low)
+    outputs = _repeated("Factorial", experiment, corners, samples, seed)
     highest = len(factors) if len(factors) <= _FEW_FACTORS else 2
     terms = [term for n in range(highest) for term in combinations(range(len(factors)), n + 1)]
     contrasts = np.array([signs[:, term].prod(axis=1) for term in terms])

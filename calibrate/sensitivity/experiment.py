@@ -172,7 +172,8 @@ def _varied(
         varied = {name: known[name] for name in names}
     if not varied:
         raise InputError(
-            f"{origin}: there is nothing to vary; give priors in [parameters], or ranges in [levers]"
+            f"{origin}: there is nothing to vary; give priors in [parameters], or ranges in "
+            "[levers]"
         )
     return varied
 

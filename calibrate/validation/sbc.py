@@ -26,11 +26,6 @@ from calibrate.validation.scores import randomised_pit
 
 # The chance that a sound model fails, over all of its quantities.
 FALSE_ALARM = 0.01
-_LINKS = {
-    "identity": (np.asarray, np.asarray),
-    "log": (np.log, np.exp),
-    "atanh": (np.arctanh, np.tanh),
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,8 +90,7 @@ def simulate_data(problem: Problem, used: FitEquations, seed: int) -> tuple[Draw
             if each.about in truth
             else prediction.outputs[each.about][0, :, reference]
         )
-        link, inverse = _LINKS[each.link]
-        return replace(each, value=float(inverse(rng.normal(link(true.mean()), each.sd))))  # type: ignore[operator]
+        return replace(each, value=each.unlinked(rng.normal(each.linked(true.mean(), np), each.sd)))
 
     return (
         truth,

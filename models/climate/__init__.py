@@ -90,8 +90,8 @@ MODEL = Model(
     caveats=(
         "The paper prints no starting values and only 4 of its 18 graphical functions. These "
         "equations were recovered from its tables, and they do not reproduce its spe14.",
-        "The model's outputs are indices with no unit. Each series is tied to its index by a fitted "
-        "offset and scale, and cost is not money.",
+        "The model's outputs are indices with no unit. Each series is tied to its index by a "
+        "fitted offset and scale, and cost is not money.",
     ),
     findings=_findings,
     reproduce=_reproduce,

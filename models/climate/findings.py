@@ -38,7 +38,7 @@ def percent_changes(fit: Fit) -> pd.DataFrame:
 def _directions(fit: Fit) -> list[Finding]:
     changes = percent_changes(fit)
     raising = list(changes.index[changes["spf4"] > _NO_CHANGE])
-    table = changes.map(lambda each: f"{each:+.2g}%" if abs(each) > _NO_CHANGE else "none")
+    table = changes.map(lambda each: f"{each:+.3f}%" if abs(each) > _NO_CHANGE else "none")
     conflict = (
         "The model's equations make near misses rise with better safety inputs"
         + (f" ({listed(raising)})." if raising else ".")
@@ -49,9 +49,10 @@ def _directions(fit: Fit) -> list[Finding]:
             "Which way each lever pushes",
             [
                 conflict,
-                "Section 4.3 of the paper says that better inputs lower accidents. Its equations give "
-                "the opposite, and its section 5 agrees with them. The table shows each intervention's "
-                "effect on the model's indices, on average over the forecast window.",
+                "Section 4.3 of the paper says that better inputs lower accidents. Its equations "
+                "give the opposite, and its section 5 agrees with them. The table shows each "
+                "intervention's effect on the model's indices, on average over the forecast "
+                "window.",
             ],
             table.rename(columns=_SHOWN).rename_axis("Intervention").reset_index(),
             headline=conflict,
@@ -69,8 +70,9 @@ def _origin_of_ranking(fit: Fit) -> Finding:
         detail = "The data taught next to nothing about any of the eight levers."
     paragraphs = [
         f"{headline} {detail} No series shows the stock of cost.",
-        "By default each intervention is applied from month 0, since a later one has almost no effect "
-        "in these equations. So it shows what would have been, not what can still be changed.",
+        "By default each intervention is applied from month 0, since a later one has almost no "
+        "effect in these equations. So it shows what would have been, not what can still be "
+        "changed.",
     ]
     return Finding("Where the ranking comes from", paragraphs, headline=headline)
 
@@ -79,7 +81,10 @@ def _copies(fit: Fit) -> list[Finding]:
     repeated = copies(fit.table)
     if not repeated:
         return []
-    count = f"{number_word(len(repeated)).capitalize()} of the {number_word(len(fit.table.columns))} series"
+    count = (
+        f"{number_word(len(repeated)).capitalize()} of the {number_word(len(fit.table.columns))} "
+        "series"
+    )
     pairs = listed([f"{copy} repeats {original}" for copy, original in repeated.items()])
     headline = (
         f"{count} {'are copies' if len(repeated) > 1 else 'is a copy'}: {pairs}, as it is or as a "

@@ -70,6 +70,6 @@ def _require_project_months(table: Table) -> None:
     if axis.positions[0] < 0 or last > _LONGEST_PROJECT_MONTHS:
         labels = axis.labels()
         raise InputError(
-            f"{table.source}: its times run from {labels[0]} to {labels[-1]}; this model follows one "
-            f"project, so give months since its start, from 0 to {_LONGEST_PROJECT_MONTHS}"
+            f"{table.source}: its times run from {labels[0]} to {labels[-1]}; this model follows "
+            f"one project, so give months since its start, from 0 to {_LONGEST_PROJECT_MONTHS}"
         )
