@@ -1,5 +1,7 @@
 """How inspection counts bear on the game."""
 
+import re
+
 import numpy as np
 
 from calibrate.arrays import Booleans
@@ -36,6 +38,10 @@ _COVERAGE = Series(
     noise="coverage_dispersion",
     exposure="sites",
 )
+# The reader's note on such a column, which it takes only where the study names it.
+_VIOLATIONS_USED = re.compile(
+    r'"(?![^"]*inspection)[^"]*(violation|citation)[^"]*".* used as inspections_failed', re.I
+)
 
 
 def observe(table: Table, options: Options) -> Observation:
@@ -57,6 +63,11 @@ def observe(table: Table, options: Options) -> Observation:
         warnings.append(
             f"Left out {names}: the total and the contractors' own counts cover the same "
             "periods, and an inspection must count once. To use both, keep only one in each period."
+        )
+    if any(_VIOLATIONS_USED.search(note) for note in table.notes):
+        warnings.append(
+            "A column of violations is used as failed inspections. Such a column often counts "
+            "citations, several to an inspection; check that it counts each inspection once."
         )
     if _TOGETHER in used:
         notes.append(
