@@ -56,7 +56,7 @@ class _Fitting:
         return self.region.times if self.model.program.timed else self.region.times[:1]
 
     def equations(self, emulator: Emulator, attempt: int) -> FitEquations:
-        notes = [self.model.route(), *filter(None, [str(emulator.extras["failures"])])]
+        notes, failures = [self.model.route()], str(emulator.extras["failures"])
         forecast: Equations = self.model
         if self.model.stochastic:
             notes.append(_stochastic_note(emulator))
@@ -64,7 +64,9 @@ class _Fitting:
                 forecast = Forecast(self.model, emulator, self.region.fixed)
         sharpen = partial(self.sharpen, emulator, attempt)
         likelihood = Emulated(emulator, self.model.program.timed)
-        return FitEquations(likelihood, forecast, emulator, sharpen, tuple(notes))
+        return FitEquations(
+            likelihood, forecast, emulator, sharpen, tuple(notes), (failures,) if failures else ()
+        )
 
     def fixed_run(self) -> dict[str, Floats]:
         seeds = _HELD_OUT_SEEDS if self.model.stochastic else 1
@@ -90,7 +92,7 @@ class _Fitting:
         if failed.mean() > 0.5 or failed[training:].all():
             raise InputError(f"{failures}; narrow the priors to where the model works")
         if failures:
-            log.warning("%s; the emulator leaves them out.", failures)
+            log.info("%s.", failures)
         observe = self.model.settings.observe
         links = [
             Link.suited_to(
@@ -150,9 +152,9 @@ class _Fitting:
                 "and are wider than the model itself would give. A smoother model, fewer free "
                 "parameters or a function in jax.numpy would help."
             )
-        log.warning("%s", doubt)
         last = self.equations(emulator, attempt)
-        return replace(last, sharpen=None, notes=(*last.notes, doubt))
+        # It can still be asked, which tells a refit that this emulator suits these data alone.
+        return replace(last, sharpen=_good_enough, warnings=(*last.warnings, doubt))
 
     def shift(self, emulator: Emulator, draws: Floats, last: bool) -> float:
         """The most that the emulator's error could move a fitted quantity, in its own SDs.
@@ -208,6 +210,10 @@ class _Fitting:
             f"{', such as ' if where else ''}{where} "
             f"({self.model.why_failed(self.values(example), self.times)})"
         )
+
+
+def _good_enough(posterior: Mapping[str, Floats]) -> None:
+    return None
 
 
 def _every_site(posterior: Mapping[str, Floats], names: Sequence[str]) -> Floats:

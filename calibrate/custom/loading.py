@@ -24,6 +24,10 @@ if TYPE_CHECKING:
     from calibrate.equations import Equations
 
 SYSTEM_DYNAMICS = (".mdl", ".xmile", ".stmx")
+_FROM_THE_START = (
+    "An intervention's parameter values hold from the model's first time on, so its effect is that "
+    "of always having had it. One that starts now may take time to give as much."
+)
 _MODEL_KEYS = ("title", "caveats", "times", "parameters", "levers", "observe", "objective")
 
 
@@ -67,7 +71,7 @@ def as_model(function: Callable[..., Any], **keys: Any) -> Model:
         outputs=tuple(
             replace(output, over=settings.objective.over or output.over) for output in model.outputs
         ),
-        caveats=tuple(settings.caveats),
+        caveats=(*settings.caveats, *model.caveats),
     )
 
 
@@ -100,6 +104,9 @@ def _model(program: Program, settings: StudySettings) -> Model:
     for name in settings.observe:
         if name not in trial.outputs:
             raise unknown(f"output of {program.name}", name, trial.outputs, "[observe]")
+    moves = settings.levers or any(
+        each.set or each.scale or each.shift for each in settings.interventions
+    )
     wanted = [settings.objective.minimize, settings.objective.maximize, *settings.observe]
     return Model(
         name=program.name,
@@ -116,7 +123,7 @@ def _model(program: Program, settings: StudySettings) -> Model:
         levers=_levers(program, settings),
         interventions_start="always",
         factors="all",
-        caveats=program.caveats,
+        caveats=(*program.caveats, *([_FROM_THE_START] if program.timed and moves else [])),
     )
 
 

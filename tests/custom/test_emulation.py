@@ -75,9 +75,9 @@ def test_the_box_takes_in_every_sites_values():
 
 def test_an_error_that_will_not_go_is_admitted():
     used = for_fit(lambda t, a=0.0: np.sin(1e7 * float(a)) + 0 * t)
-    while used.sharpen:
-        used = used.sharpen(around(0, 0.1))
-    assert "could still move an estimate" in used.notes[-1]
+    while sharper := used.sharpen(around(0, 0.1)):
+        used = sharper
+    assert "could still move an estimate" in used.warnings[0]
 
 
 def test_failures_are_counted_with_an_example():
@@ -90,7 +90,7 @@ def test_failures_are_counted_with_an_example():
         return f
 
     used = for_fit(limited(2))
-    assert used.emulator.failed and f"failed at {used.emulator.failed} of 264" in used.notes[-1]
+    assert used.emulator.failed and f"failed at {used.emulator.failed} of 264" in used.warnings[0]
     with pytest.raises(InputError, match=r"posterior draws tried, such as a = 2\..*too high"):
         while True:
             used = used.sharpen(around(1.9, 0.1))
