@@ -52,6 +52,7 @@ class Resolver:
     options: Options
     series: Sequence[Series]
     timeline: Timeline
+    objective: str
 
     def all(self, given: Sequence[Intervention], origin: str) -> tuple[Action, ...]:
         names = [each.name for each in given]
@@ -72,6 +73,11 @@ class Resolver:
         moves_parameters = bool(moves)
         for name, amount in given.reduces.items():
             moves.append(Move("reduces", self._output(name, place), _reduction(amount, place)))
+        if not moves_parameters and all(move.target != self.objective for move in moves):
+            raise InputError(
+                f"{place}: it reduces {moves[0].target}, which does not bear on the objective; "
+                f"reduce {self.objective} too, or change [objective]"
+            )
         start = self._default_start if moves_parameters else self.timeline.data_end
         if self.timeline.window.start < self.timeline.fitted and not moves_parameters:
             start = -math.inf

@@ -116,10 +116,11 @@ def indices(
     _check_counts(samples, replicates, seed)
     if isinstance(target, Results):
         target = target.fit or target.study
-    subject = target if hasattr(target, "posterior") else as_study(target)  # type: ignore[arg-type]
     from calibrate import stages
+    from calibrate.inference.fitted import Fit
 
-    return stages.indices(method, subject, samples, factors, replicates, seed)  # type: ignore[arg-type]
+    subject = target if isinstance(target, Fit) else as_study(target)
+    return stages.indices(method, subject, samples, factors, replicates, seed)
 
 
 def _method(method: str, summary: str) -> Callable[..., pd.DataFrame]:
@@ -171,7 +172,7 @@ def value_of_information(fit: FitLike, budget: float | None = None) -> pd.DataFr
 
 
 def validate(fit: FitLike) -> dict[str, pd.DataFrame]:
-    """The backtest, cross-validation, rival readings and prior sensitivity, by their files' stems."""
+    """The backtest, cross-validation, rival readings and prior sensitivity, by name."""
     from calibrate import stages
 
     return stages.validate(as_fit(fit))

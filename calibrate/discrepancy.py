@@ -154,7 +154,8 @@ def trend(series: Series, values: Values, design: Values) -> Array:
     if not series.trend:
         return 0.0
     slope, wander, steps = (values[name] for name in trend_names(series))
-    return slope[..., None] * design["since"] + wander[..., None] * (steps @ design["steps"])
+    path = steps[..., : len(design["steps"])] @ design["steps"]
+    return slope[..., None] * design["since"] + wander[..., None] * path
 
 
 def drift(series: Series, values: Values, design: Values) -> Any:

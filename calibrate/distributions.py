@@ -104,12 +104,10 @@ class Prior:
         return np.asarray(self._scipy.logpdf(value) - math.log(self.mass_kept))
 
     def to_json(self) -> dict[str, Any]:
-        """The form that `parse_prior` reads."""
-        ends = dict(zip(("lower", "upper"), self.support, strict=True)) if self.truncated else {}
+        """The keywords that make it again."""
+        ends = {"lower": self.lower, "upper": self.upper}
         finite = {end: value for end, value in ends.items() if math.isfinite(value)}
-        if "lower" in self.arguments:
-            return {"dist": self.dist, **self.arguments} | ({"within": finite} if finite else {})
-        return {"dist": self.dist, **self.arguments, **finite}
+        return {"dist": self.dist, "arguments": dict(self.arguments), **finite}
 
     def __str__(self) -> str:
         inside = ", ".join(f"{name}={value:.4g}" for name, value in self.arguments.items())
@@ -130,7 +128,7 @@ class Prior:
 
 
 def parse_prior(given: Mapping[str, Any], place: str) -> Prior:
-    """A prior from `{ dist = "Beta", alpha = 4, beta = 4 }` or `{ dist = ..., between = [a, b] }`."""
+    """From `{ dist = "Beta", alpha = 4, beta = 4 }` or `{ dist = ..., between = [a, b] }`."""
     rest = dict(given)
     if "dist" not in rest:
         raise InputError(f'{place}: a prior needs "dist", as in {{ dist = "Normal", mu = 0, ... }}')
@@ -139,7 +137,7 @@ def parse_prior(given: Mapping[str, Any], place: str) -> Prior:
     if dist not in _FAMILIES:
         raise unknown("distribution", dist, [*_FAMILIES, "TruncatedNormal"], place)
     family = _FAMILIES[dist]
-    between, within = rest.pop("between", None), rest.pop("within", {})
+    between = rest.pop("between", None)
     for name, value in rest.items():
         by_moments = ("mu", "sigma") if dist in ("Beta", "Gamma") else ()
         known = [*family.arguments, *by_moments, "lower", "upper", "between"]
@@ -148,7 +146,7 @@ def parse_prior(given: Mapping[str, Any], place: str) -> Prior:
         if not _is_number(value):
             raise InputError(f"{place}: {name} = {value!r} is not a finite number; give one")
     numbers = {name: float(value) for name, value in rest.items()}
-    ends = dict(within) | {
+    ends = {
         end: numbers.pop(end)
         for end in ("lower", "upper")
         if end in numbers and end not in family.arguments

@@ -73,7 +73,7 @@ def draw(
         case "Normal":
             return rng.normal(full["mu"], full["sigma"])
         case "StudentT":
-            return full["mu"] + full["sigma"] * rng.standard_t(full["nu"])
+            return np.asarray(full["mu"] + full["sigma"] * rng.standard_t(full["nu"]))
         case "LogNormal":
             return rng.lognormal(full["mu"], full["sigma"])
         case "Gamma":

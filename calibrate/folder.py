@@ -1,4 +1,4 @@
-"""A results folder on disk: one writer at a time, and a set of files replaced whole or not at all."""
+"""A results folder on disk: one writer at a time, and files replaced together or not at all."""
 
 import json
 import os

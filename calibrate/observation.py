@@ -74,7 +74,7 @@ class Evidence:
 
 @dataclass(frozen=True)
 class Level:
-    """Asks for the LogNormal prior on a scale under which scale × output has this mean and width."""
+    """Asks for a LogNormal prior on a scale that gives scale × output this mean and width."""
 
     output: str
     mean: float

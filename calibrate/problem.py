@@ -141,7 +141,7 @@ def pose(study: Study, fitted: int | None = None, *, with_actions: bool = True) 
     evidence = gather_evidence(study, observation, parameters)
     survey = study.survey
     levels = {name: level for name, level in observation.levels.items() if name in own}
-    resolver = Resolver(model, study.options, series, timeline)
+    resolver = Resolver(model, study.options, series, timeline, goal_of(study).output.name)
     return Problem(
         study=study,
         table=table,

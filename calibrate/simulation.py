@@ -59,7 +59,11 @@ def simulate(
         (first, min(first + equations.chunk, total)) for first in range(0, total, equations.chunk)
     ]
     work = partial(_piece, equations, values, seeds if replicates else None, times, names)
-    key = study.fingerprint, repr((replicates, seed)), *(each.tobytes() for each in varied.values())
+    key: tuple[str | bytes, ...] = (
+        study.fingerprint,
+        repr((replicates, seed)),
+        *(each.tobytes() for each in varied.values()),
+    )
     sums = fold("Simulating", key, work, pieces, _joined_sums, equations, total)
     return pd.DataFrame(
         {

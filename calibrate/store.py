@@ -13,7 +13,7 @@ import pandas as pd
 
 from calibrate import folder as disk
 from calibrate.csv_files import from_csv, to_csv
-from calibrate.distributions import parse_prior
+from calibrate.distributions import Prior
 from calibrate.errors import InputError
 from calibrate.results import Results
 from calibrate.study import Study, find_model, is_model_file
@@ -93,7 +93,7 @@ def load(folder: Path, *, trust_code: bool = False, function: Any = None) -> Res
         fit = _fit(study, record["fit"], files) if record["fit"] else None
     except InputError:
         raise
-    except (OSError, KeyError, ValueError) as error:
+    except (OSError, KeyError, TypeError, ValueError) as error:
         raise InputError(
             f"{folder}: its files are damaged ({error!r}); restore them, or fit again"
         ) from error
@@ -258,7 +258,7 @@ def _fit(study: Study, stored: Mapping[str, Any], files: Mapping[str, bytes]) ->
     from calibrate.inference.tree import arrays_of
     from calibrate.problem import pose
 
-    priors = {name: parse_prior(each, name) for name, each in stored["priors"].items()}
+    priors = {name: Prior(**each) for name, each in stored["priors"].items()}
     problem = pose(study).as_fitted(priors, stored["fixed"])
     equations = study.model.equations(study.options)
     for _ in range(stored["refinements"]):

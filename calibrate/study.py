@@ -140,7 +140,7 @@ class Study:
         return self._with(settings=self.settings.model_copy(update=update))
 
     def _over(self, horizon: int) -> Self:
-        """The same study with another horizon. Hours planned for its own window do not carry over."""
+        """The same study with another horizon. Planned hours do not carry over."""
         limits.require_between("horizon", horizon, 0, limits.HORIZON)
         forecast = Forecast(horizon=horizon, target=self.settings.forecast.target)
         if self.settings.forecast.hours is not None:
@@ -236,7 +236,13 @@ def find_model(
     settings: StudySettings, folder: Path, origin: str, function: Callable[..., Any] | None
 ) -> tuple[Model, dict[str, bytes]]:
     if function is None and not is_model_file(settings.model):
-        return registry.find_model(settings.model, f"{origin}, model"), {}
+        model = registry.find_model(settings.model, f"{origin}, model")
+        if settings.levers:
+            raise InputError(
+                f"{origin}: [levers] is for a model of your own; to move a lever of {model.name} "
+                "by another amount, use [[interventions]]"
+            )
+        return model, {}
     from calibrate.custom import loading
 
     if function is not None:

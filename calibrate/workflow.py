@@ -109,7 +109,7 @@ def resumable(*job: object) -> Iterator[None]:
 
 
 def names_results(target: str) -> bool:
-    """A model's or a bundled study's name wins over a folder of that name, unless given as ./NAME."""
+    """A model's or a bundled study's name wins over a folder's, unless given as ./NAME."""
     named = target in (*registry.model_names(), *registry.bundled_studies())
     return not named and store.is_results_folder(Path(target))
 

@@ -32,7 +32,7 @@ def tell(message: str) -> None:
 
 
 def show(table: pd.DataFrame, on_screen: pd.DataFrame | None = None) -> None:
-    """CSV for a pipe or a file. A terminal gets aligned columns, of `on_screen` if that is given."""
+    """CSV for a pipe or a file. A terminal gets aligned columns, of `on_screen` if given."""
     from calibrate.csv_files import to_csv
 
     if not sys.stdout.isatty():
@@ -77,7 +77,7 @@ def notes_to_stderr() -> Iterator[None]:
 def exit_at_once_on_interrupt() -> None:
     """Python sees a signal only between compiled calls, and a compilation takes many seconds.
 
-    So a thread waits for the signal instead. Exiting at any moment is safe, as every write is atomic.
+    So a thread waits for the signal instead. It may exit at once, as every write is atomic.
     """
     receiver, sender = socket.socketpair()
     sender.setblocking(False)

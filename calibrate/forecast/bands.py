@@ -13,7 +13,7 @@ from calibrate.failures import failed_rows
 from calibrate.forecast.objective import case_exposure, expected_cases, objective, site_shares
 from calibrate.forecast.worlds import Worlds
 from calibrate.inference.prior_draws import Draws
-from calibrate.problem import ALL_SITES, is_rate
+from calibrate.problem import ALL_SITES, Problem, is_rate
 from calibrate.seeds import stream
 
 QUANTILES = {
@@ -26,6 +26,12 @@ QUANTILES = {
     "q975": 0.975,
 }
 CHANCE = "chance_of_meeting_target"
+
+
+def objective_quantity(problem: Problem) -> str:
+    """The summary's name for the objective without noise, kept apart from its other names."""
+    name = problem.goal.output.name
+    return f"underlying_{name}" if name in ("cases", "rate", *problem.exposures) else name
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +81,7 @@ class Prediction:
         if target is not None:
             names = [name for name, _, _ in quantities]
             judged = next(
-                each for each in ("rate", "cases", problem.goal.output.name) if each in names
+                each for each in ("rate", "cases", objective_quantity(problem)) if each in names
             )
             _, unit, draws = quantities[names.index(judged)]
             met = problem.goal.sign * (draws - target) <= 1e-9 * abs(target)
@@ -103,7 +109,7 @@ class Prediction:
         return np.arange(len(problem.timeline.axis)) >= first[list(self.worlds.sites), None]
 
     def _quantities(self) -> Iterator[tuple[str, str, Floats]]:
-        """Each quantity's name, unit and draws as [draw, site], with a last column for all sites."""
+        """Each quantity's name, unit and draws as [draw, site]; all sites come last."""
         worlds, problem = self.worlds, self.worlds.problem
         window, headline, goal = problem.timeline.window, problem.headline, problem.goal
         per_base = f"per {problem.table.rate_base.label}"
@@ -130,7 +136,7 @@ class Prediction:
                 self._averaged(self.series[headline.column][..., window].mean(-1)),
             )
         value = objective(worlds, self.outputs[goal.output.name])
-        yield goal.output.name, goal.output.unit, self._averaged(value)
+        yield objective_quantity(problem), goal.output.unit, self._averaged(value)
         for series in problem.series:
             inside = self.series[series.column][..., window]
             if series.family in families.COUNTS and series is not headline:

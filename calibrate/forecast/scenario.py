@@ -1,6 +1,7 @@
 """A what-if on a fit: parameters set to new values, or named interventions applied."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from calibrate.actions import Action, Resolver
 from calibrate.errors import unknown
@@ -24,11 +25,13 @@ def scenario(
     if changes:
         for name in set(changes) - set(fit.options):
             fit.model.parameter(name, "set")
-        values = {
+        values: dict[str, Any] = {
             name: value if name in fit.options else as_number(name, value)
             for name, value in changes.items()
         }
         label = ", ".join(f"{name}={value}" for name, value in changes.items())
-        resolver = Resolver(fit.model, fit.options, problem.series, problem.timeline)
+        resolver = Resolver(
+            fit.model, fit.options, problem.series, problem.timeline, problem.goal.output.name
+        )
         actions.append(resolver.one(Intervention.model_construct(name=label, set=values), "set"))
     return ", ".join(action.name for action in actions), actions

@@ -1,4 +1,4 @@
-"""A PyMC model's log-posterior as a JAX function of one flat vector, with the data as an argument."""
+"""A PyMC model's log-posterior as a JAX function of a flat vector and of the data."""
 
 import math
 import warnings

@@ -81,7 +81,7 @@ def diagnose(figures: Mapping[str, Floats], diverging: Floats) -> Diagnostics:
 def parameter_table(
     problem: Problem, posterior: Mapping[str, Floats], figures: Mapping[str, Floats]
 ) -> pd.DataFrame:
-    """`parameters.csv`. Contraction is taken on the scale on which the prior is a standard normal."""
+    """`parameters.csv`. Contraction is on the scale on which the prior is a standard normal."""
     scores = {
         name: normal_scores(prior, posterior[name].ravel())
         for name, prior in problem.priors.items()

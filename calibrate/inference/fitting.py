@@ -40,7 +40,7 @@ class Posterior:
 
 
 class Fitter:
-    """A compiled sampler. It fits any problem that differs from its own only in the data's values."""
+    """A compiled sampler, for any problem that differs from its own only in the data's values."""
 
     def __init__(self, problem: Problem, equations: FitEquations) -> None:
         self.equations = equations

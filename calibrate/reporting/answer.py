@@ -8,7 +8,7 @@ import pandas as pd
 
 from calibrate import discrepancy, families, links
 from calibrate.arrays import Floats
-from calibrate.forecast.bands import CHANCE
+from calibrate.forecast.bands import CHANCE, objective_quantity
 from calibrate.forecast.worlds import Worlds
 from calibrate.inference.fitted import Fit
 from calibrate.model import Finding
@@ -85,7 +85,7 @@ def expectation(fit: Fit, summary: pd.DataFrame, window: str) -> str:
         when = "end at" if goal.over == "last" else "average"
         text = (
             f"{lead}, expect {goal.label} to {when} "
-            f"{estimate(goal.output.name, _unit(goal.output.unit))}."
+            f"{estimate(objective_quantity(fit.problem), _unit(goal.output.unit))}."
         )
         for series in fit.problem.series:
             for suffix, verb in (("mean", "average"), ("total", "total")):

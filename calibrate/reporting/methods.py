@@ -10,6 +10,7 @@ from calibrate.results import Results
 from calibrate.versions import versions
 
 Row = tuple[str, str, str, str]
+_OPERATIONS = {"reduces": "remaining share", "down_to": "down to", "up_to": "up to"}
 
 
 def methods(results: Results) -> pd.DataFrame:
@@ -49,7 +50,7 @@ def _of_fit(fit: Fit) -> Iterator[Row]:
     for action in problem.actions:
         moves = "; ".join(
             f"{move.target}: "
-            f"{'remaining share' if move.operation == 'reduces' else move.operation.replace('_', ' ')} "
+            f"{_OPERATIONS.get(move.operation, move.operation)} "
             + (f"{move.amount:g}" if isinstance(move.amount, float | int) else str(move.amount))
             for move in action.moves
         )

@@ -1,4 +1,4 @@
-"""Runs a design in pieces: over the cores or a cluster, with a bar, checkpoints and no lost failure."""
+"""Runs a design in pieces, over the cores or a cluster, with checkpoints and no lost failure."""
 
 from collections.abc import Callable, Sequence
 from functools import partial

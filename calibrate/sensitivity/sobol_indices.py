@@ -70,7 +70,7 @@ class SobolIndices:
 def sobol_indices(
     experiment: Experiment, samples: int | None, seed: int, *, second_order: bool = True
 ) -> SobolIndices:
-    """With no `samples`, the base sample doubles until the ranking is settled or a cap is reached."""
+    """With no `samples`, the base sample doubles until the ranking is settled, up to a cap."""
     factors = len(experiment.factors)
     second_order = second_order and factors > 1
     length = estimator.block_length(factors, second_order)

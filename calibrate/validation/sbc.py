@@ -36,7 +36,7 @@ class Calibration:
 
     @property
     def p_values(self) -> pd.Series:
-        """Tests for a shift and, on the folded ranks, for a wrong width; corrected for their number."""
+        """For a shift and, on the folded ranks, for a wrong width; Bonferroni-corrected."""
         tests = [
             each.apply(lambda ranks: stats.cramervonmises(ranks, "uniform").pvalue)
             for each in (self.ranks, (2 * self.ranks - 1).abs())

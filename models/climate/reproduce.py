@@ -151,7 +151,7 @@ def _indices() -> list[Claim]:
         note = (
             "The paper's scenarios vary only the starting values, so they cannot rank a lever."
             if factors == "levers"
-            else "Beside the starting values, which the paper does not print, the levers hardly matter."
+            else "The paper does not print the starting values."
         )
         found.append(
             Claim(
