@@ -3,9 +3,9 @@
 import sys
 
 import pandas as pd
+from calibrate.models.supervision.simulated import simulate_record, true_values
 
 from calibrate import api
-from calibrate.models.supervision.simulated import simulate_record, true_values
 
 # The truth should lie within this many posterior standard deviations.
 MOST_DEVIATIONS = 3.5

@@ -247,6 +247,8 @@ def _settling(run: LongRun, tolerance: float) -> str:
         return "never"
     low, middle, high = np.quantile(years[settles], [0.05, 0.5, 0.95])
     words = "already" if high == 0 else f"after {middle:.1f} years ({low:.1f} to {high:.1f})"
+    if settles.mean() < 0.5:
+        return f"never, with a chance of {_chance(~settles)}"
     return words if settles.all() else f"{words}, but never with a chance of {_chance(~settles)}"
 
 

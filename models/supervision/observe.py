@@ -14,7 +14,7 @@ _TOGETHER = Series(
     "inspections_failed",
     "noncompliance",
     "BetaBinomial",
-    label="Failed inspections",
+    label="failed inspections",
     noise="failure_dispersion",
     exposure="inspections",
 )
@@ -23,7 +23,7 @@ _APART = tuple(
         f"inspections_failed_{who}",
         f"compliance_{who}",
         "BetaBinomial",
-        label=f"Failed inspections of contractor {who}",
+        label=f"failed inspections of contractor {who}",
         noise="failure_dispersion",
         exposure=f"inspections_{who}",
         complement=True,
@@ -34,7 +34,7 @@ _COVERAGE = Series(
     "sites_inspected",
     "supervision",
     "BetaBinomial",
-    label="Sites inspected",
+    label="sites inspected",
     noise="coverage_dispersion",
     exposure="sites",
 )
