@@ -2,6 +2,7 @@
 
 Each site has its own draw of the model's priors, its own size and its own habits of reporting.
 It runs for half a year to settle. Then 24 months are fitted and 12 are held out.
+A number on the command line seeds another 50 sites.
 """
 
 import sys
@@ -51,17 +52,25 @@ def simulated_site(rng: np.random.Generator) -> pd.DataFrame:
     )
 
 
-def held_out_ranks(sites: int, sampling: Sampling) -> pd.DataFrame:
+def refitter_for(log: pd.DataFrame) -> Refitter:
+    """A compiled sampler for any log of this shape."""
+    problem = pose(Study.load("contagion", log))
+    used = MODEL.equations({}).for_fit(region_of(problem))
+    return Refitter(match_levels(within_emulator(problem, used), used), used)
+
+
+def held_out_ranks(
+    sites: int, sampling: Sampling, refitter: Refitter | None = None, seed: int = 0
+) -> pd.DataFrame:
     """The randomised PIT of each held-out count."""
-    rng = np.random.default_rng(0)
-    refitter, found = None, []
+    rng = np.random.default_rng(seed)
+    found = []
     for site in range(sites):
         log = simulated_site(rng)
         known = log.assign(**{name: log[name].where(log.index < FITTED) for name in SERIES})
-        problem = pose(Study.load("contagion", known))
-        used = refitter.used if refitter else MODEL.equations({}).for_fit(region_of(problem))
-        problem = match_levels(within_emulator(problem, used), used)
-        refitter = refitter or Refitter(problem, used)
+        refitter = refitter or refitter_for(known)
+        problem = within_emulator(pose(Study.load("contagion", known)), refitter.used)
+        problem = match_levels(problem, refitter.used)
         posterior = refitter.fit(problem, site, sampling)
         worlds = refitter.worlds(problem, posterior, site)
         outputs = worlds.outputs(problem.likelihood_outputs)
@@ -82,9 +91,9 @@ def inside(ranks: pd.DataFrame) -> pd.Series:
     return ((ranks[SERIES] > 0.05) & (ranks[SERIES] < 0.95)).mean()
 
 
-def main() -> int:
+def main(seed: int = 0) -> int:
     # A few hundred draws place a count well enough, though they are too few for the diagnostics.
-    ranks = held_out_ranks(SITES, Sampling(draws=200, warmup=200, attempts=1))
+    ranks = held_out_ranks(SITES, Sampling(draws=200, warmup=200, attempts=1), seed=seed)
     shares = inside(ranks)
     for name, share in shares.items():
         below, above = (ranks[name] <= 0.05).mean(), (ranks[name] >= 0.95).mean()
@@ -93,4 +102,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(*map(int, sys.argv[1:])))

@@ -39,8 +39,7 @@ def observe(table: Table, options: Options) -> Observation:
         )
     elif table.has("recordables") and not table.has("hours"):
         warnings.append(
-            "The data hold no hours, so only counts are forecast, at the same amount of work as "
-            "before. Rates come from the US benchmark and not from this site; add hours."
+            "With no hours, any rate shown comes from the US benchmark and not from this site."
         )
     return Observation(
         tuple(series),
