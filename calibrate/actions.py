@@ -43,7 +43,7 @@ class Action:
     caveat: str = ""
 
     def amount_name(self, move: Move) -> str:
-        return f"{self.name}: {move.operation} {move.target}"
+        return f'the size of "{self.name}" ({move.operation} {move.target})'
 
 
 @dataclass(frozen=True, eq=False)

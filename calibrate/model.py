@@ -87,6 +87,15 @@ class Output:
     # A minor output is left out of the report's charts.
     minor: bool = False
 
+    @property
+    def words(self) -> str:
+        """Its label, for the middle of a sentence."""
+        return (
+            self.label[0].lower() + self.label[1:]
+            if self.label[1:].islower()
+            else self.label or self.name
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class Finding:

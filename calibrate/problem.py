@@ -34,7 +34,7 @@ class Goal:
 
     @property
     def label(self) -> str:
-        return self.output.label or self.output.name
+        return self.output.words
 
 
 @dataclass(frozen=True, eq=False)

@@ -161,13 +161,18 @@ def fit_problem(problem: Problem) -> Fit:
     )
 
 
-def _fit_with(problem: Problem, equations: Equations) -> tuple[Problem, FitEquations, Posterior]:
-    settings = problem.study.settings
+def prepare(problem: Problem, equations: Equations) -> tuple[Problem, FitEquations]:
+    """The equations that a fit will use, and the problem with its priors made final."""
     used = equations.for_fit(region_of(problem))
     if used.emulator is not None and used.sharpen is None:
         # This emulator forecasts too, so its box is a part of the prior.
         problem = _within(problem, used.emulator.box, problem.priors)
-    problem = match_levels(problem, used)
+    return match_levels(problem, used), used
+
+
+def _fit_with(problem: Problem, equations: Equations) -> tuple[Problem, FitEquations, Posterior]:
+    settings = problem.study.settings
+    problem, used = prepare(problem, equations)
     while True:
         fitter = Fitter(problem, used)
         for posterior in fitter.attempts(problem, settings.seed, settings.sampling):

@@ -93,11 +93,11 @@ def sampled_in_modes(problem: Problem) -> list[Series]:
 def build_model(problem: Problem, equations: FitEquations) -> Any:
     # The graph runs in JAX, so nothing here should need a C compiler.
     with pytensor.config.change_flags(cxx=""), pm.Model() as model:
-        _Builder(problem, equations, model).build()
+        Builder(problem, equations, model).build()
     return model
 
 
-class _Builder:
+class Builder:
     def __init__(self, problem: Problem, equations: FitEquations, model: Any) -> None:
         self.problem, self.equations, self.model = problem, equations, model
         self.layout = Layout.of(problem)
@@ -129,18 +129,10 @@ class _Builder:
         if self.equations.emulator is not None:
             scores = pm.Normal(EMULATOR_ERROR, shape=(self.equations.emulator.rank,))
             self.values[EMULATOR_ERROR] = scores[None]
-        inputs = (*problem.model_inputs, EMULATOR_ERROR)
-        raw = pytensor.wrap_jax(self._run)(
-            {name: each for name, each in self.values.items() if name in inputs}
-        )
+        raw = self.outputs()
         for name, series in anchors.items():
             self._anchor(name, series, raw[series.output], level_shifts.get(series.column, 0.0))
-        known = {
-            name: each
-            for name, each in self.data.items()
-            if name.startswith("design_") or name.endswith("_exposure")
-        }
-        arguments, about = pytensor.wrap_jax(self._expect)(raw, self.values, known)
+        arguments, about = self.expectations(raw)
         for series in problem.series:
             given = arguments[series.column]
             if series.family in families.OUT_OF_TRIALS:
@@ -149,6 +141,23 @@ class _Builder:
             getattr(pm, series.family)(series.column, **given, observed=observed)
         for each in problem.evidence:
             self._observe(each, self.population.get(each.about, about.get(each.about)))
+
+    def outputs(self) -> Any:
+        """Each output that the likelihood reads, [site, period]."""
+        inputs = (*self.problem.model_inputs, EMULATOR_ERROR)
+        values = {name: each for name, each in self.values.items() if name in inputs}
+        if not values:
+            return {name: pt.constant(np.asarray(each)) for name, each in self._run({}).items()}
+        return pytensor.wrap_jax(self._run)(values)
+
+    def expectations(self, raw: Values) -> Any:
+        """The arguments of each series' distribution, and the outputs that evidence is about."""
+        known = {
+            name: each
+            for name, each in self.data.items()
+            if name.startswith("design_") or name.endswith("_exposure")
+        }
+        return pytensor.wrap_jax(self._expect)(raw, self.values, known)
 
     def _arguments(self, name: str, prior: Prior) -> dict[str, Any]:
         return {

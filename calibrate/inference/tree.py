@@ -18,9 +18,12 @@ def to_tree(fit: Fit) -> xr.DataTree:
     labels = np.array(problem.timeline.labels)
     coords: dict[str, Any] = {}
     for name, (sites, periods) in cells.items():
-        coords[f"{name}_time"] = (f"{name}_row", labels[periods])
+        coords[_named(name, "time")] = (_named(name, "row"), labels[periods])
         if problem.table.pooled:
-            coords[f"{name}_site"] = (f"{name}_row", np.array(problem.table.sites)[sites])
+            coords[_named(name, "site")] = (
+                _named(name, "row"),
+                np.array(problem.table.sites)[sites],
+            )
     coords["site"] = ("site", list(problem.table.sites))
 
     def group(variables: Draws, leading: tuple[str, ...] = _SAMPLE) -> xr.Dataset:
@@ -74,9 +77,14 @@ def arrays_of(tree: xr.DataTree, group: str) -> Draws:
     }
 
 
+def _named(variable: str, part: str) -> str:
+    """NetCDF lists coordinates with spaces between them, so their names can hold none."""
+    return f"{'_'.join(variable.split())}_{part}"
+
+
 def _dimensions(name: str, count: int, series: dict[str, Any]) -> tuple[str, ...]:
     if name in series and count:
-        return (f"{name}_row",)
+        return (_named(name, "row"),)
     if name.endswith("_by_site") and count:
         return ("site",)
     return tuple(f"{name}_dim_{axis}" for axis in range(count))

@@ -26,7 +26,7 @@ def pages_of(results: Results) -> dict[str, bytes]:
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
     )
     page = environment.from_string(template).render(
-        title=study.settings.title or (fit.table.source if fit else study.name),
+        title=study.settings.title or (f"Forecast from {fit.table.source}" if fit else study.name),
         subtitle=f"Model: {study.model.title}",
         failure=answer.failure(results),
         opening=answer.opening(results),

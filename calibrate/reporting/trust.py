@@ -34,11 +34,15 @@ def on_priors(results: Results) -> list[str]:
         return []
     moved = {move.target for action in fit.problem.actions for move in action.moves}
     rows = fit.parameters[fit.parameters["parameter"].isin(moved)]
-    parts = []
-    for start, words in ((PRIOR, "say next to nothing about"), (JOINT, "tell only part of")):
-        names = list(rows.loc[rows["verdict"].str.startswith(start), "parameter"])
-        parts += [f"{words} {listed(names)}"] if names else []
-    text = f"The data {', and '.join(parts)}, so those rest on their priors. " if parts else ""
+    unknown, joint = (
+        list(rows.loc[rows["verdict"].str.startswith(each), "parameter"]) for each in (PRIOR, JOINT)
+    )
+    text = ""
+    if unknown:
+        rests = "it rests on its prior" if len(unknown) == 1 else "they rest on their priors"
+        text += f"The data say next to nothing about {listed(unknown)}, so {rests}. "
+    if joint:
+        text += f"The data pin {listed(joint)} only jointly with other parameters. "
     ranks = advice.whole(table).dropna(subset="prior_rank")
     if len(ranks) > 1:
         first, before = (

@@ -9,7 +9,6 @@ from calibrate.arrays import Booleans, Floats
 from calibrate.problem import ALL_SITES
 from calibrate.sensitivity.experiment import Column
 
-COLUMNS = ["method", "output", "time", "factor", "index", "value", "low", "high"]
 _ROUND_OFF = 1e-12
 
 
@@ -43,7 +42,6 @@ def rows(
                 for name, each in figures.items()
             },
         },
-        columns=COLUMNS,
     )
 
 

@@ -101,9 +101,16 @@ def compare_rivals(fit: Fit) -> pd.DataFrame | None:
     return pd.DataFrame(rows).sort_values("behind_best", ignore_index=True)
 
 
+def untied(terms: Floats) -> Floats:
+    """Pareto smoothing refuses equal values, such as those of a row that no parameter moves."""
+    return np.asarray(terms + 1e-9 * stream(0, "ties").standard_normal(terms.shape))
+
+
 def _tree(fit: Fit, terms: Floats) -> xr.DataTree:
     scalars = {name: fit.posterior[name] for name in fit.problem.priors}
-    tree: xr.DataTree = arviz_base.from_dict({"posterior": scalars, "log_likelihood": {"y": terms}})
+    tree: xr.DataTree = arviz_base.from_dict(
+        {"posterior": scalars, "log_likelihood": {"y": untied(terms)}}
+    )
     return tree
 
 

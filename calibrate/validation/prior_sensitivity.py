@@ -12,6 +12,7 @@ from calibrate.arrays import Floats
 from calibrate.decisions.ranking import ranks_on
 from calibrate.inference.fitted import Fit
 from calibrate.seeds import stream
+from calibrate.validation.cross_validation import untied
 
 POWERS = (0.8, 1.25)
 # ArviZ's threshold, on the cumulative Jensen-Shannon distance.
@@ -30,7 +31,7 @@ def prior_sensitivity(fit: Fit) -> pd.DataFrame:
     tree = arviz_base.from_dict(
         {
             "posterior": {name: fit.posterior[name] for name in priors},
-            "log_prior": {"all": log_prior},
+            "log_prior": {"all": untied(log_prior)},
             "log_likelihood": {"all": likelihood},
         }
     )
@@ -63,7 +64,7 @@ def _first(fit: Fit, log_prior: Floats, power: float) -> list[str]:
     if power != 1:
         log_ratio = (power - 1) * log_prior[fit.spaced_rows(len(worlds))]
         # ArviZ smooths the negative of what it is given, as it expects a log-likelihood.
-        weights = np.exp(array_stats.psislw(-log_ratio)[0])
+        weights = np.exp(array_stats.psislw(untied(-log_ratio))[0])
         marks = (np.arange(len(worlds)) + stream(fit.seed, "power").random()) / len(worlds)
         rows = np.searchsorted(np.cumsum(weights / weights.sum()), marks)
         worlds = worlds.take(np.minimum(rows, len(worlds) - 1))

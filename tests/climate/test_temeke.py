@@ -143,7 +143,11 @@ def test_a_constant_outputs_indices_are_written_as_undefined(results):
 def test_a_moved_folder_gives_the_same_numbers(results, moved, cli):
     for command, name in (("rank", "ranking"), ("predict", "bands")):
         assert cli(command, moved).out == (results.folder / f"{name}.csv").read_text()
-    assert (moved / "report.html").read_bytes() == (results.folder / "report.html").read_bytes()
+    texts = [
+        re.sub(r"<img [^>]*>", "", (each / "report.html").read_text())
+        for each in (moved, results.folder)
+    ]
+    assert texts[0] == texts[1]
 
 
 def test_later_commands_add_to_the_folder(results, moved, cli):

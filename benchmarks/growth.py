@@ -1,0 +1,95 @@
+"""How time and memory grow with the sites, months and samples, and what pooling gains.
+
+All the data here are simulated.
+"""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import calibrate
+from benchmarks.scoreboard import CALIBRATE, Scoreboard, fastest, run_parts, timed_process
+
+
+def portfolio(sites: int, months: int, seed: int) -> tuple[pd.DataFrame, pd.Series]:
+    """Logs of sites of 10 to 500 workers, and their true rates."""
+    rng = np.random.default_rng(seed)
+    names = [f"site {number:03}" for number in range(sites)]
+    rates = pd.Series(rng.lognormal(np.log(2), 0.6, sites), names)
+    hours = np.round(
+        167
+        * np.exp(rng.uniform(np.log(10), np.log(500), (sites, 1)))
+        * rng.uniform(0.8, 1.2, (sites, months))
+    )
+    log = {
+        "site": np.repeat(names, months),
+        "date": np.tile(pd.date_range(end="2024-12-01", periods=months, freq="MS"), sites),
+        "hours": hours.ravel(),
+        "recordables": rng.poisson(rates.to_numpy()[:, None] * hours / 200_000).ravel(),
+    }
+    return pd.DataFrame(log), rates
+
+
+def _command(folder: str, verb: str, log: pd.DataFrame):
+    name = Path(folder, f"{verb}{len(log)}")
+    log.to_csv(f"{name}.csv", index=False)
+    return timed_process([*CALIBRATE, verb, "contagion", "--data", f"{name}.csv", "--out", name])
+
+
+def sites(board: Scoreboard) -> None:
+    """`calibrate fit`, with the emulator cached."""
+    calibrate.fit("bls")
+    with tempfile.TemporaryDirectory() as folder:
+        few, many = (_command(folder, "fit", portfolio(count, 24, 0)[0]) for count in (20, 200))
+    board.at_most("20 sites, over 60 s", few.seconds / 60, 1, f"{few.seconds:.0f} s")
+    board.at_most("200 sites over 20", many.seconds / few.seconds, 12, f"{many.seconds:.0f} s")
+    board.at_most("200 sites, over 4 GB", many.gigabytes / 4, 1, f"{many.gigabytes:.2f} GB")
+
+
+def pooling(board: Scoreboard) -> None:
+    from calibrate.forecast.bands import predict
+    from calibrate.forecast.league import league
+    from calibrate.problem import pose
+    from calibrate.settings import Sampling
+    from calibrate.validation.refits import Refitter
+
+    first = calibrate.fit("contagion", portfolio(20, 24, 1)[0])
+    refitter, tables = Refitter(first.problem, first.used), []
+    for seed in range(1, 6):
+        log, rates = portfolio(20, 24, seed)
+        problem = pose(calibrate.Study("contagion", log)).as_fitted(
+            first.problem.priors, first.problem.fixed
+        )
+        posterior = refitter.fit(problem, seed, Sampling(draws=250, warmup=300, attempts=1))
+        table = league(predict(refitter.worlds(problem, posterior, seed), seed))
+        tables.append(table.assign(true=table["site"].map(rates)))
+    table = pd.concat(tables)
+    pooled, own = (np.sqrt(((table[name] - table["true"]) ** 2).mean()) for name in ("mean", "own"))
+    held = table["true"].between(table["q05"], table["q95"]).mean()
+    detail = (
+        f"{pooled:.2f} against {own:.2f}; the 90% intervals held {held:.0%} of {len(table)} true "
+        "rates"
+    )
+    board.at_most("RMSE of pooled rates over the sites' own", pooled / own, 1, detail)
+
+
+def months(board: Scoreboard) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        short, long = (_command(folder, "run", portfolio(1, count, 0)[0]) for count in (24, 240))
+    board.at_most("240 months over 24", long.seconds / short.seconds, 12, f"{long.seconds:.0f} s")
+
+
+def samples(board: Scoreboard) -> None:
+    calibrate.sobol("climate", 1024)
+    few, many = (fastest(lambda n=n: calibrate.sobol("climate", n), 1) for n in (4096, 40960))
+    board.at_most("40,960 base samples over 4,096", many / few, 12, f"{many:.1f} s")
+    # 65,536 blocks of 18 runs, with indices of 10 outputs at 19 times.
+    done = timed_process([*CALIBRATE, "sensitivity", "climate", "--samples", 65536])
+    detail = f"{done.gigabytes:.2f} GB, {done.seconds:.0f} s"
+    board.at_most("1.2 million runs, over 2 GB", done.gigabytes / 2, 1, detail)
+
+
+if __name__ == "__main__":
+    run_parts({each.__name__: each for each in (sites, pooling, months, samples)})

@@ -1,0 +1,79 @@
+"""Both models in hand-vectorised NumPy, and the game by `solve_ivp`, written apart from the package."""
+
+import numpy as np
+from scipy.integrate import solve_ivp
+
+_GRID = np.linspace(0, 5, 11)
+_LEADING = [0.105, 0.127, 0.253, 0.262, 0.31, 0.445, 0.541, 0.62, 0.773, 0.917, 0.956]
+_MANAGEMENT = [0.624, 0.616, 0.371, 0.472, 0.253, 0.406, 0.1, 0.332, 0.035, 0.031, 0.035]
+
+
+def climate_cost(leading_sum, management_mean, months):
+    """[run, month]."""
+    one = np.ones_like(leading_sum)
+    lead, manage, extent, frequency, cost = 0.2 * one, 0.01 * one, one, one, one
+    costs = [cost]
+    for step in range(1, 4 * months + 1):
+        both = lead * manage
+        growth = manage * np.log(manage) / management_mean * (1 / extent + 1 / lead + 1 / frequency)
+        incidents = 0.6065 * np.exp(-1 / (frequency * (lead + manage))) + both / (lead + manage)
+        lead, manage, extent, frequency, cost = (
+            lead + 0.25 * np.interp(leading_sum / (both * extent * frequency), _GRID, _LEADING),
+            manage + 0.25 * np.interp(growth, _GRID, _MANAGEMENT),
+            extent + 1.125 * both / extent,
+            frequency + 0.25 * incidents,
+            cost + 0.25 / (lead * cost),
+        )
+        if step % 4 == 0:
+            costs.append(cost)
+    return np.stack(costs, axis=1)
+
+
+def _game_rates(_, state, cost, gap_1, gap_2, fine_1, fine_2):
+    x, y1, y2 = state
+    u1, u2 = 1 - y1, 1 - y2
+    p1, p2 = fine_1 * (1 + u1), fine_2 * (1 + u2)
+    return np.array(
+        [
+            x * (1 - x) * (u1 * p1 + u2 * p2 - cost),
+            y1 * u1 * (x * (p1 + u2 * p2) - gap_1),
+            y2 * u2 * (x * (p2 + u1 * p1) - gap_2),
+        ]
+    )
+
+
+def _stakes(values):
+    gaps = values["gap_1"], values["gap_2"]
+    return values["supervision_cost"], *gaps, values["k_1"] * gaps[0], values["k_2"] * gaps[1]
+
+
+def game_by_runge_kutta(values, years, step):
+    """Noncompliance under the dynamic penalty, [run, year]."""
+    stakes = _stakes(values)
+    state = np.full((3, len(stakes[0])), 0.5)
+    kept = [state]
+    for _ in range(years):
+        for _ in range(round(1 / step)):
+            a = _game_rates(0, state, *stakes)
+            b = _game_rates(0, state + step / 2 * a, *stakes)
+            c = _game_rates(0, state + step / 2 * b, *stakes)
+            state = state + step / 6 * (a + 2 * (b + c) + _game_rates(0, state + step * c, *stakes))
+        kept.append(state)
+    return 1 - np.stack(kept, axis=2)[1:].mean(axis=0)
+
+
+def game_by_solve_ivp(values, years, tolerance):
+    times = np.arange(years + 1.0)
+    runs = [
+        solve_ivp(
+            _game_rates,
+            (0, years),
+            [0.5] * 3,
+            t_eval=times,
+            args=stakes,
+            rtol=tolerance,
+            atol=tolerance / 100,
+        )
+        for stakes in zip(*_stakes(values), strict=True)
+    ]
+    return np.array([1 - run.y[1:].mean(axis=0) for run in runs])

@@ -1,0 +1,87 @@
+"""Does a site's own audit data lead to a better first choice than the prior alone?
+
+The simulated sites are well run already, so stricter management is the best lever on only about
+half of them. Each is a draw of the priors, with 24 months of recordables and behaviour audits.
+"""
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.scoreboard import Scoreboard, run_parts
+from calibrate import Study
+from calibrate.decisions.outcomes import chance_of_least, outcomes, singles
+from calibrate.decisions.ranking import ranks_on
+from calibrate.forecast.worlds import Worlds
+from calibrate.inference.fitting import prepare
+from calibrate.inference.prior_draws import draw_prior
+from calibrate.problem import pose
+from calibrate.settings import Sampling
+from calibrate.validation.refits import Refitter
+from calibrate.validation.sbc import simulate_data
+from calibrate.workers import spread
+
+SITES = 50
+SAMPLING = Sampling(draws=250, warmup=200, attempts=1)
+WELL_RUN = {"proac_man": {"dist": "Beta", "between": [0.17, 0.45]}}
+
+
+def _first(worlds: Worlds) -> int:
+    return next(iter(ranks_on(worlds, "", "index", 0)))
+
+
+def _losses(worlds: Worlds) -> np.ndarray:
+    """[option, draw], where option 0 is to do nothing."""
+    return outcomes(worlds, singles(worlds), "").loss[..., 0]
+
+
+def posed():
+    months = pd.date_range("2023-01-01", periods=24, freq="MS")
+    log = pd.DataFrame(
+        {
+            "date": months,
+            "hours": 50_000,
+            "recordables": 1,
+            "violations": 40,
+            "workers_observed": 400,
+        }
+    )
+    problem = pose(Study("contagion", log, parameters=WELL_RUN))
+    return prepare(problem, problem.model.equations(problem.study.options))
+
+
+def regret(board: Scoreboard) -> None:
+    problem, used = posed()
+    refitter = Refitter(problem, used)
+    by_prior = _first(Worlds.of(problem, used.forecast, draw_prior(problem, used, 4096, 0), 0))
+
+    def one_site(site: int):
+        _, truth, simulated = simulate_data(problem, used, 1 + site)
+        posterior = refitter.fit(simulated, site, SAMPLING)
+        worlds = refitter.worlds(simulated, posterior, site)
+        true = _losses(truth)[:, 0]
+        return true / true[0], _first(worlds), chance_of_least(_losses(worlds))
+
+    true, chosen, p_best = map(np.array, zip(*spread(one_site, range(SITES)), strict=True))
+    best, rows = true.argmin(axis=1), np.arange(SITES)
+    names = ["nothing", *(action.name for action in problem.actions)]
+    print("Truly best:", pd.Series([names[each] for each in best]).value_counts().to_dict())
+    with_data, without = (
+        (true[rows, first] - true.min(axis=1)).mean() for first in (chosen, by_prior)
+    )
+    detail = f"{with_data:.2%} against {without:.2%} of the rate; the prior picks {names[by_prior]}"
+    board.at_most("mean regret with the data, over without", with_data / without, 1, detail)
+
+    hits = np.eye(len(names))[best]
+    for low, high in ((0, 0.2), (0.2, 0.5), (0.5, 0.8), (0.8, 1.01)):
+        inside = (p_best >= low) & (p_best < high)
+        stated, happened = p_best[inside], hits[inside]
+        score = abs((happened - stated).sum()) / np.sqrt((stated * (1 - stated)).sum())
+        detail = f"{len(stated)} cases: {stated.mean():.0%} stated, {happened.mean():.0%} happened"
+        # Four bins, so 2.5 standard errors is a 5% test.
+        board.at_most(
+            f"p_best from {low} to {min(high, 1)}, standard errors off", score, 2.5, detail
+        )
+
+
+if __name__ == "__main__":
+    run_parts({"regret": regret})

@@ -1,0 +1,83 @@
+"""The same PyMC models with `pytensor.scan` for their equations, as one would write them without JAX."""
+
+from types import SimpleNamespace
+from unittest import mock
+
+import numpy as np
+from calibrate.models.climate import flows
+from calibrate.models.supervision import game
+
+from calibrate import families, response
+from calibrate.inference.fitted import Fit
+from calibrate.inference.pymc_model import Builder
+from calibrate.inference.quiet_pymc import pm, pt, pytensor
+
+
+def _scan(advance, first, constants, steps):
+    """[state][node], from the first node on."""
+    first = [pt.as_tensor(each).astype("float64") for each in first]
+    constants = [pt.as_tensor(each).astype("float64") for each in constants]
+    path = pytensor.scan(
+        lambda *given: list(advance(given[: len(first)], given[len(first) :])),
+        outputs_info=first,
+        non_sequences=constants,
+        n_steps=steps,
+        return_updates=False,
+    )
+    return [pt.concatenate([start[None], rest]) for start, rest in zip(first, path, strict=True)]
+
+
+def _climate(values, times, step):
+    def advance(state, drivers):
+        rates = flows.rates(flows.Stocks(*state), flows.Drivers(*drivers))
+        return [now + step * rate for now, rate in zip(state, rates, strict=True)]
+
+    nodes = np.rint(times / step).astype(int)
+    with mock.patch.object(flows, "jnp", pt):
+        drivers = flows.drivers(values, flows.paper_answers(), {})
+        path = _scan(
+            advance, [values["leading_0"], values["management_0"], 1, 1, 1], drivers, nodes.max()
+        )
+        return flows.indicators(flows.Stocks(*(each[nodes] for each in path)), drivers)
+
+
+def _supervision(values, times, step):
+    def advance(state, stakes):
+        return game.advance(game.RUNGE_KUTTA, state, (stakes[0], stakes[1:5], stakes[5:]), step)
+
+    nodes = np.rint(times / step).astype(int)
+    cost, first, second = game.stakes_of(values)
+    path = _scan(advance, game.initial_state(values), [cost, *first, *second], nodes.max())
+    return {
+        name: output([each[nodes] for each in path], values)
+        for name, output in game.OUTPUTS.items()
+    }
+
+
+class ScanBuilder(Builder):
+    """For one site whose rows all have values, fall on the integrator's steps and have no trend."""
+
+    def outputs(self):
+        problem = self.problem
+        values = problem.fixed | {name: each[0] for name, each in self.values.items()}
+        equations = {"climate": _climate, "supervision": _supervision}[problem.model.name]
+        times = problem.times[: problem.timeline.fitted]
+        return equations(values, times, self.equations.likelihood.step)
+
+    def expectations(self, raw):
+        xp = SimpleNamespace(clip=pt.clip, maximum=pt.maximum)
+        values = {name: each[0] for name, each in self.values.items()}
+        arguments = {}
+        for series in self.problem.series:
+            level = response.level(self.problem, series, raw, values, {"changed": ()}, xp)
+            exposure = self.data[f"{series.column}_exposure"]
+            arguments[series.column] = families.arguments(
+                series, level, exposure, values[series.noise], xp
+            )
+        return arguments, {}
+
+
+def scan_model(fit: Fit):
+    with pm.Model() as model:
+        ScanBuilder(fit.problem, fit.used, model).build()
+    return model

@@ -1,0 +1,52 @@
+"""Many sites in one fit, on a simulated portfolio."""
+
+import numpy as np
+import pytest
+import toy
+
+import calibrate
+from calibrate import stages
+
+SITES = tuple(f"site {number}" for number in range(12))
+RNG = np.random.default_rng(0)
+TRUTH = 3 * RNG.lognormal(0, 0.5, len(SITES))
+HOURS = np.geomspace(300, 200_000, len(SITES))[:, None] * np.ones(18)
+CASES = RNG.poisson(TRUTH[:, None] * HOURS / 2e5).astype(float)
+# The smallest site has one accident, one site starts late, and one has finished.
+CASES[0] = np.eye(1, 18, 4)
+CASES[5, :9] = HOURS[5, :9] = CASES[6, 12:] = HOURS[6, 12:] = np.nan
+
+
+@pytest.fixture(scope="module")
+def fit():
+    return calibrate.fit(toy.study({"cases": CASES, "hours": HOURS}, SITES))
+
+
+def test_one_accident_does_not_make_a_small_site_the_worst(fit):
+    league = stages.forecast(fit)["league"].set_index("site").loc[list(SITES)]
+    assert fit.passed
+    assert league["own"].idxmax() == "site 0"
+    assert league.loc["site 0", "p_worst"] < 0.5
+    assert league.loc["site 0", "rank_low"] <= 6
+    assert np.abs(league["mean"] - TRUTH)[1:].mean() < np.abs(league["own"] - TRUTH)[1:].mean()
+
+
+def test_each_site_and_a_new_one_get_bands_and_a_ranking(fit):
+    bands = calibrate.predict(fit).query("output == 'cases'")
+    first = bands.groupby("site")["time"].min()
+    assert (first["site 1"], first["site 5"], first["(new site)"]) == (
+        "2024-01-01",
+        "2024-10-01",
+        "2025-07-01",
+    )
+    summary = calibrate.summarize(fit).set_index(["quantity", "site"])
+    rates = summary.loc["underlying_rate"]
+    width = np.log(rates["q95"] / rates["q05"])
+    assert width["(new site)"] > 2 * width["site 11"]
+    cases = summary.loc["cases", "mean"]
+    assert cases["(all sites)"] == pytest.approx(cases[list(SITES)].sum())
+    ranking = calibrate.rank(fit).query("rank == 1").set_index("site")
+    assert set(ranking.index) == {*SITES, "(new site)", "(all sites)"}
+    assert ranking.loc["(all sites)", "cases_avoided"] == pytest.approx(
+        ranking.loc[list(SITES), "cases_avoided"].sum()
+    )
