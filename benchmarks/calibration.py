@@ -30,7 +30,7 @@ def _site() -> Study:
 
 
 def _wrong(problem: Problem) -> Problem:
-    """The first series read the wrong way round where it is a share, and else as three times too large."""
+    """Reads the first series the wrong way round if it is a share, or else as thrice its size."""
     first, *rest = problem.series
     if first.family == "BetaBinomial":
         return replace(problem, series=(replace(first, complement=not first.complement), *rest))

@@ -1,4 +1,4 @@
-"""Both models in hand-vectorised NumPy, and the game by `solve_ivp`, written apart from the package."""
+"""Both models in hand-vectorised NumPy, and the game by `solve_ivp`."""
 
 import numpy as np
 from scipy.integrate import solve_ivp

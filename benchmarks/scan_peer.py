@@ -1,4 +1,4 @@
-"""The same PyMC models with `pytensor.scan` for their equations, as one would write them without JAX."""
+"""The same PyMC models with `pytensor.scan` for their equations."""
 
 from types import SimpleNamespace
 from unittest import mock

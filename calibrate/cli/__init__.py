@@ -1,5 +1,6 @@
 """Thin commands over the Python API. Nothing heavy is imported until a command runs."""
 
+import gc
 import io
 import os
 import sys
@@ -15,6 +16,8 @@ def main() -> None:
             stream.reconfigure(
                 encoding=None if stream.isatty() else "utf-8", errors="backslashreplace"
             )
+    # The libraries make millions of lasting objects, and scanning them takes a fifth of a run.
+    gc.set_threshold(200_000)
     terminal.exit_at_once_on_interrupt()
     sys.exit(invoke(sys.argv[1:]))
 

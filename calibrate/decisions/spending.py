@@ -58,7 +58,7 @@ def best_sets(fit: Fit, budget: float) -> pd.DataFrame:
                 "gain": gain.mean(),
                 "gain_low": low,
                 "gain_high": high,
-                "p_best": choice.p_best,
+                "p_best": choice.p_unbeaten,
                 "regret": choice.regret,
                 "unit": _unit(fit, found),
             }

@@ -18,6 +18,10 @@ _BATCH = 250
 
 class Density:
     def __init__(self, model: Any) -> None:
+        from pytensor.compile.mode import optdb
+        from pytensor.graph.fg import FunctionGraph
+        from pytensor.graph.replace import graph_replace
+        from pytensor.graph.rewriting.db import RewriteDatabaseQuery
         from pytensor.link.jax.dispatch import jax_funcify
 
         self._free = [variable.name for variable in model.free_RVs]
@@ -39,14 +43,13 @@ class Density:
                 for shared in model.data_vars
             }
             values = [model.rvs_to_values[variable] for variable in model.free_RVs]
-            graph = pytensor.graph.FunctionGraph(
+            graph = FunctionGraph(
                 [*values, *stand_ins.values()],
-                pytensor.graph_replace(outputs, stand_ins, strict=False),
+                graph_replace(outputs, stand_ins, strict=False),
             )
-            # XLA does these again, and they take most of the time.
-            pytensor.compile.mode.JAX.excluding(
-                "fusion", "specialize", "BlasOpt"
-            ).optimizer.rewrite(graph)
+            # XLA simplifies the graph itself, and PyTensor's other rewrites take seconds.
+            wanted = RewriteDatabaseQuery(["merge", "stabilize", "jax"])
+            optdb.query(wanted).rewrite(graph)
         with warnings.catch_warnings():
             # JAX cannot raise on a bad argument; it gives NaN, which the sampler rejects.
             warnings.filterwarnings("ignore", "Skipping .*Check")

@@ -7,9 +7,9 @@ import numpy as np
 from numba import njit
 
 from calibrate.arrays import Floats, Integers, Values
+from calibrate.kernels import compiled
 from calibrate.workers import spread
 
-from .compiled import compiled
 from .rules import (
     ACCIDENT_SHOCK,
     ACCIDENT_WEIGHT,

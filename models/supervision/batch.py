@@ -4,7 +4,6 @@ XLA works out each of the three states' steps separately, and compiles anew for 
 This kernel takes the same steps on vector registers, and is compiled once.
 """
 
-import numba
 import numpy as np
 from numba.extending import register_jitable
 
@@ -50,7 +49,6 @@ for _each in (
     register_jitable(forceinline=True)(_each)
 
 
-@numba.njit(nogil=True, error_model="numpy", fastmath={"contract"})  # type: ignore[untyped-decorator]
 def integrate(
     method: Floats,  # [slope, 2]
     initial: Floats,  # [3, run]

@@ -74,12 +74,14 @@ class Game(Equations):
 
     def _integrate(self, initial: Floats, stakes: Floats, jumps: Floats, times: Floats) -> Floats:
         """States [3, time, run]. A stage whose jump is at infinity is passed over."""
+        from calibrate.kernels import compiled
+
         from .batch import integrate
 
         real = np.isfinite(jumps)
         grid = lay_grid(times, self.step, jumps[real].tolist(), not self.euler, np)
         states = np.empty((3, len(times), initial.shape[1]))
-        integrate(
+        arguments = (
             np.array(self._method),
             np.ascontiguousarray(initial),
             np.ascontiguousarray(stakes[np.append(True, real)]),
@@ -89,6 +91,7 @@ class Game(Equations):
             np.stack(grid.weights, axis=1),
             states,
         )
+        compiled(integrate, *arguments, fast=True)(*arguments)
         return states
 
     def why_failed(self, values: Mapping[str, float], times: Floats) -> str:

@@ -1,4 +1,4 @@
-"""The results folder: whole after any failure, safe with users' text, and open to later releases."""
+"""The results folder: whole after failures, safe with users' text, and open to later releases."""
 
 import errno
 import json

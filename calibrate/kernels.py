@@ -23,26 +23,32 @@ from calibrate.files import cached, digest
 _one_compiler = threading.Lock()
 
 
-def compiled(function: Callable[..., Any], *examples: Any) -> Any:
-    """`function` as machine code that releases the GIL, for arguments like `examples`."""
+def compiled(function: Callable[..., Any], *examples: Any, fast: bool = False) -> Any:
+    """`function` as machine code that releases the GIL, for arguments like `examples`.
+
+    With `fast`, it divides by zero as NumPy does, and may fuse a product with a sum.
+    """
     with _one_compiler:
-        return _compiled(function, tuple(map(numba.typeof, examples)))
+        return _compiled(function, tuple(map(numba.typeof, examples)), fast)
 
 
 @cache
-def _compiled(function: Callable[..., Any], signature: tuple[Any, ...]) -> Any:
+def _compiled(function: Callable[..., Any], signature: tuple[Any, ...], fast: bool) -> Any:
+    options = {"nogil": True} | ({"error_model": "numpy", "fastmath": {"contract"}} if fast else {})
     try:
         with TemporaryDirectory() as folder:
-            return _through(Path(folder), function, signature)
+            return _through(Path(folder), function, signature, options)
     except OSError:
-        return numba.njit(signature, nogil=True)(function)
+        return numba.njit(signature, **options)(function)
 
 
-def _through(folder: Path, function: Callable[..., Any], signature: tuple[Any, ...]) -> Any:
+def _through(
+    folder: Path, function: Callable[..., Any], signature: tuple[Any, ...], options: dict[str, Any]
+) -> Any:
     def load() -> Any:
         usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
         try:
-            return numba.njit(signature, nogil=True, cache=True)(function)
+            return numba.njit(signature, cache=True, **options)(function)
         finally:
             numba.config.CACHE_DIR = usual
 
@@ -57,7 +63,7 @@ def _through(folder: Path, function: Callable[..., Any], signature: tuple[Any, .
     source = Path(inspect.getfile(function))
     # numba goes by the source's path and date, but overlooks what it imports from its siblings.
     siblings = (file.read_bytes() for file in sorted(source.parent.glob("*.py")))
-    facts = source, source.stat().st_mtime, signature
+    facts = source, source.stat().st_mtime, signature, options
     machine = sys.version, numba.__version__, platform.machine()
     key = digest(*siblings, function.__name__, repr(facts), repr(machine))
     with ZipFile(io.BytesIO(cached("kernels", key, make))) as archive:
