@@ -15,7 +15,9 @@ def _cold_and_warm(
     with tempfile.TemporaryDirectory() as folder:
         for caches, seconds in zip(("cold", "warm"), allowed, strict=True):
             command = [*CALIBRATE, "run", *study, "--out", Path(folder, caches)]
-            done = timed_process(command, CALIBRATE_CACHE=f"{folder}/cache")
+            done = timed_process(
+                command, CALIBRATE_CACHE=f"{folder}/cache", PYTHONDONTWRITEBYTECODE=""
+            )
             board.at_most(
                 f"{name}, {caches}, over {seconds} s",
                 done.seconds / seconds,

@@ -19,7 +19,9 @@ def main() -> None:
     # The libraries make millions of lasting objects, and scanning them takes a fifth of a run.
     gc.set_threshold(200_000)
     terminal.exit_at_once_on_interrupt()
-    sys.exit(invoke(sys.argv[1:]))
+    code = invoke(sys.argv[1:])
+    gc.freeze()
+    sys.exit(code)
 
 
 def invoke(arguments: list[str]) -> int:

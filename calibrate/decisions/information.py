@@ -48,8 +48,10 @@ def partial_information(loss: Floats, parameter: Floats, seed: int = 0) -> Parti
     # On matrices this thin, BLAS's threads mostly wait for each other.
     with threadpool_limits(1, "blas"):
         basis, relevant = _supported_basis(parameter, excess)
+        # An irrelevant parameter needs only a rough upper bound.
+        count = _RESAMPLES if relevant else _RESAMPLES // 8
         resampled = np.array(
-            [_gain(basis, excess, rng.exponential(size=len(loss)))[0] for _ in range(_RESAMPLES)]
+            [_gain(basis, excess, rng.exponential(size=len(loss)))[0] for _ in range(count)]
         )
     if not relevant:
         return PartialInformation(0.0, 0.0, min(float(np.quantile(resampled, 0.95)), ceiling), 0.0)

@@ -62,7 +62,7 @@ class Sampler:
 
     def __init__(self, density: Density) -> None:
         self.density = density
-        self._advance = jax.jit(partial(_advance, density.energy))
+        self._advance = jax.jit(partial(_advance, _with_known_gradient(density)))
 
     def sample(
         self, data: Data, starts: Floats, effort: Effort, seed: int, checkpoint: Checkpoint
@@ -173,6 +173,13 @@ class Sampler:
             state.update(
                 _empty(self.density.size), tuning=np.tile(_fresh_tuning(step), (CHAINS, 1))
             )
+
+
+def _with_known_gradient(density: Density) -> Callable[[Array, Data], Array]:
+    """The energy, with the gradient that the optimiser has already traced."""
+    energy = jax.custom_vjp(density.energy)
+    energy.defvjp(density.energy_and_gradient, lambda gradient, seed: (seed * gradient, None))
+    return energy
 
 
 def _empty(size: int) -> dict[str, Floats]:

@@ -4,6 +4,8 @@ import errno
 import json
 import os
 import shutil
+import subprocess
+import sys
 import threading
 from pathlib import Path
 
@@ -208,3 +210,22 @@ def test_users_text_stays_text_in_the_report():
     )
     assert b"&lt;script&gt;alert(1)&lt;/script&gt; $\\frac$ {{7*7}}" in pages["report.html"]
     assert b"&lt;script&gt;" in pages["figures/league.svg"]
+
+
+def test_a_damaged_compiled_program_is_replaced_without_a_word(tmp_path):
+    script = (
+        "from calibrate.numerics import jax, jnp\n"
+        "jax.config.update('jax_persistent_cache_min_compile_time_secs', 0)\n"
+        "print(jax.jit(jnp.cosh)(0.0))"
+    )
+
+    def run():
+        environment = os.environ | {"CALIBRATE_CACHE": str(tmp_path)}
+        done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True)
+        assert (done.stdout, done.stderr) == (b"1.0\n", b"")
+
+    run()
+    (entry,) = (tmp_path / "compiled").glob("*cosh*")
+    entry.write_bytes(entry.read_bytes()[:100])
+    run()
+    assert files.read_checked(entry)
