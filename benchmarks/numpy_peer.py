@@ -76,4 +76,5 @@ def game_by_solve_ivp(values, years, tolerance):
         )
         for stakes in zip(*_stakes(values), strict=True)
     ]
-    return np.array([1 - run.y[1:].mean(axis=0) for run in runs])
+    failed = np.full(len(times), np.inf)
+    return np.array([1 - run.y[1:].mean(axis=0) if run.success else failed for run in runs])

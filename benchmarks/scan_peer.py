@@ -33,7 +33,7 @@ def _climate(values, times, step):
         return [now + step * rate for now, rate in zip(state, rates, strict=True)]
 
     nodes = np.rint(times / step).astype(int)
-    with mock.patch.object(flows, "jnp", pt):
+    with mock.patch.multiple(flows, jnp=pt, graph=flows.graph.fun):
         drivers = flows.drivers(values, flows.paper_answers(), {})
         path = _scan(
             advance, [values["leading_0"], values["management_0"], 1, 1, 1], drivers, nodes.max()

@@ -73,7 +73,7 @@ def designs(board: Scoreboard) -> None:
     figures = timed_process(
         [sys.executable, "-c", f"import {__spec__.name} as s; s.runs_a_second()"], 1
     )
-    for line in figures.output.splitlines():
+    for line in (each for each in figures.output.splitlines() if each.count("|") == 3):
         what, ours, theirs, bar = line.split("|")
         detail = f"{float(ours):,.0f} against {float(theirs):,.0f}"
         board.at_least(f"{what}: runs a second", float(ours) / float(theirs), float(bar), detail)
@@ -148,8 +148,8 @@ def runs_a_second() -> None:
 
 
 def indices(board: Scoreboard) -> None:
-    """100 outputs of 12 factors at 8,192 base samples, with S2 and 100 resamples."""
-    factors, blocks, count, piece = 12, 8192, 100, 256
+    """100 outputs of 12 factors at 1,024 base samples, with S2 and 100 resamples."""
+    factors, blocks, count, piece = 12, 1024, 100, 256
     rng = np.random.default_rng(0)
     outputs = np.sin(
         sobol_estimator.design(factors, 0, blocks, 0, True) @ rng.normal(size=(factors, count))

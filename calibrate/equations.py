@@ -105,7 +105,9 @@ class Equations:
         compiled = self._batched(tuple(times.tolist()), tuple(outputs))
         parts = []
         for first in range(0, runs, size):
-            rows = np.minimum(np.arange(first, first + size), runs - 1)
+            rows: Any = slice(first, first + size)
+            if first + size > runs:
+                rows = np.minimum(np.arange(first, first + size), runs - 1)
             part = compiled(jax.tree.map(lambda array, rows=rows: array[rows], schedule))
             parts.append({name: np.asarray(part[name])[: runs - first] for name in outputs})
         if len(parts) == 1:

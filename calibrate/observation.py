@@ -93,3 +93,5 @@ class Observation:
     levels: Mapping[str, Level] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    # Parameters that all sites share, since these data could not tell their differences.
+    shared: tuple[str, ...] = ()

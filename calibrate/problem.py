@@ -19,7 +19,7 @@ from calibrate.observation import Evidence, Level, Observation, Series
 from calibrate.study import Study
 from calibrate.tables.table import Table
 from calibrate.timeline import Timeline, exposure_over, lay_out, position
-from calibrate.unknowns import site_spreads, with_study_values
+from calibrate.unknowns import site_spreads, spread_name, with_study_values
 
 ALL_SITES = "(all sites)"
 NEW_SITE = "(new site)"
@@ -161,7 +161,7 @@ def pose(study: Study, fitted: int | None = None, *, with_actions: bool = True) 
             *table.notes,
             *(survey.notes if survey else ()),
             *observation.notes,
-            *(f"The prior of {name}: {level.reason}." for name, level in levels.items()),
+            *(f"{level.reason}." for level in levels.values()),
             *exposure_notes,
         ),
         warnings=(*table.warnings, *(survey.warnings if survey else ()), *observation.warnings),
@@ -287,4 +287,7 @@ def _parameters(
         return with_study_values(study, found), ()
     declared = any(parameter.site_spread for parameter in model.parameters)
     spreads = site_spreads(with_study_values(study, found, strict=False), declared)
+    for name in observation.shared:
+        if spread_name(name) not in study.settings.parameters:
+            spreads.pop(name, None)
     return with_study_values(study, [*found, *spreads.values()]), tuple(spreads)

@@ -12,9 +12,10 @@ from importlib import metadata
 def set_xla_flags() -> None:
     """Settings that the user has already made are left alone."""
     wanted = {"xla_backend_extra_options": "xla_cpu_small_while_loop_byte_threshold=1000000"}
-    # Later releases have mended these emitters, and stop at a flag that they do not know.
+    # XLA stops at a flag that it does not know, so these go only to the release that needs them.
     if metadata.version("jaxlib").startswith("0.10."):
         wanted["xla_cpu_use_fusion_emitters"] = "false"
+        wanted["xla_cpu_enable_concurrency_optimized_scheduler"] = "false"
     given = os.environ.get("XLA_FLAGS", "")
     added = [f"--{name}={value}" for name, value in wanted.items() if name not in given]
     os.environ["XLA_FLAGS"] = " ".join([given, *added]).strip()

@@ -24,6 +24,8 @@ class Density:
         from pytensor.graph.rewriting.db import RewriteDatabaseQuery
         from pytensor.link.jax.dispatch import jax_funcify
 
+        from calibrate.inference import log_gamma
+
         self._free = [variable.name for variable in model.free_RVs]
         self._shapes = [tuple(variable.type.shape) for variable in model.free_RVs]
         self._observed = [variable.name for variable in model.observed_RVs]
@@ -50,6 +52,7 @@ class Density:
             # XLA simplifies the graph itself, and PyTensor's other rewrites take seconds.
             wanted = RewriteDatabaseQuery(["merge", "stabilize", "jax"])
             optdb.query(wanted).rewrite(graph)
+            log_gamma.use_in(graph, graph.inputs[: len(values)])
         with warnings.catch_warnings():
             # JAX cannot raise on a bad argument; it gives NaN, which the sampler rejects.
             warnings.filterwarnings("ignore", "Skipping .*Check")

@@ -22,7 +22,7 @@ from calibrate.inference.pymc_model import SAMPLED, Layout, anchored, build_mode
 from calibrate.problem import Problem
 from calibrate.progress import log
 from calibrate.settings import Sampling
-from calibrate.unknowns import by_site_name
+from calibrate.unknowns import by_site_name, spread_name
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +45,12 @@ class Fitter:
     def __init__(self, problem: Problem, equations: FitEquations) -> None:
         self.equations = equations
         self.layout = Layout.of(problem)
-        self.sampler = Sampler(Density(build_model(within_emulator(problem, equations), equations)))
+        # The density is highest where sites do not differ at all, far from where its mass is.
+        self._spreads = [
+            name for name in map(spread_name, problem.pooled) if name in problem.priors
+        ]
+        model = build_model(within_emulator(problem, equations), equations)
+        self.sampler = Sampler(Density(model), self._spreads)
 
     def fit(self, problem: Problem, seed: int, sampling: Sampling) -> Posterior:
         """Cells that `problem` lacks are left out of the likelihood."""
@@ -85,6 +90,8 @@ class Fitter:
         # Many sites make each optimisation slow, and rival modes rare.
         count = (8 if problem.table.pooled else 32) * 2**attempt
         draws = draw_prior(problem, self.equations, count, seed)
+        for name in self._spreads:
+            draws[name] = np.full(count, problem.priors[name].quantile(0.5))
         free = {
             name: links.unbound(values, problem.priors[name].support)
             if name in problem.priors

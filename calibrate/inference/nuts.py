@@ -1,7 +1,7 @@
 """NUTS: NumPyro's trajectories inside one `jax.jit`, drawn in blocks, with a chain a thread."""
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -60,8 +60,10 @@ class _Block:
 class Sampler:
     """Compiles once, and then samples any data of the density's shapes."""
 
-    def __init__(self, density: Density) -> None:
+    def __init__(self, density: Density, held: Iterable[str] = ()) -> None:
+        """The search for optima leaves the scalars named in `held` where they start."""
         self.density = density
+        self._searched = 1 - density.flatten(dict.fromkeys(held, np.ones(1)), 1)[0]
         self._advance = jax.jit(partial(_advance, _with_known_gradient(density)))
 
     def sample(
@@ -84,23 +86,20 @@ class Sampler:
 
     def _begin(self, data: Data, starts: Floats, seed: int) -> dict[str, Any]:
         size = self.density.size
-        scales = np.where(starts.std(axis=0) > 0, starts.std(axis=0), 1.0)
+        scales = np.where(np.ptp(starts, axis=0) > 0, starts.std(axis=0), 1.0)
 
         def scaled(point: Floats) -> tuple[float, Floats]:
             energy, gradient = self.density.energy_and_gradient(point * scales, data)
-            energy, gradient = float(energy), np.asarray(gradient) * scales
+            energy, gradient = float(energy), np.asarray(gradient) * scales * self._searched
             return (
                 (energy, gradient) if np.isfinite(energy + gradient.sum()) else (1e100, 0 * scales)
             )
 
-        optima = []
-        for start in starts / scales:
-            optima.append(
-                optimize.minimize(scaled, start, jac=True, method="L-BFGS-B", options=_OPTIMISER)
-            )
-            energies = [each.fun for each in optima]
-            if len(optima) == _STARTS_TO_AGREE and max(energies) < min(1e100, min(energies) + 1):
-                break
+        search = partial(optimize.minimize, scaled, jac=True, method="L-BFGS-B", options=_OPTIMISER)
+        optima = list(spread(search, starts[:_STARTS_TO_AGREE] / scales, remote=False))
+        energies = [each.fun for each in optima]
+        if max(energies) >= min(1e100, min(energies) + 1):
+            optima += spread(search, starts[_STARTS_TO_AGREE:] / scales, remote=False)
         optima.sort(key=lambda optimum: optimum.fun)
         if optima[0].fun >= 1e100:
             raise InputError(

@@ -1,15 +1,17 @@
 """The equations of the paper's Table 8, as its other tables show them to have been run."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from calibrate.arrays import Array, Values
-from calibrate.numerics import jnp
+from calibrate.numerics import jax, jnp
 
 from .published import ITEMS, loading_name
 
+Points = tuple[tuple[int, int], Sequence[float]]
 LOWEST_ANSWER, HIGHEST_ANSWER = 1.0, 5.0
 
 # Table 8's graphs: the first and last input, then the evenly spaced outputs.
@@ -42,12 +44,23 @@ class Drivers(NamedTuple):
     printed_accidents: Array
 
 
-def graph(x: Array, points: tuple[tuple[int, int], Sequence[float]]) -> Array:
+@partial(jax.custom_jvp, nondiff_argnums=(1,))
+def graph(x: Array, points: Points) -> Array:
     """Linear between the points and flat outside, as a sum of ramps, which is the fastest form."""
     (first, last), heights = points
     steps = (x - first) * ((len(heights) - 1) / (last - first))
     rises = np.diff(heights)
     return heights[0] + sum(rise * jnp.clip(steps - at, 0, 1) for at, rise in enumerate(rises))
+
+
+@graph.defjvp
+def _graph_with_slope(points: Points, at: tuple[Array], change: tuple[Array]) -> Any:
+    """Left to itself, JAX would store a mask for each ramp at each step."""
+    (first, last), heights = points
+    density = (len(heights) - 1) / (last - first)
+    slopes = np.diff(heights, prepend=heights[0], append=heights[-1]) * density
+    segment = jnp.clip(jnp.floor((at[0] - first) * density) + 1, 0, len(heights)).astype(int)
+    return graph(at[0], points), jnp.asarray(slopes)[segment] * change[0]
 
 
 def paper_answers() -> dict[str, float]:

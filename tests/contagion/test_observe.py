@@ -134,3 +134,13 @@ def test_describing_the_model_loads_nothing_heavy():
         "sys.exit(bool({'jax', 'numba', 'pymc', 'matplotlib'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_management_differs_by_site_only_where_audits_can_tell():
+    log = pd.DataFrame({"site": list("aabb"), "year": [2023, 2024] * 2, "hours": 1e5})
+    log = log.assign(recordables=[1, 2, 0, 3], violations=[30, 20, 10, 50])
+    logged = pose(Study("contagion", log))
+    assert "proac_man" not in logged.pooled
+    assert "rank the levers alike" in " ".join(logged.notes)
+    assert "proac_man" in pose(Study("contagion", log.assign(workers_observed=100))).pooled
+    assert "proac_man" in pose(Study("contagion", log, parameters={"proac_man_spread": 0.3})).pooled

@@ -6,6 +6,9 @@ import toy
 
 import calibrate
 from calibrate import stages
+from calibrate.equations import FitEquations
+from calibrate.inference.fitting import Fitter
+from calibrate.problem import pose
 
 SITES = tuple(f"site {number}" for number in range(12))
 RNG = np.random.default_rng(0)
@@ -50,3 +53,12 @@ def test_each_site_and_a_new_one_get_bands_and_a_ranking(fit):
     assert ranking.loc["(all sites)", "cases_avoided"] == pytest.approx(
         ranking.loc[list(SITES), "cases_avoided"].sum()
     )
+
+
+def test_chains_start_where_sites_differ():
+    """The density peaks at a spread of 0, from where a large portfolio never climbs out."""
+    problem = pose(toy.study({"cases": CASES, "hours": HOURS}, SITES))
+    fitter = Fitter(problem, FitEquations(toy.Toy(), toy.Toy()))
+    data = fitter.layout.data(problem), fitter.layout.weights(problem)
+    points = fitter.sampler._begin(data, fitter._starts(problem, 0, 0), 0)["point"]
+    assert (fitter.sampler.density.describe(points, data)[0]["rate_scale_spread"] > 0.05).all()
