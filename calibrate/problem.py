@@ -161,7 +161,7 @@ def pose(study: Study, fitted: int | None = None, *, with_actions: bool = True) 
             *table.notes,
             *(survey.notes if survey else ()),
             *observation.notes,
-            *(f"{level.reason}." for level in levels.values()),
+            *(f"The prior of {name}: {level.reason}." for name, level in levels.items()),
             *exposure_notes,
         ),
         warnings=(*table.warnings, *(survey.warnings if survey else ()), *observation.warnings),

@@ -176,6 +176,6 @@ def _level(table: Table, series: list[Series], trade: str) -> Level:
         "accident_rate",
         benchmark.rate,
         ESTABLISHMENT_LOG_SD if same else _OTHER_DEFINITION_LOG_SD,
-        f"The rate's prior is centred on {benchmark.rate:.2g} per 200,000 hours, that "
+        f"It centres the rate on {benchmark.rate:.2g} per 200,000 hours, that "
         f"of {benchmark.words}, and is {width}",
     )

@@ -3,12 +3,14 @@ import sys
 from datetime import date
 
 import numpy as np
+import pandas as pd
 import pytest
 from calibrate.models.contagion import MODEL
 from calibrate.models.contagion.findings import beside_peers, standings
 
 import calibrate
 from calibrate.errors import InputError
+from calibrate.problem import pose
 from calibrate.tables.table import Axis, RateBase, Table
 
 NAN = np.nan
@@ -139,8 +141,13 @@ def test_describing_the_model_loads_nothing_heavy():
 def test_management_differs_by_site_only_where_audits_can_tell():
     log = pd.DataFrame({"site": list("aabb"), "year": [2023, 2024] * 2, "hours": 1e5})
     log = log.assign(recordables=[1, 2, 0, 3], violations=[30, 20, 10, 50])
-    logged = pose(Study("contagion", log))
+    logged = pose(calibrate.Study("contagion", log))
     assert "proac_man" not in logged.pooled
     assert "rank the levers alike" in " ".join(logged.notes)
-    assert "proac_man" in pose(Study("contagion", log.assign(workers_observed=100))).pooled
-    assert "proac_man" in pose(Study("contagion", log, parameters={"proac_man_spread": 0.3})).pooled
+    assert (
+        "proac_man" in pose(calibrate.Study("contagion", log.assign(workers_observed=100))).pooled
+    )
+    assert (
+        "proac_man"
+        in pose(calibrate.Study("contagion", log, parameters={"proac_man_spread": 0.3})).pooled
+    )
