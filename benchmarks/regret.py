@@ -22,7 +22,8 @@ from calibrate.workers import spread
 
 SITES = 50
 SAMPLING = Sampling(draws=250, warmup=200, attempts=1)
-WELL_RUN = {"proac_man": {"dist": "Beta", "between": [0.17, 0.45]}}
+# Under this prior, `proac_man` is the best lever on 46% of draws.
+WELL_RUN = {"proac_man": {"dist": "Beta", "between": [0.1, 0.4]}}
 
 
 def _first(worlds: Worlds) -> int:

@@ -2,6 +2,7 @@
 
 import sys
 
+import numpy as np
 import pandas as pd
 from calibrate.models.supervision.simulated import simulate_record, true_values
 
@@ -24,7 +25,12 @@ def together(record: pd.DataFrame) -> pd.DataFrame:
 def main(chosen: list[str]) -> int:
     truth = true_values()
     weekly = simulate_record(truth, period="week", periods=66, inspections=3)
+    sites = [
+        together(simulate_record(truth | {"supervision_cost": cost}, periods=24, seed=seed))
+        for seed, cost in enumerate(truth["supervision_cost"] * np.geomspace(0.7, 1 / 0.7, 6))
+    ]
     cases = {
+        "pooled": ("dynamic", pd.concat(each.assign(site=f"S{n}") for n, each in enumerate(sites))),
         "static": ("static", simulate_record(truth, "static", periods=200)),
         "together": ("dynamic", together(simulate_record(truth))),
         "weekly": ("dynamic", together(weekly)),

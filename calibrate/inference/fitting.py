@@ -24,6 +24,9 @@ from calibrate.progress import log
 from calibrate.settings import Sampling
 from calibrate.unknowns import by_site_name, spread_name
 
+# Trajectories this long would be cut short at the smaller steps of a harder attempt.
+_HOPELESS_STEPS = 400
+
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
@@ -83,6 +86,9 @@ class Fitter:
             diagnostics = diagnose(figures, chains.statistics["diverging"])
             yield Posterior(draws, terms, chains.statistics, figures, diagnostics)
             if diagnostics.passed or attempt + 1 == sampling.attempts:
+                return
+            if chains.statistics["n_steps"].mean() > _HOPELESS_STEPS:
+                log.info("No more is tried: the posterior is too narrow and curved for it to help.")
                 return
             log.info("Sampling again with more care: %s.", "; ".join(diagnostics.failures))
 

@@ -28,9 +28,10 @@ def named(fit: Fit, name: str) -> str:
 
 
 def recommended(rows: pd.DataFrame) -> pd.DataFrame:
-    """The first-ranked of those that help."""
+    """The first-ranked of those that help. Among ties, the likeliest to be the best leads."""
     helping = rows[rows["verdict"].isin([ranking.HELPS, ranking.UNCERTAIN])]
-    return helping[helping["rank"] == helping["rank"].min()]
+    first = helping[helping["rank"] == helping["rank"].min()]
+    return first.sort_values("p_best", ascending=False, kind="stable")
 
 
 def on_ranking(results: Results) -> list[str]:

@@ -83,7 +83,11 @@ def observe(table: Table, options: Options) -> Observation:
             "The data hold no failed inspections, so compliance is inferred from the regulator's "
             "behaviour alone."
         )
-    return Observation(tuple(used), notes=tuple(notes), warnings=tuple(warnings))
+    shared = [] if _COVERAGE in used else ["supervision_0"]
+    shared += [f"gap_{who}" for who, series in enumerate(_APART, 1) if series not in used]
+    return Observation(
+        tuple(used), notes=tuple(notes), warnings=tuple(warnings), shared=tuple(shared)
+    )
 
 
 def _counted_twice(table: Table, used: list[Series]) -> list[Series]:
