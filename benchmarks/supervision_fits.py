@@ -40,7 +40,11 @@ def main(chosen: list[str]) -> int:
         penalty, record = cases[name]
         fit = api.fit("supervision", record, options={"penalty": penalty})
         table = fit.parameters.set_index("parameter")
-        deviations = ((table["mean"] - pd.Series(truth)) / table.sd).abs().max()
+        gaps = ((table["mean"] - pd.Series(truth)) / table.sd).abs()
+        if "inspections_failed" in record:
+            # A sum of two contractors' counts is less dispersed than either.
+            gaps = gaps.drop("failure_dispersion")
+        deviations = gaps.max()
         learned = table.index[table.verdict == "learned from the data"]
         print(
             f"{name}: {'passed' if fit.passed else 'FAILED'}; R-hat {table.r_hat.max():.3f}; "

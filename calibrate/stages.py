@@ -54,7 +54,9 @@ def _windowed(fit: Fit, prediction: Prediction) -> dict[str, pd.DataFrame]:
 
 def prior_bands(fit: Fit) -> pd.DataFrame:
     worlds = fit.prior_worlds()
-    return predict(worlds.known_sites(), fit.seed, strict=False).bands()
+    table = predict(worlds.known_sites(), fit.seed, strict=False).bands()
+    table.attrs["prior"] = True
+    return table
 
 
 def indices(

@@ -73,7 +73,7 @@ class Sampler:
         data = jax.device_put(data)
         blocks = list(_blocks(effort))
         total = sum(block.count for block in blocks)
-        with threadpool_limits(1), progress.bar("Sampling", total) as advance:
+        with threadpool_limits(1), progress.bar("Compiling and sampling", total) as advance:
             state = checkpoint.load() or self._begin(data, starts, seed)
             advance(sum(block.count for block in blocks[: int(state["done"])]))
             for number in range(int(state["done"]), len(blocks)):

@@ -35,7 +35,8 @@ def _titles(fit: Fit, *, with_objective: bool = True) -> dict[str, str]:
             if is_rate(fit.model, series)
             else period * bool(series.exposure)
         )
-        titles[series.column] = sentence_case(series.label or series.column) + unit
+        title = sentence_case(series.label or series.column)
+        titles[series.column] = title if title.endswith(unit.lstrip(", ")) else title + unit
         if series.label and series.column.replace("_", " ").rstrip("s") not in series.label.lower():
             titles[series.column] += f" ({series.column})"
     goal = fit.problem.goal

@@ -41,6 +41,10 @@ def fans(
     """A panel for each (site, output) of `titles`. A `scenario` column draws two fans in each."""
     figure, every = panels(len(titles), 2.6 if across == 1 else 2.2, across)
     scenarios = list(dict.fromkeys(bands["scenario"])) if "scenario" in bands else []
+    centre = "mean"
+    if bands.attrs.get("prior"):
+        # A wide prior's mean lies far out in its tail.
+        bands, centre = bands.assign(mean=bands["q50"]), "median"
     for axes, ((site, output), title) in zip(every, titles.items(), strict=True):
         rows = bands[(bands["site"] == site) & (bands["output"] == output)]
         if scenarios:
@@ -51,14 +55,20 @@ def fans(
         axes.set_title(title)
         axes.set_xlabel(time_label)
         axes.grid(axis="y")
-        if (rows["q05"] >= 0).all() and rows["q05"].min() < 0.5 * rows["q95"].max():
+        largest = rows["observed"].max()
+        if (rows["q05"] >= 0).all() and 0 < 10 * largest < rows["q95"].max():
+            # Or the data would lie flat along the axis.
+            axes.set_yscale("symlog", linthresh=10 ** np.ceil(np.log10(largest)))
+            axes.yaxis.set_major_formatter("{x:g}")
+            axes.set_ylim(bottom=-0.02 * largest)
+        elif (rows["q05"] >= 0).all() and rows["q05"].min() < 0.5 * rows["q95"].max():
             axes.set_ylim(bottom=-0.02 * rows["q95"].max())
     names = [shortened(name) for name in scenarios] or ["fitted", "forecast"]
     colours = (BLUE, GREEN if scenarios else ORANGE)
     handles = [
         Line2D([], [], color=INK, marker="o", markersize=4, linestyle="", label="observed"),
         *(
-            Line2D([], [], color=c, label=f"mean, {name}")
+            Line2D([], [], color=c, label=f"{centre}, {name}")
             for name, c in zip(names, colours, strict=False)
         ),
         Patch(color=GREY, alpha=0.7, label="50% band"),
