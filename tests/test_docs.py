@@ -54,6 +54,38 @@ def test_the_study_and_command_pages(cli):
             )
 
 
+@pytest.mark.parametrize("page", ["contagion", "supervision", "data"])
+def test_the_other_pages_commands(cli, page):
+    """Other tests fit these studies and reproduce the papers, so here they are only checked."""
+    cli("init", "contagion", "site")
+    log = pd.read_csv("site/data.csv")
+    log.to_csv("site.csv", index=False)
+    log.to_excel("site.xlsx", index=False)
+    for line in blocks(f"docs/{page}.md", "sh")[0].splitlines():
+        _, verb, *rest = shlex.split(line, comments=True)
+        code, _, err = cli({"run": "check", "reproduce": "list"}.get(verb, verb), *rest)
+        assert code == 0, f"{line}: {err}"
+
+
+def test_the_data_pages_event_log_and_questionnaire(cli):
+    events = {
+        "Date": ["2025-01-20", "2025-03-14", "2025-03-25"],
+        "Type": ["Lost time", "Near miss", "Medical treatment"],
+        "People injured": [2, 0, 1],
+    }
+    hours = {"Month": pd.date_range("2025-01-01", periods=12, freq="MS"), "Hours": 40_000}
+    with pd.ExcelWriter("incidents.xlsx") as workbook:
+        pd.DataFrame(events).to_excel(workbook, sheet_name="Log", index=False)
+        pd.DataFrame(hours).to_excel(workbook, sheet_name="Hours", index=False)
+    Path("climate.csv").write_text("Q1,Q2,Q3\n" + "4,5,1\n5,4,2\n4,-99,2\n5,5,1\n" * 5)
+    Path("study.toml").write_text(
+        "\n".join(['model = "contagion"', *blocks("docs/data.md", "toml")])
+    )
+    table = cli("check", "study.toml").table
+    assert table["recordables"].tolist() == [2, 0, 1] + [0] * 9
+    assert table["near_misses"].sum() == 1
+
+
 def test_the_python_page_names_the_whole_api():
     page = (ROOT / "docs/python.md").read_text()
     for name in calibrate.__all__:

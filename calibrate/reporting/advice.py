@@ -8,7 +8,7 @@ from calibrate.decisions import ranking
 from calibrate.decisions.spending import EVERYTHING
 from calibrate.inference.fitted import Fit
 from calibrate.problem import ALL_SITES
-from calibrate.reporting.words import chance, interval, listed, number
+from calibrate.reporting.words import chance, interval, listed, number, unit_words
 from calibrate.results import Results
 
 NOT_CAUSAL = "Effects of interventions are the model's own, not measured causal effects."
@@ -77,7 +77,7 @@ def _effect(fit: Fit, row: Any, window: str) -> str:
             f"in {window}"
         )
     goal, span = fit.problem.goal, interval(row["effect_low"], row["effect_high"], 2)
-    change = f"{number(row['effect'], 2)} {goal.output.unit}".strip()
+    change = f"{number(row['effect'], 2)} {unit_words(goal.output.unit)}".strip()
     return f"it changes {goal.label} by {change} ({percent}; 90% interval {span})"
 
 

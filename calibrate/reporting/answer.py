@@ -15,7 +15,7 @@ from calibrate.model import Finding
 from calibrate.observation import Series
 from calibrate.problem import ALL_SITES
 from calibrate.reporting import advice, trust
-from calibrate.reporting.words import chance, interval, number
+from calibrate.reporting.words import chance, interval, number, unit_words
 from calibrate.results import Results
 from calibrate.tables.table import YEARS
 
@@ -85,7 +85,7 @@ def expectation(fit: Fit, summary: pd.DataFrame, window: str) -> str:
         when = "end at" if goal.over == "last" else "average"
         text = (
             f"{lead}, expect {goal.label} to {when} "
-            f"{estimate(objective_quantity(fit.problem), _unit(goal.output.unit))}."
+            f"{estimate(objective_quantity(fit.problem), unit_words(goal.output.unit))}."
         )
         for series in fit.problem.series:
             for suffix, verb in (("mean", "average"), ("total", "total")):
@@ -101,10 +101,6 @@ def expectation(fit: Fit, summary: pd.DataFrame, window: str) -> str:
         target = by_name[CHANCE].unit.removeprefix("chance of ")
         text += f" The chance of meeting the target, {target}, is {chance(by_name[CHANCE].mean)}."
     return text
-
-
-def _unit(unit: str) -> str:
-    return "on the model's index" if unit == "index" else unit
 
 
 def on_drift(fit: Fit) -> list[str]:

@@ -76,7 +76,9 @@ def _ranking_table(fit: Fit, rows: pd.DataFrame) -> pd.DataFrame:
             "Rank": rows["rank"],
             "Intervention": [advice.named(fit, each) for each in rows["intervention"]],
             f"{title} (90% interval)": _with_intervals(rows, name),
-            "Change": rows["effect_percent"].map(lambda each: f"{number(round(each, 2), 2)}%"),
+            "Change": rows["effect_percent"].map(
+                lambda each: f"{number(each if abs(each) >= 0.01 else 0, 2)}%"
+            ),
             "Chance best": rows["p_best"].map(chance),
             "Total index": rows["total_index"].map(
                 lambda each: UNDEFINED if pd.isna(each) else f"{each:.2f}"
@@ -89,9 +91,9 @@ def _ranking_table(fit: Fit, rows: pd.DataFrame) -> pd.DataFrame:
 
 def _with_intervals(rows: pd.DataFrame, name: str, times: float = 1.0) -> list[str]:
     figures = times * rows[[name, f"{name}_low", f"{name}_high"]].to_numpy(float)
-    # One number of decimals for the column, which the largest figure sets.
+    # Figures that are tiny beside the largest are shown as 0.
     largest = np.nanmax(np.abs(figures[:, 0]), initial=0.0) or 1.0
-    figures = figures.round(2 - int(np.floor(np.log10(largest)))) + 0.0
+    figures = np.where(np.abs(figures) < largest / 1000, 0.0, figures)
     return [f"{number(mean, 2)} ({interval(low, high, 2)})" for mean, low, high in figures]
 
 

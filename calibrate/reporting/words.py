@@ -32,6 +32,11 @@ def interval(low: float, high: float, digits: int = 3) -> str:
     return f"{number(low, digits)} to {number(high, digits)}"
 
 
+def unit_words(unit: str) -> str:
+    """A unit as it follows a number in a sentence."""
+    return {"index": "on the model's index", "probability": ""}.get(unit, unit)
+
+
 def listed(items: Sequence[str], most: int = 8) -> str:
     if len(items) > most:
         items = [*items[: most - 1], f"{len(items) - most + 1} more"]
