@@ -10,6 +10,7 @@ import numpy as np
 from calibrate.arrays import Array, Floats
 from calibrate.inference.quiet_pymc import pt, pytensor
 from calibrate.numerics import jax, jnp
+from calibrate.workers import spread
 
 # The value of each `pm.Data`, and a weight for each cell of those observed variables that have one.
 Data = tuple[Mapping[str, Array], Mapping[str, Array]]
@@ -78,7 +79,8 @@ class Density:
     def describe(self, points: Floats, data: Data) -> tuple[dict[str, Floats], dict[str, Floats]]:
         """Every variable's values, and the pointwise log-likelihood, at [point, size]."""
         rows = np.minimum(np.arange(-(-len(points) // _BATCH) * _BATCH), len(points) - 1)
-        parts = [self._describe(points[batch], data) for batch in rows.reshape(-1, _BATCH)]
+        batches = points[rows.reshape(-1, _BATCH)]
+        parts = spread(lambda batch: self._describe(batch, data), batches, remote=False)
         values, terms = jax.tree.map(lambda *each: np.concatenate(each)[: len(points)], *parts)
         return values, terms
 

@@ -23,6 +23,7 @@ from calibrate.problem import Problem
 from calibrate.progress import log
 from calibrate.settings import Sampling
 from calibrate.unknowns import by_site_name, spread_name
+from calibrate.workers import spread
 
 # Trajectories this long would be cut short at the smaller steps of a harder attempt.
 _HOPELESS_STEPS = 400
@@ -82,7 +83,7 @@ class Fitter:
                 for group in density.describe(chains.points.reshape(-1, density.size), data)
             )
             draws = {name: each for name, each in values.items() if not name.endswith(SAMPLED)}
-            figures = {name: mixing(each) for name, each in draws.items()}
+            figures = dict(zip(draws, spread(mixing, draws.values(), remote=False), strict=True))
             diagnostics = diagnose(figures, chains.statistics["diverging"])
             yield Posterior(draws, terms, chains.statistics, figures, diagnostics)
             if diagnostics.passed or attempt + 1 == sampling.attempts:
