@@ -12,6 +12,7 @@ def number(value: float, digits: int = 3) -> str:
         return "–"
     if value == 0:
         return "0"
+    value = _as_stored(value)
     if not 1e-4 <= abs(value) < 1e12:
         return f"{value:.{digits - 1}e}"
     decimals = max(0, digits - 1 - math.floor(math.log10(abs(value))))
@@ -23,9 +24,15 @@ def chance(probability: float) -> str:
     """A few thousand draws never show certainty."""
     if not math.isfinite(probability):
         return "–"
+    probability = _as_stored(probability)
     if probability < 0.005:
         return "under 1%"
     return "over 99%" if probability > 0.995 else f"{probability:.0%}"
+
+
+def _as_stored(value: float) -> float:
+    """A figure on a rounding edge then reads the same from memory as from its file."""
+    return float(f"{value:.10g}")
 
 
 def interval(low: float, high: float, digits: int = 3) -> str:

@@ -80,7 +80,7 @@ def calendar_of(dates: Dates, sites: Integers, period: Period | None) -> Calenda
         return Calendar(period, (weekday + dates.ends) % 7)
     if period in ("quarter", "year"):
         # A year may start in any month: dates on the first start it, and on the last end it.
-        for edge in (dates.days, dates.days + 1):
+        for edge in (dates.days, dates.days + np.timedelta64(1, "D")):
             months = edge.astype("datetime64[M]")
             offsets = np.unique(months.astype(np.int64) % _MONTHS[period])
             if (months == edge).all() and len(offsets) == 1:

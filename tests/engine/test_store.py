@@ -22,6 +22,7 @@ from calibrate.csv_files import from_csv, to_csv
 from calibrate.errors import InputError
 from calibrate.inference.diagnostics import mixing, parameter_table
 from calibrate.reporting.page import pages_of
+from calibrate.reporting.words import number
 from calibrate.results import Results
 
 FORMAT_1 = Path(__file__).parents[1] / "stored" / "format_1"
@@ -191,6 +192,12 @@ def test_no_text_becomes_a_formula_and_all_reads_back(text):
     cell = pd.read_csv(pd.io.common.StringIO(content), dtype=str, keep_default_na=False)["site"][0]
     assert not cell.lstrip().startswith(("=", "+", "-", "@")) or float(cell) < 0
     assert from_csv(content.encode()).to_numpy().tolist() == [[text, -1.5]]
+
+
+def test_a_figure_reads_the_same_from_memory_as_from_its_file():
+    for value in (0.1175 - 1e-16, 0.1175 + 1e-16):
+        stored = from_csv(to_csv(pd.DataFrame({"value": [value]})).encode())["value"][0]
+        assert number(value) == number(stored)
 
 
 def test_users_text_stays_text_in_the_report():
