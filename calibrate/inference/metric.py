@@ -1,13 +1,17 @@
-"""The linear map under which the sampler sees a roughly round posterior."""
+"""The coordinates in which the sampler sees a roughly round, normal posterior."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from calibrate.arrays import Array, Floats
+from calibrate.inference.skew import Skew, estimate_skew
 
 # Up to this many unknowns, the map is a full matrix.
 _MOST_DIRECTIONS = 96
+# Fewer draws than this say little of a tail.
+_DRAWS_FOR_SKEW = 400
 
 
 class Metric(NamedTuple):
@@ -38,10 +42,52 @@ class Metric(NamedTuple):
         return self._stretch(white, 1 / self.stretches) / self.scales
 
 
-def estimate(points: Floats, gradients: Floats, previous: Metric) -> Metric:
-    """From [chain, draw, unknown] of warm-up, pooled over the chains.
+class Coordinates(NamedTuple):
+    """The sampler moves an even point. The skew makes it white, and the metric the density's."""
 
-    It is the geometric mean of the draws' covariance and the inverse of the gradients', which for
+    metric: Metric
+    skew: Skew
+
+    @classmethod
+    def diagonal(cls, scales: Floats) -> "Coordinates":
+        return cls(Metric.diagonal(scales), Skew.none(len(scales)))
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Floats]) -> "Coordinates":
+        return cls(Metric(*map(arrays.get, Metric._fields)), Skew(*map(arrays.get, Skew._fields)))
+
+    def arrays(self) -> dict[str, Floats]:
+        return self.metric._asdict() | self.skew._asdict()
+
+    def to_point(self, even: Array, xp: Any = np) -> Array:
+        return self.metric.to_point(self.skew.to_white(even, xp))
+
+    def to_even(self, point: Floats) -> Array:
+        return self.skew.to_even(self.metric.to_white(point))
+
+    def log_volume(self, even: Array, xp: Any = np) -> Array:
+        """What the log-density gains in even coordinates, up to a constant."""
+        return xp.log(self.skew.slopes(even, xp)).sum(axis=-1)
+
+    def gradient_to_point(self, even: Floats, gradient: Floats) -> Array:
+        return self.metric.gradient_to_point(self.skew.gradient_to_white(even, gradient))
+
+
+def estimate(points: Floats, gradients: Floats, previous: Coordinates) -> Coordinates:
+    """From [chain, draw, unknown] of warm-up, pooled over the chains."""
+    metric = _estimate_metric(points, gradients)
+    if metric is None:
+        return previous
+    points, gradients = (each.reshape(-1, each.shape[-1]) for each in (points, gradients))
+    if len(points) < _DRAWS_FOR_SKEW:
+        return Coordinates(metric, Skew.none(points.shape[1]))
+    return Coordinates(
+        metric, estimate_skew(metric.to_white(points), metric.gradient_to_white(gradients))
+    )
+
+
+def _estimate_metric(points: Floats, gradients: Floats) -> Metric | None:
+    """The geometric mean of the draws' covariance and the inverse of the gradients', which for
     a normal posterior is exact from a few more draws than unknowns.
     """
     size = points.shape[-1]
@@ -51,7 +97,7 @@ def estimate(points: Floats, gradients: Floats, previous: Metric) -> Metric:
     with np.errstate(all="ignore"):
         scales = np.sqrt(points.std(axis=0) / gradients.std(axis=0))
     if not (np.isfinite(scales).all() and (scales > 0).all()):
-        return previous
+        return None
     if len(points) < 1.5 * size:
         return Metric.diagonal(scales)
     ridge = np.eye(size) / len(points) / 10
