@@ -2,12 +2,12 @@
 
 import math
 import warnings
-from collections.abc import Mapping
+from collections.abc import Container, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
-from calibrate.arrays import Array, Floats
+from calibrate.arrays import Array, Booleans, Floats
 from calibrate.inference.quiet_pymc import pt, pytensor
 from calibrate.numerics import jax, jnp
 from calibrate.workers import spread
@@ -18,7 +18,12 @@ _BATCH = 250
 
 
 class Density:
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, summed: Iterable[tuple[str, str]] = ()) -> None:
+        """Each of `summed` names two scalars that are the logarithms of the parts of a sum.
+
+        Where data pin the sum alone, those lie along an L. So the vector holds the logarithms of
+        the sum and of the parts' ratio instead, a change that keeps volumes as they are.
+        """
         from pytensor.compile.mode import optdb
         from pytensor.graph.fg import FunctionGraph
         from pytensor.graph.replace import graph_replace
@@ -32,6 +37,7 @@ class Density:
         self._observed = [variable.name for variable in model.observed_RVs]
         self._kept = [variable.name for variable in model.unobserved_RVs]
         self._data = [variable.name for variable in model.data_vars]
+        self._summed = list(summed)
         self.size = sum(map(math.prod, self._shapes))
         with pytensor.config.change_flags(cxx=""):
             terms = model.logp([*model.free_RVs, *model.observed_RVs], sum=False)
@@ -58,17 +64,23 @@ class Density:
             # JAX cannot raise on a bad argument; it gives NaN, which the sampler rejects.
             warnings.filterwarnings("ignore", "Skipping .*Check")
             self._graph = jax.jit(jax_funcify(graph))
-        self.energy_and_gradient = jax.jit(jax.value_and_grad(self.energy))
         self._describe = jax.jit(jax.vmap(self._values_and_terms, in_axes=(0, None)))
 
     def flatten(self, unbounded: Mapping[str, Floats], count: int) -> Floats:
         """[count, size] from the free variables' unbounded values; one that is not given is 0."""
-        return np.hstack(
-            [
-                np.reshape(unbounded.get(name, np.zeros((count, *shape))), (count, -1))
-                for name, shape in zip(self._free, self._shapes, strict=True)
-            ]
-        )
+        values = {
+            name: np.reshape(unbounded.get(name, np.zeros((count, *shape))), (count, -1))
+            for name, shape in zip(self._free, self._shapes, strict=True)
+        }
+        for first, second in self._summed:
+            parts = values[first], values[second]
+            values[first], values[second] = np.logaddexp(*parts), np.subtract(*parts)
+        return np.hstack(list(values.values()))
+
+    def entries(self, names: Container[str]) -> Booleans:
+        """Where in the vector these free variables are."""
+        sizes = [math.prod(shape) for shape in self._shapes]
+        return np.repeat([name in names for name in self._free], sizes)
 
     def energy(self, point: Array, data: Data) -> Array:
         """Minus the log-posterior, on the unbounded scale."""
@@ -90,7 +102,11 @@ class Density:
 
     def _evaluate(self, point: Array, data: Data) -> tuple[Array, dict[str, Any], dict[str, Any]]:
         pieces = jnp.split(point, np.cumsum([math.prod(shape) for shape in self._shapes])[:-1])
-        shaped = [piece.reshape(shape) for piece, shape in zip(pieces, self._shapes, strict=True)]
-        prior, *rest = self._graph(*shaped, *(data[0][name] for name in self._data))
+        values = dict(zip(self._free, map(jnp.reshape, pieces, self._shapes), strict=True))
+        for first, second in self._summed:
+            total, ratio = values[first], values[second]
+            values[second] = total - jax.nn.softplus(ratio)
+            values[first] = values[second] + ratio
+        prior, *rest = self._graph(*values.values(), *(data[0][name] for name in self._data))
         terms = dict(zip(self._observed, rest, strict=False))
         return prior, terms, dict(zip(self._kept, rest[len(terms) :], strict=True))

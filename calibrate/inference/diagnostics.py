@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from arviz_stats.base import array_stats
+from scipy import special, stats
 
 from calibrate.arrays import Floats
 from calibrate.inference.prior_draws import normal_scores
@@ -52,11 +53,17 @@ class Diagnostics:
 def mixing(draws: Floats) -> Floats:
     """R-hat, bulk ESS and tail ESS as [3, ...], from [chain, draw, ...]."""
     axes = {"chain_axis": 0, "draw_axis": 1}
+    half = draws.shape[1] // 2
+    halves = np.concatenate([draws[:, :half], draws[:, -half:]])
     with np.errstate(all="ignore"):
+        # ArviZ's rank method and bulk ESS, but ranked once for both, which is most of their time.
+        bulk, folded = map(_rank_scores, (halves, np.abs(halves - np.median(halves, axis=(0, 1)))))
         figures = np.array(
             [
-                array_stats.rhat(draws, method="rank", **axes),
-                array_stats.ess(draws, method="bulk", **axes),
+                np.maximum(
+                    *(array_stats.rhat(each, method="identity", **axes) for each in (bulk, folded))
+                ),
+                array_stats.ess(bulk, method="identity", **axes),
                 array_stats.ess(draws, method="tail", prob=(0.05, 0.95), **axes),
             ]
         )
@@ -64,6 +71,12 @@ def mixing(draws: Floats) -> Floats:
     stuck = (np.ptp(draws, axis=1) == 0).any(axis=0) | np.isnan(figures).any(axis=0)
     worst = np.reshape([999.0, 0.0, 0.0], (3,) + (1,) * (figures.ndim - 1))
     return np.where(stuck, worst, figures)
+
+
+def _rank_scores(draws: Floats) -> Floats:
+    """Blom's normal scores, over the chains together."""
+    ranks = stats.rankdata(draws.reshape(-1, *draws.shape[2:]), axis=0)
+    return np.reshape(special.ndtri((ranks - 3 / 8) / (len(ranks) + 1 / 4)), draws.shape)
 
 
 def diagnose(figures: Mapping[str, Floats], diverging: Floats) -> Diagnostics:

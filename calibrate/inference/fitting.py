@@ -18,7 +18,7 @@ from calibrate.inference.emulator import Box
 from calibrate.inference.fitted import Fit, region_of
 from calibrate.inference.nuts import CHAINS, Effort, Sampler
 from calibrate.inference.prior_draws import Draws, draw_prior, match_levels, model_values
-from calibrate.inference.pymc_model import SAMPLED, Layout, anchored, build_model
+from calibrate.inference.pymc_model import SAMPLED, Layout, anchored, build_model, summed
 from calibrate.problem import Problem
 from calibrate.progress import log
 from calibrate.settings import Sampling
@@ -54,7 +54,7 @@ class Fitter:
             name for name in map(spread_name, problem.pooled) if name in problem.priors
         ]
         model = build_model(within_emulator(problem, equations), equations)
-        self.sampler = Sampler(Density(model), self._spreads)
+        self.sampler = Sampler(Density(model, summed(problem)), self._spreads)
 
     def fit(self, problem: Problem, seed: int, sampling: Sampling) -> Posterior:
         """Cells that `problem` lacks are left out of the likelihood."""

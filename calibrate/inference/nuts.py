@@ -2,7 +2,7 @@
 
 import itertools
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -64,10 +64,10 @@ class _Block:
 class Sampler:
     """Compiles once, and then samples any data of the density's shapes."""
 
-    def __init__(self, density: Density, held: Iterable[str] = ()) -> None:
+    def __init__(self, density: Density, held: Container[str] = ()) -> None:
         """The search for optima leaves the scalars named in `held` where they start."""
         self.density = density
-        self._searched = density.flatten(dict.fromkeys(held, np.ones(1)), 1)[0] == 0
+        self._searched = ~density.entries(held)
         self._trajectories = Trajectories(density)
 
     def sample(

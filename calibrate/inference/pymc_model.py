@@ -82,6 +82,16 @@ def anchored(problem: Problem) -> dict[str, Series]:
     return found
 
 
+def summed(problem: Problem) -> list[tuple[str, str]]:
+    """Each offset and anchored scale that are the logarithms of the two parts of a level."""
+    return [
+        (series.offset, scale + SAMPLED)
+        for scale, series in anchored(problem).items()
+        if series.offset in problem.priors
+        and problem.priors[series.offset].support == links.POSITIVE
+    ]
+
+
 def sampled_in_modes(problem: Problem) -> list[Series]:
     return [
         each

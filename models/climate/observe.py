@@ -39,6 +39,7 @@ def observe(table: Table, options: Options) -> Observation:
                 noise=f"{name}_noise",
                 scale=f"{name}_scale",
                 offset=f"{name}_offset",
+                anchor=f"{name}_scale",
             )
         )
         size = max(float(values.mean()), 1 / len(values) if whole else 0.0)

@@ -13,6 +13,7 @@ import xarray as xr
 from calibrate.models.climate.published import ITEMS
 
 import calibrate
+from calibrate.inference.metric import Coordinates
 from calibrate.inference.quiet_pymc import pm
 from calibrate.settings import Sampling
 from calibrate.validation.refits import Refitter
@@ -68,12 +69,12 @@ def test_other_seeds_pass_too_and_gradients_agree_with_finite_differences(result
     fitter = refitter._fitter
     density, point = fitter.sampler.density, fitter._starts(fit.problem, 0, 0)[0]
     data = fitter.layout.data(fit.problem), fitter.layout.weights(fit.problem)
-    gradient = density.energy_and_gradient(point, data)[1]
-    for axis, step in enumerate(1e-6 * np.eye(len(point))):
-        up, down = (
-            float(density.energy_and_gradient(point + each, data)[0]) for each in (step, -step)
-        )
-        assert float(gradient[axis]) == pytest.approx((up - down) / 2e-6, rel=1e-4, abs=1e-5)
+    plain, steps = Coordinates.diagonal(np.ones(density.size)), 1e-6 * np.eye(density.size)
+    at, up, down = (
+        fitter.sampler._trajectories.evaluate(plain, data, point + each)
+        for each in (0 * steps[:1], steps, -steps)
+    )
+    assert at.gradient[0] == pytest.approx((up.energy - down.energy) / 2e-6, rel=1e-4, abs=1e-5)
 
 
 def test_pm_sample_on_the_same_model_agrees(results):

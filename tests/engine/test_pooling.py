@@ -8,6 +8,7 @@ import calibrate
 from calibrate import stages
 from calibrate.equations import FitEquations
 from calibrate.inference.fitting import Fitter
+from calibrate.inference.metric import Coordinates
 from calibrate.problem import pose
 
 SITES = tuple(f"site {number}" for number in range(12))
@@ -60,5 +61,6 @@ def test_chains_start_where_sites_differ():
     problem = pose(toy.study({"cases": CASES, "hours": HOURS}, SITES))
     fitter = Fitter(problem, FitEquations(toy.Toy(), toy.Toy()))
     data = fitter.layout.data(problem), fitter.layout.weights(problem)
-    points = fitter.sampler._begin(data, fitter._starts(problem, 0, 0), 0)["point"]
+    state = fitter.sampler._begin(data, fitter._starts(problem, 0, 0), 0)
+    points = Coordinates.from_arrays(state).to_point(state["point"])
     assert (fitter.sampler.density.describe(points, data)[0]["rate_scale_spread"] > 0.05).all()
