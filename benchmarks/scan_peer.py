@@ -4,7 +4,7 @@ from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
-from calibrate.models.climate import flows
+from calibrate.models.climate import curves, flows
 from calibrate.models.supervision import game
 
 from calibrate import families, response
@@ -27,18 +27,24 @@ def _scan(advance, first, constants, steps):
     return [pt.concatenate([start[None], rest]) for start, rest in zip(first, path, strict=True)]
 
 
+def _graph(x, points):
+    """A sum of ramps, which fuses into the scan's one loop."""
+    steps, heights = curves.place(x, points), points[1]
+    rises = enumerate(np.diff(heights))
+    return heights[0] + sum(rise * pt.clip(steps - at, 0, 1) for at, rise in rises)
+
+
 def _climate(values, times, step):
     def advance(state, drivers):
-        rates = flows.rates(flows.Stocks(*state), flows.Drivers(*drivers))
-        return [now + step * rate for now, rate in zip(state, rates, strict=True)]
+        return flows.advance(flows.Stocks(*state), flows.Drivers(*drivers), step)
 
     nodes = np.rint(times / step).astype(int)
-    with mock.patch.multiple(flows, jnp=pt, graph=flows.graph.fun):
+    with mock.patch.multiple(flows, namespace=lambda _: pt, log=pt.log, exp=pt.exp, graph=_graph):
         drivers = flows.drivers(values, flows.paper_answers(), {})
         path = _scan(
             advance, [values["leading_0"], values["management_0"], 1, 1, 1], drivers, nodes.max()
         )
-        return flows.indicators(flows.Stocks(*(each[nodes] for each in path)), drivers)
+        return flows.indicators(flows.Stocks(*(each[nodes] for each in path)), drivers)._asdict()
 
 
 def _supervision(values, times, step):

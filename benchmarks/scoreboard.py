@@ -4,7 +4,8 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -46,6 +47,28 @@ def fastest(work: Callable[[], object], repeats: int = 3) -> float:
         work()
         seconds.append(time.perf_counter() - began)
     return min(seconds)
+
+
+def in_turns(*works: Callable[[], object], repeats: int = 5) -> list[float]:
+    """The least time of each. They take turns, so that a slow spell falls on all alike."""
+    rounds = [[fastest(work, 1) for work in works] for _ in range(repeats)]
+    return [min(seconds) for seconds in zip(*rounds, strict=True)]
+
+
+def on_cores(count: int, work: Callable[[], object]) -> None:
+    """Confines every thread of this process to that many cores while it works."""
+    usual = os.sched_getaffinity(0)
+
+    def confine(cores: Iterable[int]) -> None:
+        for thread in os.listdir("/proc/self/task"):
+            with suppress(ProcessLookupError):
+                os.sched_setaffinity(int(thread), cores)
+
+    confine(sorted(usual)[:count])
+    try:
+        work()
+    finally:
+        confine(usual)
 
 
 @dataclass(frozen=True)

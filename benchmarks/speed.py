@@ -5,6 +5,7 @@ Name parts to run only those: python -m benchmarks.speed designs indices
 
 import sys
 import time
+from functools import partial
 
 import numpy as np
 from calibrate.models.climate import flows
@@ -12,13 +13,14 @@ from SALib.analyze import sobol as salib
 
 import calibrate
 from benchmarks import agents_speed, numpy_peer
-from benchmarks.scoreboard import Scoreboard, fastest, run_parts, timed_process
+from benchmarks.scoreboard import Scoreboard, fastest, in_turns, on_cores, run_parts, timed_process
 from calibrate.equations import Schedule
 from calibrate.inference.diagnostics import mixing
 from calibrate.sensitivity import sobol_estimator
 from calibrate.sensitivity.experiment import ModelExperiment
 from calibrate.settings import Sampling
 from calibrate.validation.refits import Refitter
+from calibrate.workers import spread
 
 SAMPLING = Sampling(attempts=1)
 
@@ -85,39 +87,38 @@ def _design(model, blocks):
     values = experiment._values(unit.reshape(-1, unit.shape[-1]))
     output = experiment.columns[experiment.focus].output
     times = np.arange(experiment.times[-1] + 1)
-    return (
-        values,
-        int(times[-1]),
-        experiment.equations,
-        lambda: experiment.equations.run_many(Schedule(values), times, [output])[output],
-    )
+
+    def ours(some):
+        return experiment.equations.run_many(Schedule(some), times, [output])[output]
+
+    return experiment, values, int(times[-1]), ours
 
 
-def _in_best_batches(peer, values):
-    """NumPy's time at whichever batch size suits the processor's cache."""
+def _speeds(experiment, values, ours, peer):
+    """Runs a second: ours in a design's pieces, and NumPy's in whichever batches suit it best."""
     count = len(next(iter(values.values())))
 
-    def in_batches(size):
-        return [
-            peer({name: each[at : at + size] for name, each in values.items()})
-            for at in range(0, count, size)
-        ]
+    def in_batches(work, size):
+        for at in range(0, count, size):
+            work({name: each[at : at + size] for name, each in values.items()})
 
-    return min(fastest(lambda size=size: in_batches(size), 2) for size in (2048, 8192, count))
+    own, *theirs = in_turns(
+        partial(in_batches, ours, experiment.rows_per_piece),
+        *(partial(in_batches, peer, size) for size in (2048, 8192, count)),
+    )
+    return count / own, count / min(theirs)
 
 
 def runs_a_second() -> None:
-    values, years, equations, ours = _design("supervision", 4096)
-    result = ours()
-    speed = len(result) / fastest(ours)
+    experiment, values, years, ours = _design("supervision", 4096)
+    result = ours(values)
 
     def runge_kutta(some):
-        return numpy_peer.game_by_runge_kutta(some, years, equations.step)
+        return numpy_peer.game_by_runge_kutta(some, years, experiment.equations.step)
 
     np.testing.assert_allclose(runge_kutta(values), result, atol=1e-9)
-    print(
-        f"supervision, over NumPy|{speed}|{len(result) / _in_best_batches(runge_kutta, values)}|4"
-    )
+    speed, theirs = _speeds(experiment, values, ours, runge_kutta)
+    print(f"supervision, over NumPy|{speed}|{theirs}|4")
     few = {name: each[:4096:64] for name, each in values.items()}
     exact = numpy_peer.game_by_solve_ivp(few, years, 1e-11)
     error = np.abs(result[:4096:64] - exact).max()
@@ -130,21 +131,15 @@ def runs_a_second() -> None:
     seconds = fastest(lambda: numpy_peer.game_by_solve_ivp(few, years, tolerance))
     print(f"supervision, over solve_ivp at {tolerance:g}|{speed}|{len(exact) / seconds}|300")
 
-    values, months, _, ours = _design("climate", 4096)
-    result = ours()
-    drivers = flows.drivers(values, flows.paper_answers(), {})
-    given = {
-        name: np.asarray(getattr(drivers, name)) for name in ("leading_sum", "management_mean")
-    }
+    experiment, values, months, ours = _design("climate", 4096)
 
     def euler(some):
-        return numpy_peer.climate_cost(**some, months=months)
+        drivers = flows.drivers(some, flows.paper_answers(), {})
+        return numpy_peer.climate_cost(drivers.leading_sum, drivers.management_mean, months)
 
-    np.testing.assert_allclose(euler(given), result, rtol=1e-9)
-    print(
-        "climate, over "
-        f"NumPy|{len(result) / fastest(ours)}|{len(result) / _in_best_batches(euler, given)}|4"
-    )
+    np.testing.assert_allclose(euler(values), ours(values), rtol=1e-9)
+    speed, theirs = _speeds(experiment, values, ours, euler)
+    print(f"climate, over NumPy|{speed}|{theirs}|4")
 
 
 def indices(board: Scoreboard) -> None:
@@ -188,21 +183,27 @@ def agents(board: Scoreboard) -> None:
 
 
 def cores(board: Scoreboard) -> None:
-    command = [sys.executable, "-c", f"import {__spec__.name} as s; s.parallel_seconds()"]
-    one, two = (
-        np.array(timed_process(command, count).output.split()[-2:], float) for count in (1, 2)
-    )
-    for what, slow, fast in zip(("chains", "designs"), one, two, strict=True):
-        board.at_least(
-            f"two cores over one, {what}", slow / fast, 1.6, f"{fast:.1f} s against {slow:.1f} s"
-        )
-
-
-def parallel_seconds() -> None:
+    """With a control, since two virtual cores often share one real one."""
     fit, refitter = _compiled("inspections")
     calibrate.sobol("supervision", 1024)
-    chains = fastest(lambda: refitter.fit(fit.problem, 1, Sampling(draws=4000, attempts=1)), 2)
-    print(chains, fastest(lambda: calibrate.sobol("supervision", 16384), 2))
+    _, values, _, runs = _design("supervision", 512)
+    works = {
+        "chains": lambda: refitter.fit(fit.problem, 1, Sampling(draws=4000, attempts=1)),
+        "designs": lambda: calibrate.sobol("supervision", 4096),
+    }
+
+    def control():
+        list(spread(runs, [values] * 16))
+
+    for what, work in works.items():
+        slow, fast, *own = in_turns(
+            *(partial(on_cores, count, each) for each in (work, control) for count in (1, 2))
+        )
+        detail = (
+            f"{fast:.1f} s against {slow:.1f} s; "
+            f"work that shares nothing gains {own[0] / own[1]:.2f} here"
+        )
+        board.at_least(f"two cores over one, {what}", slow / fast, 1.6, detail)
 
 
 if __name__ == "__main__":

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 # The value under which emulated equations get their error's standard normal scores, a vector.
 EMULATOR_ERROR = "emulator_error"
+# A change takes effect this much before its start, which absorbs round-off in the times.
+SAME_TIME = 1e-9
 
 
 class Schedule(NamedTuple):
@@ -38,7 +40,7 @@ class Schedule(NamedTuple):
         def at(time: Array) -> Any:
             current = first
             for start, staged in later:
-                started = time >= start - 1e-9
+                started = time >= start - SAME_TIME
                 current = jax.tree.map(
                     lambda old, new, started=started: jnp.where(started, new, old), current, staged
                 )

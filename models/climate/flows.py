@@ -1,20 +1,17 @@
 """The equations of the paper's Table 8, as its other tables show them to have been run."""
 
-from collections.abc import Mapping, Sequence
-from functools import partial
-from typing import Any, NamedTuple
-
-import numpy as np
+from collections.abc import Mapping
+from statistics import fmean
+from typing import NamedTuple
 
 from calibrate.arrays import Array, Values
-from calibrate.numerics import jax, jnp
 
+from .curves import exp, graph, log, namespace
 from .published import ITEMS, loading_name
 
-Points = tuple[tuple[int, int], Sequence[float]]
 LOWEST_ANSWER, HIGHEST_ANSWER = 1.0, 5.0
 
-# Table 8's graphs: the first and last input, then the evenly spaced outputs.
+# Table 8's graphs.
 _LEADING_RATE = (0, 5), (0.105, 0.127, 0.253, 0.262, 0.31, 0.445, 0.541, 0.62, 0.773, 0.917, 0.956)
 _MANAGEMENT_RATE = (
     (0, 5),
@@ -44,49 +41,35 @@ class Drivers(NamedTuple):
     printed_accidents: Array
 
 
-@partial(jax.custom_jvp, nondiff_argnums=(1,))
-def graph(x: Array, points: Points) -> Array:
-    """Linear between the points and flat outside, as a sum of ramps, which is the fastest form."""
-    (first, last), heights = points
-    steps = (x - first) * ((len(heights) - 1) / (last - first))
-    rises = np.diff(heights)
-    return heights[0] + sum(rise * jnp.clip(steps - at, 0, 1) for at, rise in enumerate(rises))
-
-
-@graph.defjvp
-def _graph_with_slope(points: Points, at: tuple[Array], change: tuple[Array]) -> Any:
-    """Left to itself, JAX would store a mask for each ramp at each step."""
-    (first, last), heights = points
-    density = (len(heights) - 1) / (last - first)
-    slopes = np.diff(heights, prepend=heights[0], append=heights[-1]) * density
-    segment = jnp.clip(jnp.floor((at[0] - first) * density) + 1, 0, len(heights)).astype(int)
-    return graph(at[0], points), jnp.asarray(slopes)[segment] * change[0]
+class Indicators(NamedTuple):
+    spf3: Array
+    spf4: Array
+    spe14: Array
+    spc10: Array
+    spc9: Array
 
 
 def paper_answers() -> dict[str, float]:
     """The mean of each item's distribution."""
-    return {
-        item: float(np.mean(shape)) for items in ITEMS.values() for item, shape in items.items()
-    }
+    return {item: fmean(shape) for items in ITEMS.values() for item, shape in items.items()}
 
 
 def drivers(values: Values, answers: Mapping[str, Array], jitter: Mapping[str, Array]) -> Drivers:
     """`answers` are to Table 8's items at the paper's levers; `jitter` is standard normal."""
-    moved = {
-        item: _moved(answers[item], name, values[name])
-        for name, items in ITEMS.items()
-        for item in items
+    score = {
+        name: _moved(_weighted_mean(name, answers, values), name, values[name]) for name in ITEMS
     }
-    score = {name: _weighted_mean(name, moved, values) for name in ITEMS}
     noise = {name: sd * jitter.get(name, 0.0) for name, sd in JITTER.items()}
     erf = 2 * score["ERF"] * (values["loading_ERF1"] + values["loading_ERF2"]) / 2
-    srf = jnp.clip(score["SRF"] + noise["SRF"], LOWEST_ANSWER, HIGHEST_ANSWER)
+    srf = score["SRF"] + noise["SRF"]
+    srf = namespace(srf).clip(srf, LOWEST_ANSWER, HIGHEST_ANSWER)
+    borrowed = _moved(answers["SMP3.3"], "SMP3", values["SMP3"])
     # As printed, the means of SMP3 and SMP4 take in their change factors, and SMP4's takes SMP3.3.
     processes = (
         graph(2 * score["SMP1"] * 0.15, _SMP1),
         2 * score["SMP2"] * 0.13,
         (3 * score["SMP3"] + 0.14) / 4 + noise["SMP3"],
-        graph((3 * score["SMP4"] + moved["SMP3.3"] + 0.15) / 5 + noise["SMP4"], _SMP4),
+        graph((3 * score["SMP4"] + borrowed + 0.15) / 5 + noise["SMP4"], _SMP4),
     )
     leading_sum = erf + srf + score["WRF"] + noise["WRF"] + score["MRF"]
     return Drivers(
@@ -94,39 +77,52 @@ def drivers(values: Values, answers: Mapping[str, Array], jitter: Mapping[str, A
     )
 
 
-def indicators(stocks: Stocks, given: Drivers) -> dict[str, Array]:
+def indicators(stocks: Stocks, given: Drivers) -> Indicators:
     leading, management, extent, frequency, cost = stocks
     z = 1 / (frequency * (leading + management))
     # The unprinted Weibull factor, with shape and scale 1.
-    from_tables = 0.6065 * jnp.exp(-z)
-    return {
-        "spf3": from_tables + given.printed_accidents * (z - from_tables),
-        "spf4": leading * management / (leading + management),
-        "spe14": extent / 4.5,
-        "spc10": 1 / (leading * cost),
-        "spc9": given.overtime_weight * extent * leading,
-    }
+    from_tables = 0.6065 * exp(-z)
+    return Indicators(
+        spf3=from_tables + given.printed_accidents * (z - from_tables),
+        spf4=leading * management * frequency * z,
+        spe14=extent * (1 / 4.5),
+        spc10=1 / (leading * cost),
+        spc9=given.overtime_weight * extent * leading,
+    )
 
 
 def rates(stocks: Stocks, given: Drivers) -> Stocks:
     leading, management, extent, frequency, _ = stocks
     now = indicators(stocks, given)
-    growth = management * jnp.log(management) / given.management_mean
+    over_all = 1 / (leading * management * extent * frequency)
+    # 1 / extent + 1 / leading + 1 / frequency. Divisions take most of a step's time.
+    reciprocals = (leading * (extent + frequency) + extent * frequency) * management * over_all
+    growth = management / given.management_mean * reciprocals * log(management)
     return Stocks(
-        leading=graph(
-            given.leading_sum / (leading * management * extent * frequency), _LEADING_RATE
-        ),
-        management=graph(growth * (1 / extent + 1 / leading + 1 / frequency), _MANAGEMENT_RATE),
-        extent=management * leading / now["spe14"],
-        frequency=now["spf3"] + now["spf4"],
-        cost=now["spc10"] + now["spc9"],
+        leading=graph(given.leading_sum * over_all, _LEADING_RATE),
+        management=graph(growth, _MANAGEMENT_RATE),
+        extent=management * leading / now.spe14,
+        frequency=now.spf3 + now.spf4,
+        cost=now.spc10 + now.spc9,
+    )
+
+
+def advance(stocks: Stocks, given: Drivers, step: float) -> Stocks:
+    """One of the paper's Euler steps."""
+    rate = rates(stocks, given)
+    return Stocks(
+        stocks.leading + step * rate.leading,
+        stocks.management + step * rate.management,
+        stocks.extent + step * rate.extent,
+        stocks.frequency + step * rate.frequency,
+        stocks.cost + step * rate.cost,
     )
 
 
 def _moved(answer: Array, construct: str, lever: Array) -> Array:
     """Answers drawn toward an end of the scale, so that the construct's mean is the lever."""
-    base = np.mean([np.mean(shape) for shape in ITEMS[construct].values()])
-    end = jnp.where(lever > base, HIGHEST_ANSWER, LOWEST_ANSWER)
+    base = fmean(map(fmean, ITEMS[construct].values()))
+    end = namespace(lever).where(lever > base, HIGHEST_ANSWER, LOWEST_ANSWER)
     return end + (answer - end) * (lever - end) / (base - end)
 
 

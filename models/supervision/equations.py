@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from calibrate.arrays import Array, Floats, Values
-from calibrate.equations import Equations, Schedule
+from calibrate.equations import SAME_TIME, Equations, Schedule
 from calibrate.numerics import jax, jnp, lax
 
 from . import game
@@ -16,8 +16,6 @@ from .grid import OVERSHOOT, Grid, lay_grid
 
 ACCURATE_STEP = 1 / 8
 PAPER_STEP = 1 / 128
-# As in `Schedule.blend`.
-_SAME_TIME = 1e-9
 
 
 class Game(Equations):
@@ -86,7 +84,7 @@ class Game(Equations):
             np.ascontiguousarray(initial),
             np.ascontiguousarray(stakes[np.append(True, real)]),
             grid.lengths,
-            np.searchsorted(jumps[real] - _SAME_TIME, grid.begins, side="right"),
+            np.searchsorted(jumps[real] - SAME_TIME, grid.begins, side="right"),
             grid.step_of,
             np.stack(grid.weights, axis=1),
             states,
@@ -120,7 +118,7 @@ class _ValuesOverTime(dict[str, Floats]):
     def __missing__(self, name: str) -> Floats:
         value = self._stages[0][name][:, None]
         for start, stage in zip(self._starts, self._stages[1:], strict=True):
-            started = self._times >= start[:, None] - _SAME_TIME
+            started = self._times >= start[:, None] - SAME_TIME
             value = np.where(started, stage[name][:, None], value)
         self[name] = value
         return self[name]

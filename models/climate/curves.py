@@ -1,0 +1,55 @@
+"""The functions that the equations call, on NumPy's arrays or JAX's. `batch` adds numba's."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from calibrate.arrays import Array
+from calibrate.numerics import jax, jnp
+
+# The first and last input, then the evenly spaced outputs.
+Points = tuple[tuple[int, int], Sequence[float]]
+
+
+def namespace(x: Array) -> Any:
+    return np if isinstance(x, np.ndarray) else jnp
+
+
+def log(x: Array) -> Array:
+    return namespace(x).log(x)
+
+
+def exp(x: Array) -> Array:
+    return namespace(x).exp(x)
+
+
+def graph(x: Array, points: Points) -> Array:
+    """Linear between the points and flat outside."""
+    ends, heights = points
+    if namespace(x) is np:
+        return np.interp(x, np.linspace(*ends, len(heights)), heights)
+    return _traced_graph(x, points)
+
+
+def place(x: Array, points: Points) -> Array:
+    """How many intervals `x` is past the first point."""
+    (first, last), heights = points
+    return (x - first) * ((len(heights) - 1) / (last - first))
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(1,))
+def _traced_graph(x: Array, points: Points) -> Array:
+    return _with_slope(points, (x,), (0.0,))[0]
+
+
+@_traced_graph.defjvp
+def _with_slope(points: Points, at: tuple[Array], change: tuple[Array]) -> tuple[Array, Array]:
+    heights = np.array(points[1])
+    rises = np.diff(heights, prepend=heights[0], append=heights[-1])
+    steps = jnp.clip(place(at[0], points), -1, len(heights) - 1)
+    segment = (steps + 1).astype(int)
+    starts = np.append(heights[0], heights) - rises * np.arange(-1, len(heights))
+    start, rise = (jnp.asarray(each).at[segment].get(mode="clip") for each in (starts, rises))
+    return start + rise * steps, rise * place(points[0][0] + 1, points) * change[0]
