@@ -7,6 +7,7 @@ from contextlib import suppress
 import pandas as pd
 
 UNDEFINED = "undefined"
+FIGURE = "%.10g"
 _TEXT_COLUMNS = (
     "site time origin output factor intervention parameter quantity unit verdict method index"
 )
@@ -27,7 +28,7 @@ def to_csv(table: pd.DataFrame) -> str:
     for name in {"total_index", "mu_star"} & set(table):
         safe[name] = _or_undefined(table[name])
     return str(
-        safe.rename(columns=_guarded).to_csv(index=False, float_format="%.10g", lineterminator="\n")
+        safe.rename(columns=_guarded).to_csv(index=False, float_format=FIGURE, lineterminator="\n")
     )
 
 
@@ -42,4 +43,4 @@ def from_csv(content: bytes) -> pd.DataFrame:
 
 
 def _or_undefined(values: pd.Series) -> pd.Series:
-    return values.map(lambda value: UNDEFINED if pd.isna(value) else f"{value:.10g}")
+    return values.map(lambda value: UNDEFINED if pd.isna(value) else FIGURE % value)

@@ -19,7 +19,7 @@ from calibrate.observation import Evidence, Level, Observation, Series
 from calibrate.study import Study
 from calibrate.tables.table import Table
 from calibrate.timeline import Timeline, exposure_over, lay_out, position
-from calibrate.unknowns import site_spreads, spread_name, with_study_values
+from calibrate.unknowns import site_spreads, spread_name, spread_of, with_study_values
 
 ALL_SITES = "(all sites)"
 NEW_SITE = "(new site)"
@@ -111,12 +111,17 @@ class Problem:
         return replace(self, parameters={**self.parameters, **changed})
 
     def as_fitted(self, priors: Mapping[str, Prior], fixed: Mapping[str, float]) -> "Problem":
-        """With the priors and values of an earlier fit, whatever the defaults are by now."""
+        """With the priors, values and pooling of an earlier fit, whatever the defaults are now."""
+        fitted = {*priors, *fixed}
+        pooled = tuple(name for name in priors if self.table.pooled and spread_name(name) in fitted)
+        dropped = set(map(spread_name, self.pooled)) - fitted
+        added = {spread_name(name): spread_of(name) for name in pooled if name not in self.pooled}
         parameters = {
             name: replace(each, prior=priors.get(name), default=fixed.get(name, each.default))
-            for name, each in self.parameters.items()
+            for name, each in {**self.parameters, **added}.items()
+            if name not in dropped
         }
-        return replace(self, parameters=parameters, levels={})
+        return replace(self, parameters=parameters, pooled=pooled, levels={})
 
 
 def pose(study: Study, fitted: int | None = None, *, with_actions: bool = True) -> Problem:
@@ -161,6 +166,7 @@ def pose(study: Study, fitted: int | None = None, *, with_actions: bool = True) 
             *table.notes,
             *(survey.notes if survey else ()),
             *observation.notes,
+            *(_sharing_notes(observation, parameters, pooled) if table.pooled else ()),
             *(f"The prior of {name}: {level.reason}." for name, level in levels.items()),
             *exposure_notes,
         ),
@@ -291,3 +297,17 @@ def _parameters(
         if spread_name(name) not in study.settings.parameters:
             spreads.pop(name, None)
     return with_study_values(study, [*found, *spreads.values()]), tuple(spreads)
+
+
+def _sharing_notes(
+    observation: Observation, parameters: Mapping[str, Parameter], pooled: tuple[str, ...]
+) -> list[str]:
+    shared = [name for name in observation.shared if parameters[name].prior and name not in pooled]
+    if not shared:
+        return []
+    alike = all(parameters[name].role == "observation" for name in pooled)
+    return [
+        f"These data cannot tell how the sites differ in {', '.join(shared)}, so the sites share "
+        f"one value{' of each' * (len(shared) > 1)}{', and rank the levers alike' * alike}. To let "
+        f"them differ, give {', '.join(map(spread_name, shared))} in [parameters]."
+    ]

@@ -79,17 +79,21 @@ def site_spreads(parameters: Mapping[str, Parameter], declared: bool) -> dict[st
             ends = links.unbound(parameter.prior.quantile([0.16, 0.84]), parameter.prior.support)
             median = abs(ends[1] - ends[0]) / 4
         if median:
-            spreads[name] = Parameter(
-                spread_name(name),
-                prior=Prior("LogNormal", {"mu": float(np.log(median)), "sigma": 0.6}),
-                label=f"Spread between sites of {name}",
-                unit="link scale",
-                source="This package's default",
-                reason="Sites differ, by an amount that many sites reveal",
-                bounds=links.POSITIVE,
-                role="observation",
-            )
+            prior = Prior("LogNormal", {"mu": float(np.log(median)), "sigma": 0.6})
+            spreads[name] = replace(spread_of(name), prior=prior)
     return spreads
+
+
+def spread_of(name: str) -> Parameter:
+    return Parameter(
+        spread_name(name),
+        label=f"Spread between sites of {name}",
+        unit="link scale",
+        source="This package's default",
+        reason="Sites differ, by an amount that many sites reveal",
+        bounds=links.POSITIVE,
+        role="observation",
+    )
 
 
 def _column_stems(study: Study) -> tuple[str, ...]:

@@ -20,6 +20,7 @@ def main() -> None:
     gc.set_threshold(200_000)
     terminal.exit_at_once_on_interrupt()
     code = invoke(sys.argv[1:])
+    # Spares the last scan, at exit.
     gc.freeze()
     sys.exit(code)
 

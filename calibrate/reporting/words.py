@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 
+from calibrate.csv_files import FIGURE
+
 _NUMBERS = ["none", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"]
 
 
@@ -32,7 +34,7 @@ def chance(probability: float) -> str:
 
 def _as_stored(value: float) -> float:
     """A figure on a rounding edge then reads the same from memory as from its file."""
-    return float(f"{value:.10g}")
+    return float(FIGURE % value)
 
 
 def interval(low: float, high: float, digits: int = 3) -> str:

@@ -41,19 +41,13 @@ def observe(table: Table, options: Options) -> Observation:
         warnings.append(
             "With no hours, any rate shown comes from the US benchmark and not from this site."
         )
-    notes = []
+    # Without audits, a site's management cannot be told from the scale of its rate.
     audited = any(each.exposure == "workers_observed" for each in series)
-    if table.pooled and not audited:
-        notes.append(
-            "Without audits, a site's management cannot be told from the scale of its rate, so "
-            "the sites share one value of each lever, and rank the levers alike."
-        )
     return Observation(
         tuple(series),
         priors={name: prior for each in series for name, prior in _priors(each).items()},
         levels={"rate_scale": level},
         warnings=tuple(warnings),
-        notes=tuple(notes),
         shared=() if audited else ("proac_man",),
     )
 

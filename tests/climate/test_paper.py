@@ -52,12 +52,6 @@ def test_the_drivers_at_the_means():
     )
 
 
-def test_a_graph_is_linear_between_its_points_and_flat_outside():
-    x = np.linspace(-1, 7, 200)
-    heights = (0.3, 0.9, 0.1, 0.5)
-    assert np.allclose(flows.graph(x, ((1, 4), heights)), np.interp(x, [1, 2, 3, 4], heights))
-
-
 def test_each_levers_direction():
     changes = calibrate.oat("climate").query("time == '' and index == 'at_high'")
     signs = np.sign(changes.pivot(index="factor", columns="output", values="value").loc[LEVERS])

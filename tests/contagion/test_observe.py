@@ -144,10 +144,14 @@ def test_management_differs_by_site_only_where_audits_can_tell():
     logged = pose(calibrate.Study("contagion", log))
     assert "proac_man" not in logged.pooled
     assert "rank the levers alike" in " ".join(logged.notes)
-    assert (
-        "proac_man" in pose(calibrate.Study("contagion", log.assign(workers_observed=100))).pooled
-    )
-    assert (
-        "proac_man"
-        in pose(calibrate.Study("contagion", log, parameters={"proac_man_spread": 0.3})).pooled
-    )
+    audited = pose(calibrate.Study("contagion", log.assign(workers_observed=100)))
+    asked = pose(calibrate.Study("contagion", log, parameters={"proac_man_spread": 0.3}))
+    for problem in (audited, asked):
+        assert "proac_man" in problem.pooled
+        assert "sites share" not in " ".join(problem.notes)
+    # A stored fit keeps its own pooling, whichever is the default by then.
+    for today, stored in ((logged, asked), (asked, logged)):
+        reopened = today.as_fitted(stored.priors, stored.fixed)
+        assert set(reopened.pooled) == set(stored.pooled)
+        assert (reopened.priors, reopened.fixed) == (stored.priors, stored.fixed)
+        assert set(reopened.parameters) == set(stored.parameters)
