@@ -60,9 +60,9 @@ def on_cores(count: int, work: Callable[[], object]) -> None:
     usual = os.sched_getaffinity(0)
 
     def confine(cores: Iterable[int]) -> None:
-        for thread in os.listdir("/proc/self/task"):
+        for thread in Path("/proc/self/task").iterdir():
             with suppress(ProcessLookupError):
-                os.sched_setaffinity(int(thread), cores)
+                os.sched_setaffinity(int(thread.name), cores)
 
     confine(sorted(usual)[:count])
     try:

@@ -5,6 +5,7 @@ matrix of resample counts, and a design of any length needs the memory of one pi
 """
 
 from itertools import combinations
+from typing import Literal
 
 import numpy as np
 from scipy.stats import qmc
@@ -40,7 +41,9 @@ def sums(outputs: Floats, counts: Floats, factors: int) -> dict[str, Floats]:
     change = ab - a
 
     def total(terms: Floats) -> Floats:
-        return (counts @ terms.reshape(len(terms), -1)).reshape(len(counts), *terms.shape[1:])
+        order: Literal["C", "F"] = "F" if terms.flags.f_contiguous else "C"
+        summed = counts @ terms.reshape(len(terms), -1, order=order)
+        return summed.reshape(len(counts), *terms.shape[1:], order=order)
 
     found = {
         "blocks": counts.sum(axis=1)[:, None, None],

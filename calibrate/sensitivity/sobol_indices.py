@@ -82,7 +82,8 @@ def sobol_indices(
     # Sums about a typical value keep their precision where the mean dwarfs the spread.
     centre = _centre(experiment, seed)
     work = partial(_piece, experiment, seed, second_order, centre)
-    blocks = max(1, experiment.rows_per_piece // length)
+    # Samples are powers of two as a rule, and equal pieces keep all the cores busy to the end.
+    blocks = _power_of_two(experiment.rows_per_piece // length)
     state: State = {}
     while True:
         pieces = list(pairwise([*range(first, stop, blocks), stop]))
@@ -114,7 +115,9 @@ def _piece(
 ) -> State:
     factors = len(experiment.factors)
     unit = estimator.design(factors, *blocks, seed, second_order)
-    outputs = experiment.evaluate(unit.reshape(-1, factors)).reshape(*unit.shape[:2], -1)
+    # Kernels lay their runs side by side, so in this order no output has to be transposed.
+    outputs = experiment.evaluate(unit.reshape(-1, factors, order="F"))
+    outputs = outputs.reshape(*unit.shape[:2], -1, order="F")
     # Poisson counts resample each piece on its own, whatever the design's final length.
     counts = stream(seed, "bootstrap", blocks[0]).poisson(size=(1 + _RESAMPLES, len(unit)))
     counts[0] = 1
