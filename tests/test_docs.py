@@ -56,15 +56,11 @@ def test_the_study_and_command_pages(cli):
 
 @pytest.mark.parametrize("page", ["contagion", "supervision", "data"])
 def test_the_other_pages_commands(cli, page):
-    """Other tests fit these studies and reproduce the papers, so here they are only checked."""
     cli("init", "contagion", "site")
     log = pd.read_csv("site/data.csv")
     log.to_csv("site.csv", index=False)
     log.to_excel("site.xlsx", index=False)
-    for line in blocks(f"docs/{page}.md", "sh")[0].splitlines():
-        _, verb, *rest = shlex.split(line, comments=True)
-        code, _, err = cli({"run": "check", "reproduce": "list"}.get(verb, verb), *rest)
-        assert code == 0, f"{line}: {err}"
+    run_commands(cli, f"docs/{page}.md")
 
 
 def test_the_data_pages_event_log_and_questionnaire(cli):

@@ -76,7 +76,7 @@ class Sampler:
         """`starts` are [start, unknown], such as prior draws; the chains begin at their optima."""
         data = jax.device_put(data)
         blocks = list(_blocks(effort))
-        counts = [block.settings.count for block in blocks]
+        counts = [block.settings.length for block in blocks]
         with threadpool_limits(1), progress.bar("Compiling and sampling", sum(counts)) as advance:
             state = checkpoint.load() or self._begin(data, starts, seed)
             done, most_draws = int(state["done"]), 0.0
@@ -84,7 +84,7 @@ class Sampler:
             while done < len(blocks):
                 began, some = time.monotonic(), _next_round(blocks[done:], most_draws)
                 self._run_round(state, some, data, effort, seed)
-                drawn = sum(block.settings.count for block in some)
+                drawn = sum(block.settings.length for block in some)
                 most_draws = drawn * _SECONDS_A_ROUND / max(time.monotonic() - began, 1e-3)
                 state["done"] = done = done + len(some)
                 checkpoint.offer(state, last=done == len(blocks))

@@ -22,7 +22,7 @@ _ABOVE_ANY_ENERGY = 1e300
 
 
 class Settings(NamedTuple):
-    count: int
+    length: int
     depth: int = DEEPEST
     # The rate of acceptance that the step is tuned toward; at 0 the step is left alone.
     acceptance: float = 0.0
@@ -100,7 +100,7 @@ class Trajectories:
         *drawn, tuned = self._transitions(
             coordinates, data, start.point, start.gradient, scalars, tuning, rows, keys
         )
-        points, gradients, statistics = (np.asarray(each)[: settings.count] for each in drawn)
+        points, gradients, statistics = (np.asarray(each)[: settings.length] for each in drawn)
         return Path(points, gradients, statistics, np.asarray(tuned))
 
 
@@ -150,6 +150,7 @@ def _transitions(
             jnp.where(acceptance > 0, tuned, path.tuning),
         )
 
-    blank = Path(*2 * [jnp.zeros_like(rows)], jnp.zeros((BLOCK, len(STATISTICS))), tuning)
+    zeros = jnp.zeros_like(rows)
+    blank = Path(zeros, zeros, jnp.zeros((BLOCK, len(STATISTICS))), tuning)
     path: Path = lax.fori_loop(0, count.astype(int), transition, (first, blank))[1]
     return path
