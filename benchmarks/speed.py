@@ -103,7 +103,7 @@ def _speeds(experiment, values, ours, peer):
             work({name: each[at : at + size] for name, each in values.items()})
 
     own, *theirs = in_turns(
-        partial(in_batches, ours, experiment.rows_per_piece),
+        partial(in_batches, ours, experiment.rows_per_call),
         *(partial(in_batches, peer, size) for size in (2048, 8192, count)),
     )
     return count / own, count / min(theirs)

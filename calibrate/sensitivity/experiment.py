@@ -22,6 +22,7 @@ from calibrate.unknowns import central_value, model_parameters
 POSTERIOR = "posterior"
 NOISE = "noise"
 _SEEDS = 2**31
+_VALUES_A_CALL = 2**18
 
 
 @dataclass(frozen=True)
@@ -126,22 +127,32 @@ class ModelExperiment(Experiment):
                 values[factor.name] = factor.prior.quantile(column)
         return values
 
+    @property
+    def rows_per_call(self) -> int:
+        """Where each run is long, fewer at a time keep the model's arrays in the cache."""
+        chunk = self.equations.chunk
+        return min(self.rows_per_piece, chunk * max(_VALUES_A_CALL // (chunk * len(self.times)), 1))
+
     def evaluate(self, unit: Floats) -> Floats:
         values = self._values(unit)
+        seeds = (unit[:, -1] * _SEEDS).astype(np.int64)
+        # [output, the horizon and then each time, row], as the kernels lay their runs.
+        found = np.empty((len(self.over), 1 + len(self.times), len(unit)))
+        for first in range(0, len(unit), self.rows_per_call):
+            rows = slice(first, first + self.rows_per_call)
+            outputs = self._run({name: each[rows] for name, each in values.items()}, seeds[rows])
+            for own, name in zip(found, self.over, strict=True):
+                own[1:, rows] = outputs[name].T
+        paths = {name: own[1:].T for own, name in zip(found, self.over, strict=True)}
+        require_finite(paths, values, self.equations, self.times)
+        for own, over in zip(found, self.over.values(), strict=True):
+            own[0] = own[-1] if over == "last" else own[1:].mean(axis=0)
+        return (found if len(self.times) > 1 else found[:, 0]).reshape(-1, len(unit)).T
+
+    def _run(self, values: dict[str, Floats], seeds: np.ndarray) -> dict[str, Floats]:
         if self.replicates:
-            seeds = (unit[:, -1] * _SEEDS).astype(np.int64)
-            outputs = mean_of_replicates(self.equations, values, seeds, self.replicates, self.times)
-        else:
-            outputs = self.equations.run_many(Schedule(values), self.times, list(self.over))
-        require_finite(
-            {name: outputs[name] for name in self.over}, values, self.equations, self.times
-        )
-        parts = []
-        for name, over in self.over.items():
-            output = outputs[name]
-            parts.append(output[:, -1:] if over == "last" else output.mean(axis=1, keepdims=True))
-            parts += [output] if len(self.times) > 1 else []
-        return np.hstack(parts)
+            return mean_of_replicates(self.equations, values, seeds, self.replicates, self.times)
+        return self.equations.run_many(Schedule(values), self.times, list(self.over))
 
 
 def mean_of_replicates(

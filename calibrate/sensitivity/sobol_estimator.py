@@ -5,7 +5,6 @@ matrix of resample counts, and a design of any length needs the memory of one pi
 """
 
 from itertools import combinations
-from typing import Literal
 
 import numpy as np
 from scipy.stats import qmc
@@ -41,9 +40,9 @@ def sums(outputs: Floats, counts: Floats, factors: int) -> dict[str, Floats]:
     change = ab - a
 
     def total(terms: Floats) -> Floats:
-        order: Literal["C", "F"] = "F" if terms.flags.f_contiguous else "C"
-        summed = counts @ terms.reshape(len(terms), -1, order=order)
-        return summed.reshape(len(counts), *terms.shape[1:], order=order)
+        if terms.flags.f_contiguous:
+            return (terms.T.reshape(-1, len(terms)) @ counts.T).reshape(*terms.shape[:0:-1], -1).T
+        return (counts @ terms.reshape(len(terms), -1)).reshape(-1, *terms.shape[1:])
 
     found = {
         "blocks": counts.sum(axis=1)[:, None, None],

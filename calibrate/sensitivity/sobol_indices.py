@@ -1,5 +1,6 @@
 """Sobol indices with intervals, on a sample that grows until the ranking is settled."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import combinations, pairwise
@@ -20,6 +21,8 @@ _RESAMPLES = 100
 _MOST_GROWTH = 16
 # Total indices known to be this close are equal for any practical purpose.
 _CLOSE = 0.02
+# About this many numbers stay in the cache, so that the cores do not wait on memory.
+_IN_CACHE = 2**18
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,23 +124,55 @@ def _piece(
     # Poisson counts resample each piece on its own, whatever the design's final length.
     counts = stream(seed, "bootstrap", blocks[0]).poisson(size=(1 + _RESAMPLES, len(unit)))
     counts[0] = 1
-    ends = outputs[:, [0, -1]]
-    extremes = {"lowest": ends.min(axis=(0, 1)), "highest": ends.max(axis=(0, 1))}
-    return estimator.sums(outputs - centre, counts.astype(float), factors) | extremes
+    weights = counts.astype(float)
+
+    def summed(columns: slice) -> State:
+        some = outputs[..., columns]
+        ends = some[:, [0, -1]]
+        extremes = {"lowest": ends.min(axis=(0, 1)), "highest": ends.max(axis=(0, 1))}
+        return estimator.sums(some - centre[columns], weights, factors) | extremes
+
+    return _by_columns(summed, len(centre), _IN_CACHE // outputs[..., 0].size)
+
+
+def _by_columns(work: Callable[[slice], State], count: int, width: int) -> State:
+    """`work` on a few columns at a time, joined along the last axis."""
+    width = max(width, 1)
+    whole: State = {}
+    for first in range(0, count, width):
+        columns = slice(first, first + width)
+        for name, part in work(columns).items():
+            if name not in whole:
+                whole[name] = np.empty((*part.shape[:-1], count), order="F")
+            whole[name][..., columns] = part
+    return whole
 
 
 def _added(first: State, second: State) -> State:
+    """In place, in `first`."""
     ways = {"lowest": np.minimum, "highest": np.maximum}
-    return {name: ways.get(name, np.add)(first[name], second[name]) for name in first}
+    for name, total in first.items():
+        ways.get(name, np.add)(total, second[name], out=total)
+    return first
 
 
 def _estimates(experiment: Experiment, state: State) -> dict[str, Floats]:
-    factors = len(experiment.factors)
+    magnitudes = np.broadcast_to(experiment.magnitudes, len(experiment.columns))
+
+    def some(columns: slice) -> State:
+        sums = {name: each[..., columns] for name, each in state.items()}
+        return _indices(sums, len(experiment.factors), magnitudes[columns])
+
+    per_column = sum(each[..., 0].size for each in state.values())
+    return _by_columns(some, len(magnitudes), _IN_CACHE // per_column)
+
+
+def _indices(state: State, factors: int, magnitudes: Floats) -> dict[str, Floats]:
     found = estimator.indices(state, factors)
     if "S2" in found:
         # A factor that never moved the output interacts with nothing, whatever the estimate.
         inert = state["total"][0] == 0
         j, k = np.array(list(combinations(range(factors), 2))).T
         found["S2"] = np.where(inert[j] | inert[k], 0.0, found["S2"])
-    constant = is_constant(state["lowest"], state["highest"], experiment.magnitudes)
+    constant = is_constant(state["lowest"], state["highest"], magnitudes)
     return {index: np.where(constant, np.nan, each) for index, each in found.items()}
