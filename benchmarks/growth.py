@@ -4,6 +4,7 @@ All the data here are simulated.
 """
 
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -46,6 +47,23 @@ def sites(board: Scoreboard) -> None:
     board.at_most("20 sites, over 60 s", few.seconds / 60, 1, f"{few.seconds:.0f} s")
     board.at_most("200 sites over 20", many.seconds / few.seconds, 12, f"{many.seconds:.0f} s")
     board.at_most("200 sites, over 4 GB", many.gigabytes / 4, 1, f"{many.gigabytes:.2f} GB")
+
+
+def audits(board: Scoreboard) -> None:
+    """`proac_man` then differs by site too. Each site watches 400 workers a month."""
+    calibrate.fit("bls")
+    seconds = []
+    for count in (6, 60):
+        log, rng = portfolio(count, 24, 0)[0], np.random.default_rng(1)
+        shares = np.repeat(0.1 * rng.lognormal(0, 0.5, count), 24)
+        found = rng.poisson(400 * shares * rng.gamma(30, 1 / 30, len(log)))
+        began = time.perf_counter()
+        fit = calibrate.fit("contagion", log.assign(violations=found, workers_observed=400))
+        seconds.append(time.perf_counter() - began)
+        failures = fit.diagnostics.failures
+        detail = "; ".join([f"{seconds[-1]:.0f} s", *failures])
+        board.at_most(f"{count} audited sites: diagnostics failed", len(failures), 0, detail)
+    board.at_most("60 audited sites over 6", seconds[1] / seconds[0], 12)
 
 
 def pooling(board: Scoreboard) -> None:
@@ -92,4 +110,4 @@ def samples(board: Scoreboard) -> None:
 
 
 if __name__ == "__main__":
-    run_parts({each.__name__: each for each in (sites, pooling, months, samples)})
+    run_parts({each.__name__: each for each in (sites, audits, pooling, months, samples)})
