@@ -18,7 +18,7 @@ from calibrate.distributions import Prior
 from calibrate.equations import Equations
 from calibrate.failures import FailedRuns, require_finite
 from calibrate.sensitivity import classical, sobol_estimator
-from calibrate.sensitivity.experiment import Column, Experiment, Factor
+from calibrate.sensitivity.experiment import Column, Experiment, Factor, ModelExperiment
 from calibrate.sensitivity.morris_effects import LEVELS, morris_effects, trajectories
 from calibrate.sensitivity.sobol_indices import sobol_indices
 
@@ -76,6 +76,20 @@ def test_sobol_agrees_with_salib(offset):
         np.abs(values(ours, "S2") - [theirs["S2"][p] for p in combinations(range(3), 2)]).max()
         < 1e-10
     )
+
+
+def test_many_columns_agree_with_salib():
+    experiment = ModelExperiment(calibrate.Study("supervision"))
+    factors = len(experiment.factors)
+    unit = salib_design.sample(cube(factors), 256, seed=3)
+    assert experiment.rows_per_call < len(unit)
+    outputs = np.vstack([experiment.evaluate(some) for some in np.array_split(unit, 7)])
+    ours = sobol_indices(experiment, 256, 3).resampled
+    for column in (0, 100, 777, -1):
+        theirs = salib_sobol.analyze(cube(factors), outputs[:, column])
+        theirs["S2"] = theirs["S2"][np.triu_indices(factors, 1)]
+        for index, each in ours.items():
+            np.testing.assert_allclose(each[0, :, column], theirs[index], atol=1e-9)
 
 
 def test_the_bootstrap_as_a_product_gives_salibs_intervals():

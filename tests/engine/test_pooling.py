@@ -49,11 +49,10 @@ def test_each_site_and_a_new_one_get_bands_and_a_ranking(fit):
     assert width["(new site)"] > 2 * width["site 11"]
     cases = summary.loc["cases", "mean"]
     assert cases["(all sites)"] == pytest.approx(cases[list(SITES)].sum())
-    ranking = calibrate.rank(fit).query("rank == 1").set_index("site")
-    assert set(ranking.index) == {*SITES, "(new site)", "(all sites)"}
-    assert ranking.loc["(all sites)", "cases_avoided"] == pytest.approx(
-        ranking.loc[list(SITES), "cases_avoided"].sum()
-    )
+    ranking = calibrate.rank(fit)
+    assert set(ranking.query("rank == 1")["site"]) == {*SITES, "(new site)", "(all sites)"}
+    avoided = ranking.pivot(index="site", columns="intervention", values="cases_avoided")
+    np.testing.assert_allclose(avoided.loc["(all sites)"], avoided.loc[list(SITES)].sum())
 
 
 def test_chains_start_where_sites_differ():
