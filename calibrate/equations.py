@@ -32,6 +32,10 @@ class Schedule(NamedTuple):
     values: Values
     changes: tuple[tuple[Array, Values], ...] = ()
 
+    @property
+    def stages(self) -> list[Values]:
+        return [self.values, *(values for _, values in self.changes)]
+
     def blend(self, of_stage: Callable[[Values], Any]) -> Callable[[Array], Any]:
         """Works out `of_stage` once a stage, and returns a function that picks it by time."""
         first = of_stage(self.values)

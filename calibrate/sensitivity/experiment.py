@@ -22,7 +22,8 @@ from calibrate.unknowns import central_value, model_parameters
 POSTERIOR = "posterior"
 NOISE = "noise"
 _SEEDS = 2**31
-_VALUES_A_CALL = 2**18
+# About this many numbers stay in the cache, so that the cores do not wait on memory.
+IN_CACHE = 2**18
 
 
 @dataclass(frozen=True)
@@ -131,7 +132,7 @@ class ModelExperiment(Experiment):
     def rows_per_call(self) -> int:
         """Where each run is long, fewer at a time keep the model's arrays in the cache."""
         chunk = self.equations.chunk
-        return min(self.rows_per_piece, chunk * max(_VALUES_A_CALL // (chunk * len(self.times)), 1))
+        return min(self.rows_per_piece, chunk * max(IN_CACHE // (chunk * len(self.times)), 1))
 
     def evaluate(self, unit: Floats) -> Floats:
         values = self._values(unit)

@@ -13,7 +13,7 @@ from calibrate.distributions import Z95
 from calibrate.failures import FailedRuns
 from calibrate.seeds import stream
 from calibrate.sensitivity import sobol_estimator as estimator
-from calibrate.sensitivity.experiment import Experiment
+from calibrate.sensitivity.experiment import IN_CACHE, Experiment
 from calibrate.sensitivity.running import State, fold
 from calibrate.sensitivity.table import is_constant, rows, stacked
 
@@ -21,8 +21,6 @@ _RESAMPLES = 100
 _MOST_GROWTH = 16
 # Total indices known to be this close are equal for any practical purpose.
 _CLOSE = 0.02
-# About this many numbers stay in the cache, so that the cores do not wait on memory.
-_IN_CACHE = 2**18
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,7 +130,7 @@ def _piece(
         extremes = {"lowest": ends.min(axis=(0, 1)), "highest": ends.max(axis=(0, 1))}
         return estimator.sums(some - centre[columns], weights, factors) | extremes
 
-    return _by_columns(summed, len(centre), _IN_CACHE // outputs[..., 0].size)
+    return _by_columns(summed, len(centre), IN_CACHE // outputs[..., 0].size)
 
 
 def _by_columns(work: Callable[[slice], State], count: int, width: int) -> State:
@@ -164,7 +162,7 @@ def _estimates(experiment: Experiment, state: State) -> dict[str, Floats]:
         return _indices(sums, len(experiment.factors), magnitudes[columns])
 
     per_column = sum(each[..., 0].size for each in state.values())
-    return _by_columns(some, len(magnitudes), _IN_CACHE // per_column)
+    return _by_columns(some, len(magnitudes), IN_CACHE // per_column)
 
 
 def _indices(state: State, factors: int, magnitudes: Floats) -> dict[str, Floats]:

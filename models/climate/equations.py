@@ -39,7 +39,6 @@ class Climate(Equations):
 
         from .batch import integrate
 
-        stages = [schedule.values, *(values for _, values in schedule.changes)]
         initial = np.array(_initial(schedule.values), dtype=float)
         starts = np.array([0 * initial[2], *(start for start, _ in schedule.changes)])
         first_steps = np.maximum(np.ceil((starts - SAME_TIME) / self.step), 0)
@@ -50,7 +49,8 @@ class Climate(Equations):
         path = np.empty((len(kept), len(nodes), initial.shape[1]))
         with np.errstate(all="ignore"):
             drivers = np.array(
-                [flows.drivers(each, flows.paper_answers(), {}) for each in stages], dtype=float
+                [flows.drivers(each, flows.paper_answers(), {}) for each in schedule.stages],
+                dtype=float,
             )
             rows = np.array([Stocks._fields.index(name) for name in kept], dtype=np.int64)
             arguments = float(self.step), initial, drivers, first_steps, nodes, rows, path

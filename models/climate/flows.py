@@ -95,7 +95,7 @@ def rates(stocks: Stocks, given: Drivers) -> Stocks:
     leading, management, extent, frequency, _ = stocks
     now = indicators(stocks, given)
     over_all = 1 / (leading * management * extent * frequency)
-    # 1 / extent + 1 / leading + 1 / frequency. Divisions take most of a step's time.
+    # 1 / extent + 1 / leading + 1 / frequency, with no further division.
     reciprocals = (leading * (extent + frequency) + extent * frequency) * management * over_all
     growth = management / given.management_mean * reciprocals * log(management)
     return Stocks(

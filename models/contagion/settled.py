@@ -74,7 +74,7 @@ class Settled(_Staged):
         self, schedule: Schedule, times: Floats, outputs: Sequence[str]
     ) -> dict[str, Floats]:
         usual = super().run_many(schedule, times, outputs)
-        goals = np.max([values["safe_goal"] for values in _stages(schedule)], axis=0)
+        goals = np.max([values["safe_goal"] for values in schedule.stages], axis=0)
         beyond = (2 * goals > self.regimes - 1) & (goals <= LARGEST_GOAL)
         return _redone(usual, beyond, schedule, times)
 
@@ -97,7 +97,7 @@ class Emulated(_Staged):
         """
         box = self.emulator.box
         beyond = np.zeros(len(schedule.values["safe_goal"]), bool)
-        for values in _stages(schedule):
+        for values in schedule.stages:
             for name, (low, high) in box.ranges.items():
                 outside = (values[name] < low) | (values[name] > high)
                 if outside.all() and np.ptp(values[name]) < 1e-9 * (high - low):
@@ -107,10 +107,6 @@ class Emulated(_Staged):
 
 
 _ANY_GOAL = Settled(LARGEST_GOAL)
-
-
-def _stages(schedule: Schedule) -> list[Values]:
-    return [schedule.values, *(values for _, values in schedule.changes)]
 
 
 def _redone(

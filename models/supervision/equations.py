@@ -49,7 +49,7 @@ class Game(Equations):
         self, schedule: Schedule, times: Floats, outputs: Sequence[str]
     ) -> dict[str, Floats]:
         times = np.asarray(times, dtype=float)
-        stages = [schedule.values, *(values for _, values in schedule.changes)]
+        stages = schedule.stages
         initial = np.array(game.initial_state(schedule.values), dtype=float)
         runs = initial.shape[1]
         starts = np.array([start for start, _ in schedule.changes]).reshape(-1, runs)
