@@ -10,10 +10,10 @@ import jax
 import numpy as np
 from blackjax.adaptation.low_rank_adaptation import build_growing_window_schedule
 
+from calibrate._core.programs import Program, on_device
+from calibrate._core.workers import parallel_map
 from calibrate.inference.sampler.metric import Preconditioner
 from calibrate.inference.sampler.nuts import CHAINS, Chains
-from calibrate.runtime.programs import Program, on_device
-from calibrate.runtime.workers import parallel_map
 
 SETTINGS = {
     "its defaults": {},

@@ -12,8 +12,8 @@ import pandas as pd
 from benchmarks.sbc import FALSE_ALARM, calibration
 from benchmarks.scoreboard import Scoreboard, run_parts
 from calibrate import Study
-from calibrate.inference.fitting import prepare
-from calibrate.problem.pose import Problem, pose
+from calibrate.inference.problem import Problem, build_problem
+from calibrate.inference.sampling import prepare
 from calibrate.settings.study import Sampling
 from calibrate.study import registry
 
@@ -39,7 +39,7 @@ def _wrong(problem: Problem) -> Problem:
 
 
 def check(name: str, study, board: Scoreboard) -> None:
-    problem = pose(study())
+    problem = build_problem(study())
     problem, fit_equations = prepare(problem, problem.model.equations(problem.study.options))
     right = calibration(problem, fit_equations, FITS, 0, SAMPLING)
     detail = (

@@ -14,12 +14,12 @@ from calibrate.models.contagion.agents import run_agents
 from calibrate.models.contagion.rules import DAYS_A_WEEK, SETTLED_WEEKS, WORKERS
 
 from calibrate import Study
+from calibrate.forecast.scores import randomised_pit
+from calibrate.inference.prior_draws import match_levels
+from calibrate.inference.problem import build_problem
+from calibrate.inference.refits import Refitter
 from calibrate.inference.region import region_of, within_emulator
-from calibrate.problem.pose import pose
 from calibrate.settings.study import Sampling
-from calibrate.simulation.prior_draws import match_levels
-from calibrate.validation.refits import Refitter
-from calibrate.validation.scores import randomised_pit
 
 SITES, FITTED, HELD_OUT = 50, 24, 12
 SERIES = ["recordables", "near_misses", "violations"]
@@ -53,7 +53,7 @@ def simulated_site(rng: np.random.Generator) -> pd.DataFrame:
 
 def refitter_for(log: pd.DataFrame) -> Refitter:
     """A compiled sampler for any log of this shape."""
-    problem = pose(Study.load("contagion", log))
+    problem = build_problem(Study.load("contagion", log))
     fit_equations = MODEL.equations({}).for_fit(region_of(problem))
     return Refitter(
         match_levels(within_emulator(problem, fit_equations), fit_equations), fit_equations
@@ -70,7 +70,9 @@ def held_out_ranks(
         log = simulated_site(rng)
         known = log.assign(**{name: log[name].where(log.index < FITTED) for name in SERIES})
         refitter = refitter or refitter_for(known)
-        problem = within_emulator(pose(Study.load("contagion", known)), refitter.fit_equations)
+        problem = within_emulator(
+            build_problem(Study.load("contagion", known)), refitter.fit_equations
+        )
         problem = match_levels(problem, refitter.fit_equations)
         posterior = refitter.fit(problem, site, sampling)
         joint = refitter.joint_draws(problem, posterior, site)

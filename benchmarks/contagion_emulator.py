@@ -49,7 +49,7 @@ def posterior(likelihood: str, draws: int) -> pd.DataFrame:
         discrepancy={"trend": False},
         sampling={"draws": draws, "warmup": draws // 2, "attempts": 1},
     )
-    print(f"{likelihood}: {time.perf_counter() - start:.0f} s, {fit.diagnostics}")
+    print(f"{likelihood}: {time.perf_counter() - start:.0f} s, {fit.posterior.diagnostics}")
     return fit.parameters.set_index("parameter")
 
 

@@ -71,7 +71,7 @@ def _first_fit(board: Scoreboard, what: str, model: str, log: pd.DataFrame, fold
     log.to_csv(f"{name}.csv", index=False)
     command = [*CALIBRATE, "fit", model, "--data", f"{name}.csv", "--out", name]
     done = timed_process(command, CALIBRATE_CACHE=f"{name}-cache")
-    found = calibrate.load(name).fit.diagnostics
+    found = calibrate.load(name).fit.posterior.diagnostics
     detail = f"R-hat {found.r_hat:.3f}, ESS {min(found.ess_bulk, found.ess_tail):.0f}"
     detail += f", {done.seconds:.0f} s"
     board.at_most(f"{what}: diagnostics failed", len(found.failures), 0, detail)
@@ -106,21 +106,21 @@ def inspections(board: Scoreboard) -> None:
 
 
 def pooling(board: Scoreboard) -> None:
-    from calibrate.forecast.bands import predict
+    from calibrate.forecast.bands import predictive
     from calibrate.forecast.league import league
-    from calibrate.problem.pose import pose
+    from calibrate.inference.problem import build_problem
+    from calibrate.inference.refits import Refitter
     from calibrate.settings.study import Sampling
-    from calibrate.validation.refits import Refitter
 
     first = calibrate.fit("contagion", portfolio(20, 24, 1)[0])
     refitter, tables = Refitter(first.problem, first.fit_equations), []
     for seed in range(1, 6):
         log, rates = portfolio(20, 24, seed)
-        problem = pose(calibrate.Study("contagion", log)).as_fitted(
+        problem = build_problem(calibrate.Study("contagion", log)).as_fitted(
             first.problem.priors, first.problem.fixed
         )
         posterior = refitter.fit(problem, seed, Sampling(draws=250, warmup=300, attempts=1))
-        table = league(predict(refitter.joint_draws(problem, posterior, seed), seed))
+        table = league(predictive(refitter.joint_draws(problem, posterior, seed), seed))
         tables.append(table.assign(true=table["site"].map(rates)))
     table = pd.concat(tables)
     pooled, own = (np.sqrt(((table[name] - table["true"]) ** 2).mean()) for name in ("mean", "own"))

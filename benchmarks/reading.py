@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from calibrate.models.contagion.columns import LAYOUT
 
-from calibrate.readers.read import read_table
+from calibrate.data.read import read_table
 from calibrate.settings.data import DataSettings
 
 ROWS, SITES = 100_000, 1000

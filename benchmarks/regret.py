@@ -13,16 +13,16 @@ import pandas as pd
 from benchmarks.sbc import simulate_data
 from benchmarks.scoreboard import Scoreboard, run_parts
 from calibrate import Study
+from calibrate._core.workers import parallel_map
 from calibrate.decisions.outcomes import chance_of_least, outcomes, singles
 from calibrate.decisions.ranking import ranks_on
 from calibrate.forecast.joint_draws import JointDraws
-from calibrate.inference.fitting import prepare
-from calibrate.problem.events import with_events
-from calibrate.problem.pose import pose
-from calibrate.runtime.workers import parallel_map
+from calibrate.inference.events import with_events
+from calibrate.inference.prior_draws import draw_prior
+from calibrate.inference.problem import build_problem
+from calibrate.inference.refits import Refitter
+from calibrate.inference.sampling import prepare
 from calibrate.settings.study import Sampling
-from calibrate.simulation.prior_draws import draw_prior
-from calibrate.validation.refits import Refitter
 
 SITES = 50
 SAMPLING = Sampling(draws=250, warmup=200, attempts=1)
@@ -50,7 +50,7 @@ def posed():
             "workers_observed": 400,
         }
     )
-    problem = pose(Study("contagion", log, parameters=WELL_RUN))
+    problem = build_problem(Study("contagion", log, parameters=WELL_RUN))
     problem = replace(problem, actions=problem.whole_ranges)
     return prepare(problem, problem.model.equations(problem.study.options))
 

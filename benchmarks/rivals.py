@@ -16,16 +16,16 @@ from calibrate.models.supervision.simulated import simulate_record
 from scipy import special
 
 import calibrate
+from calibrate._core.arrays import Floats
+from calibrate._core.distributions import stream
 from calibrate.api.functions import as_study
 from calibrate.forecast import baselines
-from calibrate.forecast.bands import predict
-from calibrate.inference.fitting import fit_and_fitter
-from calibrate.maths.arrays import Floats
-from calibrate.maths.seeds import stream
-from calibrate.problem.pose import pose
-from calibrate.validation.refits import Refitter
-from calibrate.validation.rival_scoring import score
-from calibrate.validation.scores import crps, randomised_pit
+from calibrate.forecast.bands import predictive
+from calibrate.forecast.scores import crps, randomised_pit
+from calibrate.forecast.scoring import score
+from calibrate.inference.problem import build_problem
+from calibrate.inference.refits import Refitter
+from calibrate.inference.sampling import fit_and_fitter
 
 PAST, AHEAD, RECORDS = 78, 26, 15
 WEEKS = np.arange(PAST + AHEAD, dtype=float)
@@ -65,18 +65,18 @@ def simulated() -> None:
         fit = calibrate.fit(
             "supervision", table[:PAST], forecast={"horizon": AHEAD}, sampling=sampling
         )
-        assert fit.rivals is not None
+        assert fit.baselines is not None
         fit = replace(fit, problem=replace(fit.problem, exposures={"inspections": done[None]}))
         stacked, alone = (
-            predict(joint, 0).series[COLUMN][:, 0, PAST:]
-            for joint in (fit.joint_draws(), fit.own_draws())
+            predictive(joint, 0).series[COLUMN][:, 0, PAST:]
+            for joint in (fit.forecast.joint, fit.forecast.own())
         )
         past, later = (each[:PAST] for each in (WEEKS, failed, done)), failed[PAST:]
         plain = baselines.constant(*past, WEEKS[PAST:], done[PAST:], "proportion", rng).values
         for method, draws in (("stacked", stacked), ("equations", alone), ("constant", plain)):
             total = randomised_pit(draws.sum(axis=1, keepdims=True), later.sum(keepdims=True), rng)
             figures = {
-                "called_better": fit.rivals.verdict == "better",
+                "called_better": fit.baselines.verdict == "better",
                 "of_a_constant": crps(draws, later).mean() / crps(plain, later).mean(),
                 "weeks_in_90": np.mean(np.abs(randomised_pit(draws, later, rng) - 0.5) <= 0.45),
                 "total_in_90": abs(total[0] - 0.5) <= 0.45,
@@ -87,10 +87,10 @@ def simulated() -> None:
 
 def cost() -> None:
     for name in ("inspections", "temeke", "bls", "roofing", "fit_out"):
-        problem, began = pose(as_study(name)), time.process_time()
+        problem, began = build_problem(as_study(name)), time.process_time()
         fit, fitter = fit_and_fitter(problem)
         fitted = time.process_time()
-        verdict = score(fit, Refitter(fit.problem, fit.fit_equations, fitter)).verdict
+        verdict = score(fit, Refitter(fit.problem, fit.posterior.fit_equations, fitter)).verdict
         added = (time.process_time() - fitted) / (fitted - began)
         print(f"{name}: {verdict}; the test adds {added:.0%} to the fit's CPU time", flush=True)
 

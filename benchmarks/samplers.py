@@ -10,9 +10,9 @@ import pandas as pd
 import calibrate
 from benchmarks.scoreboard import Scoreboard
 from calibrate.inference.diagnostics import mixing
-from calibrate.inference.fitting import fit_and_fitter
+from calibrate.inference.problem import build_problem
 from calibrate.inference.sampler.nuts import NutsOptions
-from calibrate.problem.pose import pose
+from calibrate.inference.sampling import fit_and_fitter
 from calibrate.settings.study import Sampling
 from calibrate.study.registry import find_model
 
@@ -22,7 +22,7 @@ KEPT = {"inspections": 18, "temeke": 78}
 
 
 def compiled(*study):
-    return fit_and_fitter(pose(calibrate.Study.load(*study)))
+    return fit_and_fitter(build_problem(calibrate.Study.load(*study)))
 
 
 def _runs(fit, sample):

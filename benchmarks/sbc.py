@@ -12,21 +12,21 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from calibrate.forecast.bands import predict
+from calibrate._core.distributions import stream
+from calibrate.forecast.bands import predictive
 from calibrate.forecast.joint_draws import JointDraws
 from calibrate.forecast.objective import objective
+from calibrate.forecast.running import State, joined, map_reduce
+from calibrate.forecast.scores import randomised_pit
+from calibrate.inference.events import with_events
+from calibrate.inference.prior_draws import Draws, draw_prior
+from calibrate.inference.problem import Problem
+from calibrate.inference.refits import Refitter
 from calibrate.latent.events import Events
 from calibrate.latent.structure import Event
-from calibrate.maths.seeds import stream
-from calibrate.model.fit_equations import FitEquations
+from calibrate.model.equations import FitEquations
 from calibrate.model.observation import Evidence
-from calibrate.problem.events import with_events
-from calibrate.problem.pose import Problem
 from calibrate.settings.study import Sampling
-from calibrate.simulation.prior_draws import Draws, draw_prior
-from calibrate.simulation.running import State, joined, map_reduce
-from calibrate.validation.refits import Refitter
-from calibrate.validation.scores import randomised_pit
 
 # The chance that a sound model fails, over all of its quantities.
 FALSE_ALARM = 0.01
@@ -84,7 +84,7 @@ def simulate_data(
     problem = _with_drawn_events(problem, stream(seed, "events"))
     truth = draw_prior(problem, fit_equations, 1, seed)
     joint = JointDraws.of(problem, fit_equations.forecast, truth, seed).known_sites()
-    prediction = predict(joint, seed)
+    prediction = predictive(joint, seed)
     fitted = problem.timeline.fitted
     observed = {
         name: np.where(np.isfinite(cells), prediction.series[name][0, :, :fitted], np.nan)

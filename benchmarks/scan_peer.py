@@ -7,13 +7,13 @@ import numpy as np
 from calibrate.models.climate import curves, flows
 from calibrate.models.supervision import game
 
-from calibrate.inference.fitted import Fit
+from calibrate.forecast.fit import Fit
+from calibrate.inference import response
 from calibrate.inference.pymc_model.build import build_model
 from calibrate.inference.pymc_model.data import Cells
 from calibrate.inference.pymc_model.likelihood import Likelihood
 from calibrate.inference.quiet_pymc import pt, pytensor
 from calibrate.model import families
-from calibrate.simulation import response
 
 
 def _scan(advance, first, constants, steps):
@@ -85,5 +85,7 @@ class ScanLikelihood(Likelihood):
 
 
 def scan_model(fit: Fit):
-    likelihood = ScanLikelihood(fit.problem, fit.fit_equations.likelihood, Cells.of(fit.problem))
-    return build_model(fit.problem, fit.fit_equations, likelihood)
+    likelihood = ScanLikelihood(
+        fit.problem, fit.posterior.fit_equations.likelihood, Cells.of(fit.problem)
+    )
+    return build_model(fit.problem, fit.posterior.fit_equations, likelihood)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from benchmarks.real_data import holdout
 from benchmarks.scoreboard import Scoreboard, run_parts
-from calibrate.inference.fitting import prepare
+from calibrate.inference.sampling import prepare
 from calibrate.settings.study import Sampling
 
 RUNS, SITES, TREATED = 100, 6, 4

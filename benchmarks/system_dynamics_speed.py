@@ -22,7 +22,7 @@ import simlin
 import calibrate
 from benchmarks.scoreboard import Scoreboard
 from calibrate.model import Schedule
-from calibrate.system_dynamics.syntax import key
+from calibrate.simulators.system_dynamics.syntax import key
 
 # Each file, its constant and its variable.
 SUITE = [

@@ -22,11 +22,11 @@ import pandas as pd
 
 import calibrate
 from benchmarks.scoreboard import Scoreboard
-from calibrate.custom.compiled import Compiled
 from calibrate.settings import limits
-from calibrate.system_dynamics.jumps import find_jumps
-from calibrate.system_dynamics.request import loosely
-from calibrate.system_dynamics.syntax import CONTROLS
+from calibrate.simulators.compiled import Compiled
+from calibrate.simulators.system_dynamics.jumps import find_jumps
+from calibrate.simulators.system_dynamics.request import loosely
+from calibrate.simulators.system_dynamics.syntax import CONTROLS
 
 TOLERANCE = 1e-3
 # Of a path's size. Vensim stores single precision, so a value that should be 0 is only near it.

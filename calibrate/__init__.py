@@ -6,10 +6,11 @@ The names below are the public API. They load on first use, so importing the pac
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from calibrate.runtime.home import redirect_unwritable_folders
-from calibrate.runtime.xla_flags import set_xla_flags
+from calibrate._core.process import redirect_unwritable_folders, set_xla_flags
 
 if TYPE_CHECKING:
+    from calibrate._core.errors import InputError
+    from calibrate._core.workers import cluster
     from calibrate.api.functions import (
         check,
         compare,
@@ -31,12 +32,10 @@ if TYPE_CHECKING:
         value_of_information,
     )
     from calibrate.api.jobs import report, run
+    from calibrate.api.labelled import to_xarray
     from calibrate.api.reviewing import review
-    from calibrate.errors import InputError
-    from calibrate.inference.fitted import Fit
-    from calibrate.interop.labelled import to_xarray
-    from calibrate.reporting.notebook import plot
-    from calibrate.runtime.workers import cluster
+    from calibrate.forecast.fit import Fit
+    from calibrate.report.notebook import plot
     from calibrate.store.results import Results
     from calibrate.study.study import Study
 
@@ -72,16 +71,16 @@ __all__ = [
 ]
 
 _MODULES = {
-    "Fit": "inference.fitted",
-    "InputError": "errors",
+    "Fit": "forecast.fit",
+    "InputError": "_core.errors",
     "Results": "store.results",
     "Study": "study.study",
-    "cluster": "runtime.workers",
-    "plot": "reporting.notebook",
+    "cluster": "_core.workers",
+    "plot": "report.notebook",
     "report": "api.jobs",
     "review": "api.reviewing",
     "run": "api.jobs",
-    "to_xarray": "interop.labelled",
+    "to_xarray": "api.labelled",
 }
 
 redirect_unwritable_folders()

@@ -1,4 +1,5 @@
 import io
+import logging
 import os
 from pathlib import Path
 from typing import NamedTuple
@@ -9,6 +10,7 @@ import pytest
 # One cache for all workers and subprocesses, and never the user's own.
 os.environ.setdefault("CALIBRATE_CACHE", str(Path(__file__).parents[1] / ".pytest_cache" / "kept"))
 
+from calibrate._core.notices import Notice, log
 from calibrate.cli import invoke
 
 
@@ -34,3 +36,21 @@ def cli(capsys, tmp_path, monkeypatch):
         return Outcome(code, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def told():
+    """The notices that go to the logger during the test, from a command or from Python."""
+    notices = []
+
+    class Collector(logging.Handler):
+        def emit(self, record):
+            if isinstance(record.msg, Notice):
+                notices.append(record.msg)
+
+    collector, level = Collector(), log.level
+    log.addHandler(collector)
+    log.setLevel(logging.INFO)
+    yield notices
+    log.removeHandler(collector)
+    log.setLevel(level)

@@ -12,13 +12,12 @@ ROOT = Path(__file__).parents[1]
 # Machinery that bundled models share with the engine, and that is promised to nobody else: an
 # emulator of their own, numba kernels, and readers of published file formats.
 INTERNALS = (
-    "calibrate.emulators.",
-    "calibrate.errors.unknown",
+    "calibrate.model.emulators.",
     "calibrate.model.learned.",
-    "calibrate.readers.",
-    "calibrate.runtime.",
+    "calibrate.data.",
+    "calibrate._core.",
     "calibrate.settings.data.",
-    "calibrate.tables.",
+    "calibrate.model.",
 )
 
 

@@ -4,20 +4,21 @@ from datetime import date
 
 import numpy as np
 
+from calibrate._core.distributions import Prior
+from calibrate.forecast.fit import Fit
 from calibrate.inference.diagnostics import Diagnostics, parameter_table
-from calibrate.inference.fitted import Fit
-from calibrate.inference.fitting import prepare
-from calibrate.maths.distributions import Prior
+from calibrate.inference.posterior import Posterior
+from calibrate.inference.prior_draws import draw_prior
+from calibrate.inference.problem import build_problem
+from calibrate.inference.sampling import prepare, sample
 from calibrate.model.definition import Lever, Model, Output, Parameter
 from calibrate.model.equations import Equations
+from calibrate.model.layout import Column, Layout
 from calibrate.model.observation import Observation, Series
-from calibrate.problem.pose import pose
+from calibrate.model.table import Axis, Table
 from calibrate.settings.study_file import check_keys
-from calibrate.simulation.prior_draws import draw_prior
 from calibrate.study.parts import StudyParts
 from calibrate.study.study import Study
-from calibrate.tables.layout import Column, Layout
-from calibrate.tables.table import Axis, Table
 
 
 class Toy(Equations):
@@ -86,9 +87,14 @@ def study(columns=None, sites=("",), period="month", **keys):
     )
 
 
+def fit_problem(problem):
+    """A sampled fit, without the scores against the baselines."""
+    return Fit(sample(problem)[0])
+
+
 def fit_of(any_study, count=4000, **draws):
     """A fit without sampling: its posterior is the prior, but for the draws given."""
-    problem, used = prepare(pose(any_study), any_study.model.equations(any_study.options))
+    problem, used = prepare(build_problem(any_study), any_study.model.equations(any_study.options))
     posterior = draw_prior(problem, used, count, 1)
     posterior |= {
         name: np.broadcast_to(np.array(each, float), count) for name, each in draws.items()
@@ -98,6 +104,5 @@ def fit_of(any_study, count=4000, **draws):
     figures = {name: np.ones((3, *each.shape[2:])) for name, each in chains.items()}
     with np.errstate(all="ignore"):
         parameters = parameter_table(problem, chains, figures).assign(verdict="rests on its prior")
-    return Fit(
-        problem, used, 0, chains, {}, statistics, Diagnostics(1.0, 4e3, 4e3, 0.0, "a"), parameters
-    )
+    diagnostics = Diagnostics(1.0, 4e3, 4e3, 0.0, "a")
+    return Fit(Posterior(problem, used, 0, chains, {}, statistics, diagnostics, parameters))

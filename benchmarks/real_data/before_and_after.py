@@ -9,15 +9,15 @@ import pandas as pd
 
 import calibrate
 from benchmarks.real_data import holdout
-from calibrate.forecast.bands import predict
-from calibrate.reviews.changes import changes
-from calibrate.reviews.year import Measure
+from calibrate.forecast.bands import predictive
+from calibrate.monitoring.changes import changes
+from calibrate.monitoring.year import Measure
 
 
 def verdict(name: str, rows: pd.DataFrame, day: pd.Timestamp, **where: list[str]) -> None:
     change = {"name": name, "from": day.date(), **where}
     fit = calibrate.fit("contagion", rows.drop(columns="after"), changes=[change])
-    row = changes(Measure(fit.problem), predict(fit.joint_draws(), fit.seed), ()).iloc[0]
+    row = changes(Measure(fit.problem), predictive(fit.forecast.joint, fit.seed), ()).iloc[0]
     figures = "{ratio:.2f} ({low:.2f} to {high:.2f}), {verdict}".format(**row)
     print(f"{name}: {figures}{'; FAILED its diagnostics' * (not fit.passed)}", flush=True)
 

@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 
 import calibrate
-from calibrate.forecast.bands import predict
-from calibrate.inference.fitting import prepare
-from calibrate.maths.arrays import Floats
-from calibrate.problem.pose import Problem, pose
+from calibrate._core.arrays import Floats
+from calibrate.forecast.bands import predictive
+from calibrate.forecast.scores import crps, randomised_pit
+from calibrate.inference.problem import Problem, build_problem
+from calibrate.inference.refits import Refitter
+from calibrate.inference.sampling import prepare
 from calibrate.settings.study import Sampling
 from calibrate.validation.backtest import refit, until
-from calibrate.validation.refits import Refitter
-from calibrate.validation.scores import crps, randomised_pit
 
 DRAWS = 2000
 # There are hundreds of fits, so each has half the usual draws and one attempt.
@@ -33,7 +33,7 @@ def arguments() -> argparse.Namespace:
 
 
 def problem_of(table: pd.DataFrame, **keys: object) -> Problem:
-    return pose(calibrate.Study("contagion", table, **keys), with_actions=False)
+    return build_problem(calibrate.Study("contagion", table, **keys), with_actions=False)
 
 
 def refitter_for(problem: Problem) -> Refitter:
@@ -50,7 +50,7 @@ def forecasts(
         assert past is not None
         joint, sampled = refit(refitter, past, origin, SAMPLING)
         passed = sampled.diagnostics.passed
-        yield origin, predict(joint.known_sites(), origin).series[past.series[0].column], passed
+        yield origin, predictive(joint.known_sites(), origin).series[past.series[0].column], passed
 
 
 def scored(

@@ -15,11 +15,11 @@ import pandas as pd
 
 import calibrate
 from benchmarks.real_data import holdout
+from calibrate._core.arrays import Floats
+from calibrate._core.distributions import stream
 from calibrate.forecast import baselines
-from calibrate.forecast.bands import predict
-from calibrate.inference.fitted import Fit
-from calibrate.maths.arrays import Floats
-from calibrate.maths.seeds import stream
+from calibrate.forecast.bands import predictive
+from calibrate.forecast.fit import Fit
 
 FIRST_ORIGIN, ORIGINS, HORIZON = 52, 5, 26
 LEAST_COVERAGE, MOST_CRPS = 0.85, 1.05
@@ -32,8 +32,8 @@ def forecasts(fit: Fit, weeks: pd.DataFrame, origin: int) -> Iterator[tuple[str,
         np.asarray(each, float) for each in (weeks.index, weeks[COLUMN], weeks["inspections"])
     )
     fit = replace(fit, problem=replace(fit.problem, exposures={"inspections": done[None]}))
-    for name, joint in (("calibrate", fit.joint_draws()), ("equations alone", fit.own_draws())):
-        yield name, predict(joint, fit.seed).series[COLUMN][:, 0, origin:]
+    for name, joint in (("calibrate", fit.forecast.joint), ("equations alone", fit.forecast.own())):
+        yield name, predictive(joint, fit.seed).series[COLUMN][:, 0, origin:]
     past, rng = (each[:origin] for each in (times, failed, done)), stream(0, "constant", origin)
     yield (
         "constant",
@@ -45,9 +45,9 @@ def scored(weeks: pd.DataFrame, origin: int) -> pd.DataFrame:
     """The scores of each week after one origin, as shares of the week's inspections."""
     weeks = weeks[: origin + HORIZON]
     fit = calibrate.fit("supervision", weeks[:origin].dropna(), forecast={"horizon": HORIZON})
-    assert fit.rivals is not None
+    assert fit.baselines is not None
     later = weeks[origin:]
-    print(f"From {later['date'].iloc[0]:%Y-%m-%d}:", fit.rivals.verdict, fit.rivals.weights)
+    print(f"From {later['date'].iloc[0]:%Y-%m-%d}:", fit.baselines.verdict, fit.baselines.weights)
     actual, done = later[COLUMN].to_numpy(float), later["inspections"].to_numpy(float)
     seen = np.isfinite(actual)
     draws = {name: (each / done)[:, seen] for name, each in forecasts(fit, weeks, origin)}

@@ -19,11 +19,11 @@ from scipy import optimize, special, stats
 
 import calibrate
 from benchmarks.real_data import files
-from calibrate.maths.arrays import Floats
+from calibrate._core.arrays import Floats
+from calibrate.forecast.scores import crps
+from calibrate.inference.events import LEAST_VALUES, Searched, search_record
+from calibrate.inference.problem import Problem, build_problem
 from calibrate.model.learned import MOST_WANDER, SCALE_LOG_SD, learned_priors
-from calibrate.problem.events import LEAST_VALUES, Searched, search_record
-from calibrate.problem.pose import Problem, pose
-from calibrate.validation.scores import crps
 
 Figures = dict[str, dict[str, float]]
 
@@ -100,7 +100,7 @@ def searched(problem: Problem, last: int | None = None) -> Searched:
 
 
 def fitted(studies: list[calibrate.Study]) -> list[Fitted]:
-    problems = (pose(study, with_actions=False) for study in studies)
+    problems = (build_problem(study, with_actions=False) for study in studies)
     return [Fitted(problem, searched(problem)) for problem in problems]
 
 

@@ -56,7 +56,7 @@ def main(folder: str, route: str, seed: str = "0") -> None:
     ours = fit.parameters.set_index("parameter")
     shift = ((ours["mean"] - reference["mean"]) / reference["sd"]).abs().max()
     width = (ours["sd"] / reference["sd"] - 1).abs().max()
-    print(*fit.notes, *fit.warnings, fit.diagnostics, sep="\n")
+    print(*fit.notes, *fit.warnings, fit.posterior.diagnostics, sep="\n")
     print(f"Means within {shift:.3f} SD and SDs within {width:.1%}")
     print(f"{time.process_time():.0f} CPU seconds")
     if _RUNS:

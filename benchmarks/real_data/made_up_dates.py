@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.real_data import holdout
-from calibrate.inference.fitting import prepare
-from calibrate.problem.pose import Problem
-from calibrate.validation.refits import Refitter
+from calibrate.inference.problem import Problem
+from calibrate.inference.refits import Refitter
+from calibrate.inference.sampling import prepare
 
 _LAW = pd.Timestamp("1983-02-01")
 # Five months apart, so that they fall in every season.

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import optimize, stats
 
 from benchmarks.real_data.holdout import DRAWS
-from calibrate.maths.arrays import Floats, Integers
+from calibrate._core.arrays import Floats, Integers
 
 _LEVELS = (np.arange(DRAWS)[:, None] + 0.5) / DRAWS
 

@@ -8,15 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from calibrate._core.errors import InputError
 from calibrate.api import jobs, reviewing
-from calibrate.errors import InputError
+from calibrate.data.outline import Outline, outline_of
+from calibrate.inference.names import require_storable
+from calibrate.inference.problem import Problem, build_problem
 from calibrate.model import families
-from calibrate.problem.names import require_storable
-from calibrate.problem.pose import Problem, pose
-from calibrate.readers.outline import Outline, outline_of
-from calibrate.reviews.history import is_update
-from calibrate.reviews.scope import scope_of
-from calibrate.reviews.year import Measure
+from calibrate.model.table import Table
+from calibrate.monitoring.history import is_update
+from calibrate.monitoring.scope import scope_of
+from calibrate.monitoring.year import Measure
 from calibrate.settings.study_file import check_keys
 from calibrate.store import format as store
 from calibrate.store.folder import contents
@@ -24,9 +25,7 @@ from calibrate.store.results import Results
 from calibrate.study import registry
 from calibrate.study.inputs import layout_with_inputs
 from calibrate.study.parts import Defaults, read_parts
-from calibrate.study.study import Study
-from calibrate.study.variants import with_parts
-from calibrate.tables.table import Table
+from calibrate.study.study import Study, with_parts
 
 ORIGIN = "The study"
 
@@ -55,7 +54,7 @@ def is_dated(study: Study) -> bool:
 
 def posed(study: Study) -> Problem:
     """The problem that `main_job` would fit."""
-    problem = pose(scope_of(study, None).study if is_dated(study) else study)
+    problem = build_problem(scope_of(study, None).study if is_dated(study) else study)
     require_storable(problem)
     return problem
 
@@ -68,6 +67,8 @@ def continues(model: str, table: Table, out: Path) -> bool:
         return False
     if stored is None or stored.table is None:
         return not (out.is_dir() and contents(out))
+    if not store.holds_results(out):
+        return True
     if table.axis.period and "year" not in stored.stems:
         return False
     return stored.model == model and is_update(stored.table, table)

@@ -11,10 +11,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from calibrate.errors import InputError
-from calibrate.runtime import checkpoints
-from calibrate.runtime.files import cache_folder, digest
-from calibrate.runtime.progress import log, stage
+from calibrate._core import checkpoints
+from calibrate._core.errors import InputError
+from calibrate._core.files import cache_folder, digest
+from calibrate._core.notices import tell
+from calibrate._core.progress import stage
+from calibrate.api import notice
 from calibrate.store import folder
 from calibrate.store import format as store
 from calibrate.store.results import Results
@@ -36,17 +38,33 @@ def write(
     report: bool = True,
     refusal: Refusal | None = None,
 ) -> Results:
-    """Starts a folder's results afresh. By default, only the same study's may be replaced."""
+    """Starts a folder's results afresh. By default, only the same study's may be replaced.
+
+    A fit that fails its diagnostics replaces no results, and goes into a folder inside theirs.
+    """
     refusal = refusal or partial(store.refusal, study=study, fitted=fitted)
     path = Path(out) if out is not None else _free_folder(study, refusal, force)
     _require_room(path, refusal, force)
     with folder.locked(path):
         # Another command may have written here while this one waited.
         _require_room(path, refusal, force)
-        same = store.refusal(path, study, fitted=fitted) is None
-        earlier = store.reusable_tables(path, study) if same else {}
-        results = work(Results(study, tables=earlier, folder=path))
-        _save(path, results, report or bool(earlier), refitted=True)
+        earlier = (
+            store.reusable(path, study) if store.refusal(path, study, fitted=fitted) is None else {}
+        )
+        results = work(Results(study, found=earlier, folder=path))
+        if results.fit is None or results.fit.passed:
+            _save(path, results, report or bool(earlier), refitted=True)
+            if store.is_results_folder(path / store.FAILED):
+                shutil.rmtree(path / store.FAILED)
+            return results
+        results = replace(results, found={})
+        if store.holds_results(path):
+            results = replace(results, folder=path / store.FAILED)
+            tell(notice("results_kept", str(path), aside=str(results.folder)))
+            with folder.locked(path / store.FAILED):
+                _save(path / store.FAILED, results, report, refitted=True)
+        else:
+            _save(path, results, report, refitted=True)
     return results
 
 
@@ -76,14 +94,12 @@ def update(path: Path, work: Work, *, report: bool = False, **opening: Any) -> R
     store.require_results_folder(path)
     with folder.locked(path):
         results = store.load(path, skip_damaged=not report, **opening)
-        if results.fit is not None and not results.fit.passed:
-            log.warning("This fit failed its diagnostics, so nothing that follows can be trusted.")
         damaged, results = results.damaged, work(results)
-        for name, message in damaged.items():
-            if name in results.damaged:
-                log.warning("%s. Until then it is left out.", message)
+        for stem, error in damaged.items():
+            if stem in results.damaged:
+                tell(notice("damaged_table_left_out", fault=error.fault))
             else:
-                log.warning("%s.csv was damaged, and now holds only this command's rows.", name)
+                tell(notice("damaged_table_replaced", str(path / f"{stem}.csv")))
         _save(path, results, report or (path / REPORT).exists(), refitted=False)
     return results
 
@@ -92,10 +108,9 @@ def _save(path: Path, results: Results, report: bool, *, refitted: bool) -> None
     stage("report")
     pages = {}
     if report:
-        from calibrate.reporting.page import pages_of
-        from calibrate.reporting.review.page import review_pages
+        from calibrate.report.screens import files_of
 
-        pages = pages_of(results) | review_pages(results)
+        pages = files_of(results)
     store.save(path, results, pages, refitted=refitted)
 
 

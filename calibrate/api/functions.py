@@ -4,28 +4,32 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from calibrate.errors import InputError, unknown
-from calibrate.problem.names import require_storable
-from calibrate.problem.pose import pose
-from calibrate.runtime.progress import log, stage
+from calibrate._core.errors import FailedFit, InputError, unknown
+from calibrate._core.notices import Kind, of_kind, tell
+from calibrate._core.progress import stage
+from calibrate.api import notice
+from calibrate.inference.names import require_storable
+from calibrate.inference.problem import Problem, build_problem
 from calibrate.settings import limits
 from calibrate.store import format as store
 from calibrate.store.results import Results
 from calibrate.study import registry
 from calibrate.study.parts import Source
-from calibrate.study.study import Study
-from calibrate.study.variants import with_values
+from calibrate.study.study import Study, with_values
 
 if TYPE_CHECKING:
-    from calibrate.inference.fitted import Fit
-    from calibrate.interop.forward import Forward
+    from calibrate.api.forward import Forward
+    from calibrate.forecast.fit import Fit
+    from calibrate.forecast.forecast import Forecast
     from calibrate.sensitivity.experiment import Factors
+    from calibrate.sensitivity.findings import Indices
 
 StudyLike: TypeAlias = "Study | str | os.PathLike[str] | Callable[..., Any]"
 FitLike: TypeAlias = "Fit | Results"
@@ -44,40 +48,78 @@ def as_study(study: StudyLike, data: Source | None = None, **keys: Any) -> Study
     return study
 
 
-def as_fit(given: FitLike) -> Fit:
+def as_fit(given: FitLike, allow_failed: bool = False) -> Fit:
+    """The fit that is given or held. One that failed its diagnostics is refused, unless allowed."""
     found = given.fit if isinstance(given, Results) else given
     if found is None or isinstance(found, Study | str | os.PathLike):
         raise InputError("this needs a fit; make one with `calibrate run` or `fit`, or load one")
+    if not (found.passed or allow_failed):
+        reasons = " ".join(each.text for each in found.posterior.diagnostics.failures)
+        raise FailedFit(
+            f"this fit failed its diagnostics, so nothing is forecast or advised from it. "
+            f"{reasons} Fit it again with longer chains or narrower priors. In Python, allow_failed=True "
+            "uses it as it is"
+        )
     return found
 
 
+def checked(study: Study) -> Problem:
+    """The study's problem, with all that can be refused before a fit refused."""
+    problem = build_problem(study)
+    require_storable(problem)
+    problem.require_open_site()
+    return problem
+
+
 def check(study: StudyLike, data: Source | None = None, **keys: Any) -> pd.DataFrame:
-    """The table as it was understood. Its `attrs` hold the notes and warnings."""
-    problem = pose(as_study(study, data, **keys))
+    """The table as it was understood. Nothing is fitted.
+
+    Its `attrs` hold the `notices`, and their words as `notes` and as `warnings` (the caveats).
+    These may quote the file's free text.
+    """
+    problem = build_problem(as_study(study, data, **keys))
     require_storable(problem)
     table = problem.table.to_frame(breakdown=True)
-    table.attrs = {"notes": problem.notes, "warnings": problem.warnings}
+    table.attrs = {
+        "notices": problem.notices,
+        "notes": tuple(each.quoting for each in of_kind(Kind.NOTE, problem.notices)),
+        "warnings": tuple(each.quoting for each in of_kind(Kind.CAVEAT, problem.notices)),
+    }
     return table
 
 
 def fit(study: StudyLike, data: Source | None = None, **keys: Any) -> Fit:
-    """The posterior. Check its `passed` before you use it."""
+    """Samples the posterior of a study, and scores its forecasts against plain baselines.
+
+    `study` is a `Study`, a study file, a bundled study, a model's name or a function. `data` is a
+    path or a DataFrame, and `keys` are those of the study file; both override the study's own.
+
+    The fit's `passed` says whether it met its diagnostics. If not, `parameters` and `idata` show
+    why, and the functions that forecast or advise refuse it unless given `allow_failed=True`.
+    """
+    return fit_problem(checked(as_study(study, data, **keys)))
+
+
+def fit_problem(problem: Problem) -> Fit:
+    """The fit of a checked problem. Its notices go to the logger."""
     stage("fit")
-    problem = pose(as_study(study, data, **keys))
-    require_storable(problem)
-    problem.require_open_site()
-    for note in problem.notes:
-        log.info("%s", note)
-    for warning in problem.warnings:
-        log.warning("%s", warning)
-    from calibrate.validation.rival_scoring import fit_and_score
+    tell(*problem.notices)
+    from calibrate.forecast.scoring import fit_and_score
 
     fitted = fit_and_score(problem)
-    for warning in fitted.warnings:
-        log.warning("%s", warning)
+    tell(*fitted.posterior.notices)
     if not fitted.passed:
-        log.warning("The fit failed its diagnostics: %s.", "; ".join(fitted.diagnostics.failures))
+        tell(notice("fit_failed"), *fitted.posterior.diagnostics.failures)
     return fitted
+
+
+def forecast_of(fit: Fit, horizon: int | None, changes: Changes, apply: Sequence[str]) -> Forecast:
+    """The forecast over a horizon, with parameters changed and interventions applied."""
+    from calibrate.forecast import scenario
+
+    window = scenario.window_of(fit.problem, horizon)
+    as_fitted = scenario.predict(fit, scenario.Scenario(window))
+    return as_fitted.under(scenario.actions_of(as_fitted.problem, changes, apply))
 
 
 def predict(
@@ -87,22 +129,28 @@ def predict(
     *,
     apply: Sequence[str] = (),
     prior: bool = False,
+    allow_failed: bool = False,
 ) -> pd.DataFrame:
-    """Predictive bands, as in `bands.csv`.
+    """Predictive bands, as in `bands.csv`, over the study's window or the next `horizon` periods.
 
     With `set` or the names of interventions to `apply`, the column `scenario` tells the bands with
     and without that change apart. With `prior`, they are the bands before the data.
     """
-    from calibrate.api import forecasts
+    from calibrate.forecast import outlook
 
-    fitted = as_fit(fit).over_horizon(horizon)
     if prior and (set or apply):
         raise InputError("prior bands take no change; leave out set and apply")
-    return (
-        forecasts.prior_bands(fitted)
-        if prior
-        else forecasts.what_if(fitted, set or {}, apply)["bands"]
-    )
+    # The prior's bands do not rest on the chains.
+    forecast = forecast_of(as_fit(fit, allow_failed or prior), horizon, set or {}, apply)
+    if prior:
+        table = outlook.prior_bands(forecast).to_frame()
+        table.attrs["prior"] = True
+        return table
+    if not forecast.actions:
+        return outlook.bands(forecast).to_frame()
+    bands, summary = outlook.what_if(forecast)
+    tell(*summary.notices)
+    return bands.to_frame()
 
 
 def summarize(
@@ -111,11 +159,17 @@ def summarize(
     set: Changes | None = None,
     *,
     apply: Sequence[str] = (),
+    allow_failed: bool = False,
 ) -> pd.DataFrame:
-    """The forecast window's totals, as in `summary.csv`."""
-    from calibrate.api import forecasts
+    """The forecast window's totals, as in `summary.csv`. The arguments are those of `predict`."""
+    from calibrate.forecast import outlook
 
-    return forecasts.what_if(as_fit(fit).over_horizon(horizon), set or {}, apply)["summary"]
+    forecast = forecast_of(as_fit(fit, allow_failed), horizon, set or {}, apply)
+    if not forecast.actions:
+        return outlook.summary(forecast).to_frame()
+    _, summary = outlook.what_if(forecast)
+    tell(*summary.notices)
+    return summary.to_frame()
 
 
 def indices(
@@ -126,7 +180,9 @@ def indices(
     replicates: int | None = None,
     seed: int | None = None,
     levels: int | None = None,
-) -> pd.DataFrame:
+    allow_failed: bool = False,
+) -> Indices:
+    """One method's indices, of a fit or of a study's model."""
     if method not in METHODS:
         raise unknown("method", method, METHODS, "method")
     _check_counts(samples, replicates, seed)
@@ -136,10 +192,10 @@ def indices(
             raise InputError("levels: only morris has them, and it needs an even number")
     if isinstance(target, Results):
         target = target.fit or target.study
-    from calibrate.inference.fitted import Fit
+    from calibrate.forecast.fit import Fit
     from calibrate.sensitivity import analysis
 
-    subject = target if isinstance(target, Fit) else as_study(target)
+    subject = as_fit(target, allow_failed) if isinstance(target, Fit) else as_study(target)
     return analysis.indices(method, subject, samples, factors, replicates, seed, levels)
 
 
@@ -152,8 +208,12 @@ def _method(method: str, summary: str) -> Callable[..., pd.DataFrame]:
         replicates: int | None = None,
         seed: int | None = None,
         levels: int | None = None,
+        allow_failed: bool = False,
     ) -> pd.DataFrame:
-        return indices(method, target, samples, factors, replicates, seed, levels)
+        found = indices(method, target, samples, factors, replicates, seed, levels, allow_failed)
+        table = found.to_frame()
+        table.attrs = asdict(found.designs[method])
+        return table
 
     analyse.__name__ = analyse.__qualname__ = method
     analyse.__doc__ = (
@@ -171,39 +231,48 @@ factorial = _method("factorial", "Main effects and interactions of a two-level f
 shapley = _method("shapley", "Shapley shares of the objective's variance")
 
 
-def rank(fit: FitLike, by: str = "index", *, cost_per_case: float | None = None) -> pd.DataFrame:
+def rank(
+    fit: FitLike,
+    by: str = "index",
+    *,
+    cost_per_case: float | None = None,
+    allow_failed: bool = False,
+) -> pd.DataFrame:
     """The interventions by "index", "effect" or "value", as in `ranking.csv`."""
     from calibrate.decisions import ranking
 
-    return ranking.rank(as_fit(fit), by, cost_per_case)[0]
+    ranked, _ = ranking.rank(as_fit(fit, allow_failed).forecast, by, cost_per_case)
+    return ranked.to_frame()
 
 
-def spend(fit: FitLike, budget: float) -> pd.DataFrame:
+def spend(fit: FitLike, budget: float, *, allow_failed: bool = False) -> pd.DataFrame:
     """The best set of interventions within a budget, as in `budget.csv`."""
     from calibrate.decisions.spending import best_sets
 
-    return best_sets(as_fit(fit), budget)
+    return best_sets(as_fit(fit, allow_failed).forecast, budget).to_frame()
 
 
-def value_of_information(fit: FitLike, budget: float | None = None) -> pd.DataFrame:
+def value_of_information(
+    fit: FitLike, budget: float | None = None, *, allow_failed: bool = False
+) -> pd.DataFrame:
     """What knowing each parameter would be worth to the choice, as in `information.csv`."""
     from calibrate.decisions.spending import information
 
-    return information(as_fit(fit), budget)
+    return information(as_fit(fit, allow_failed).forecast, budget).to_frame()
 
 
-def validate(fit: FitLike) -> dict[str, pd.DataFrame]:
-    """The backtest, cross-validation, rival readings and prior sensitivity, by name."""
+def validate(fit: FitLike, *, allow_failed: bool = False) -> dict[str, pd.DataFrame]:
+    """The backtest, cross-validation, model variants and prior sensitivity, by name."""
     from calibrate.validation import suite
 
-    return suite.validate(as_fit(fit))
+    return {each.stem: each.to_frame() for each in suite.validate(as_fit(fit, allow_failed))}
 
 
-def compare(fits: Mapping[str, FitLike]) -> pd.DataFrame:
+def compare(fits: Mapping[str, FitLike], *, allow_failed: bool = False) -> pd.DataFrame:
     """Fits to the same data by leave-one-out cross-validation, by name, the best first."""
     from calibrate.validation.cross_validation import compare_fits
 
-    table = compare_fits({name: as_fit(each) for name, each in fits.items()})
+    table = compare_fits({name: as_fit(each, allow_failed) for name, each in fits.items()})
     return table.set_index("reading").rename_axis("model")
 
 
@@ -226,7 +295,7 @@ def forward(
     grid = np.array(study.times if times is None else times, float)
     if grid.ndim != 1 or not (len(grid) and np.isfinite(grid).all() and (np.diff(grid) > 0).all()):
         raise InputError("times: give a list of rising numbers")
-    from calibrate.interop.forward import Forward
+    from calibrate.api.forward import Forward
 
     chosen = {*options, *keys.get("options", ())}
     as_fitted = any(each.of_fit and each.name in chosen for each in study.model.options)
@@ -243,7 +312,7 @@ def simulate(
     """`run`, `time` and the outputs. With `replicates`, the mean of that many stochastic runs."""
     _check_counts(None, replicates, seed)
     study = as_study(model)
-    from calibrate.simulation import runs
+    from calibrate.forecast import plain_runs as runs
 
     seed = study.settings.seed if seed is None else seed
     return runs.simulate(study, set or {}, design, replicates, seed)

@@ -4,25 +4,28 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from calibrate.api import folders, functions
+from calibrate._core.errors import InputError
+from calibrate._core.notices import tell
+from calibrate._core.progress import stage
+from calibrate.api import folders, functions, notice
 from calibrate.api.functions import Changes, StudyLike, as_fit, as_study
-from calibrate.errors import InputError
-from calibrate.problem.names import require_storable
-from calibrate.problem.pose import pose
-from calibrate.runtime.progress import log, stage
+from calibrate.inference.problem import Problem
 from calibrate.store import format as store
 from calibrate.store.results import Results
 from calibrate.study import registry
 from calibrate.study.parts import Source
-from calibrate.study.study import Study
-from calibrate.study.variants import with_values
+from calibrate.study.study import Study, with_values
+
+if TYPE_CHECKING:
+    from calibrate.forecast.forecast import Forecast
+    from calibrate.sensitivity.findings import Indices
 
 
 def run(
@@ -33,14 +36,17 @@ def run(
     force: bool = False,
     **keys: Any,
 ) -> Results:
-    """The main job: fit, bands, Sobol, Morris, ranking and report, written to a folder."""
+    """The main job: fit, bands, Sobol, Morris, ranking and report, written to a folder.
+
+    A fit that fails its diagnostics gives `Results` with no tables, and replaces no earlier ones.
+    """
     stages: dict[str, folders.Work] = {"bands": with_bands, "ranking": with_indices_and_ranking}
-    return _fit_into(as_study(study, data, **keys), out, force, stages)
+    return fit_into(functions.checked(as_study(study, data, **keys)), out, force, stages)
 
 
 def fit(study: Study, out: Path | None = None, force: bool = False) -> Results:
     """The fit alone, written to a folder."""
-    return _fit_into(study, out, force, {})
+    return fit_into(functions.checked(study), out, force, {})
 
 
 def predict(
@@ -53,12 +59,14 @@ def predict(
     """The bands again, or with `changes` or interventions to `apply`, a scenario beside them."""
 
     def work(results: Results) -> Results:
-        from calibrate.api import forecasts
+        from calibrate.forecast import outlook
 
-        if not (changes or apply):
-            return with_bands(results, horizon)
-        tables = forecasts.what_if(as_fit(results).over_horizon(horizon), changes or {}, apply)
-        return results.with_tables(scenario=tables["bands"], scenario_summary=tables["summary"])
+        forecast = functions.forecast_of(as_fit(results), horizon, changes or {}, apply)
+        if not forecast.actions:
+            return results.adding(*outlook.outlook(forecast))
+        bands, summary = outlook.what_if(forecast)
+        tell(*summary.notices)
+        return results.adding(bands, summary)
 
     return folders.update(folder, work, trust_code=trust_code)
 
@@ -80,8 +88,8 @@ def sensitivity(
     """Indices of a results folder's fit, or of a model. A model's need no folder."""
 
     def work(results: Results) -> Results:
-        table = functions.indices(method, results, samples, factors, replicates, seed, levels)
-        return results.with_indices(method, table)
+        found = functions.indices(method, results, samples, factors, replicates, seed, levels)
+        return _with_indices(results, found)
 
     # A model's or a bundled study's name wins over a folder's, unless given as ./NAME.
     named = target in (*registry.model_names(), *registry.bundled_studies())
@@ -106,16 +114,22 @@ def rank(
     trust_code: bool = False,
 ) -> Results:
     """The ranking and the value of information, and with a budget the best set for it."""
-    return folders.update(
-        folder, lambda each: with_ranking(each, by, budget, cost_per_case), trust_code=trust_code
-    )
+
+    def work(results: Results) -> Results:
+        return with_ranking(results, as_fit(results).forecast, by, budget, cost_per_case)
+
+    return folders.update(folder, work, trust_code=trust_code)
 
 
 def validate(folder: Path, trust_code: bool = False) -> Results:
-    """The backtest, cross-validation, rival readings and prior sensitivity."""
-    return folders.update(
-        folder, lambda each: each.with_tables(**functions.validate(each)), trust_code=trust_code
-    )
+    """The backtest, cross-validation, model variants and prior sensitivity."""
+
+    def work(results: Results) -> Results:
+        from calibrate.validation import suite
+
+        return results.adding(*suite.validate(as_fit(results)))
+
+    return folders.update(folder, work, trust_code=trust_code)
 
 
 def write_report(
@@ -146,62 +160,64 @@ def simulate(
         return functions.simulate(model, changes, design, replicates, seed)
 
 
-def with_bands(results: Results, horizon: int | None = None) -> Results:
+def with_bands(results: Results) -> Results:
     """The results with their posterior and prior predictive tables."""
-    from calibrate.api import forecasts
+    from calibrate.forecast.outlook import outlook
 
     stage("forecast")
-    fitted = as_fit(results).over_horizon(horizon)
-    prior = forecasts.prior_bands(fitted)
-    return results.with_tables(**forecasts.forecast(fitted), prior_bands=prior)
+    return results.adding(*outlook(as_fit(results).forecast))
 
 
 def with_ranking(
     results: Results,
+    forecast: Forecast,
     by: str = "index",
     budget: float | None = None,
     cost_per_case: float | None = None,
 ) -> Results:
-    """The results with their ranking, its indices and the value of information."""
+    """The results with the ranking over a forecast, its indices and the value of information."""
     from calibrate.decisions import ranking, spending
+    from calibrate.sensitivity.findings import Indices
 
     stage("ranking")
-    fit = as_fit(results)
     if budget is not None:
-        results = results.with_tables(budget=spending.best_sets(fit, budget, cost_per_case))
-    ranked, indices = ranking.rank(fit, by, cost_per_case, results.about("sensitivity"))
-    for method, table in indices.items():
-        results = results.with_indices(method, table)
-    return results.with_tables(ranking=ranked, information=spending.information(fit, budget))
+        results = results.adding(spending.best_sets(forecast, budget, cost_per_case))
+    ranked, indices = ranking.rank(forecast, by, cost_per_case, results.get(Indices))
+    return _with_indices(results, indices).adding(ranked, spending.information(forecast, budget))
 
 
 def with_indices_and_ranking(results: Results) -> Results:
     """The results with their ranking or, where there is nothing to rank, the model's indices."""
-    if as_fit(results).problem.actions:
-        return with_ranking(results)
-    log.info(
-        "The study has no interventions to rank, so the indices are of the model's parameters."
-    )
+    forecast = as_fit(results).forecast
+    if forecast.problem.actions:
+        return with_ranking(results, forecast)
+    tell(notice("nothing_to_rank"))
     for method in ("sobol", "morris"):
         try:
-            results = results.with_indices(method, functions.indices(method, results.study))
+            results = _with_indices(results, functions.indices(method, results.study))
         except InputError as error:
             # The fit stands, even if the model fails in the far corners of its priors.
-            log.warning("There are no indices: %s", error)
+            tell(notice("no_indices", fault=error.fault))
             break
     return results
 
 
-def _fit_into(
-    study: Study, out: str | os.PathLike[str] | None, force: bool, stages: dict[str, folders.Work]
+def _with_indices(results: Results, indices: Indices) -> Results:
+    earlier = results.get(type(indices))
+    return results.adding(earlier.updated(indices) if earlier else indices)
+
+
+def fit_into(
+    problem: Problem,
+    out: str | os.PathLike[str] | None,
+    force: bool,
+    stages: Mapping[str, folders.Work],
+    refusal: folders.Refusal | None = None,
 ) -> Results:
-    # Bad input is refused before a folder is made.
-    problem = pose(study)
-    require_storable(problem)
-    problem.require_open_site()
+    """Fits a problem into a folder and, if the fit passes, works through the stages."""
 
     def fitted(results: Results) -> Results:
-        return replace(results, fit=functions.fit(study))
+        return replace(results, fit=functions.fit_problem(problem))
 
     def work(results: Results) -> Results:
         timings = {}
@@ -209,6 +225,10 @@ def _fit_into(
             began = time.perf_counter()
             results = part(results)
             timings[name] = time.perf_counter() - began
+            if results.fit is not None and not results.fit.passed:
+                break
         return replace(results, timings=timings)
 
-    return folders.write(study, out, force, work, fitted=True, report=bool(stages))
+    return folders.write(
+        problem.study, out, force, work, fitted=True, report=bool(stages), refusal=refusal
+    )

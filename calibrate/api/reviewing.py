@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import os
-from dataclasses import replace
 from datetime import date, datetime
 from pathlib import Path
 from typing import Any
 
-from calibrate.api import folders, functions, jobs
+from calibrate._core.errors import InputError
+from calibrate.api import functions, jobs
 from calibrate.api.functions import StudyLike, as_fit, as_study
-from calibrate.errors import InputError
-from calibrate.problem.pose import pose
-from calibrate.reviews.history import KEPT, Earlier, is_update
-from calibrate.reviews.scope import scope_of, year_ahead
+from calibrate.monitoring.history import KEPT, Earlier, is_update
+from calibrate.monitoring.scope import scope_of, year_ahead
 from calibrate.store import format as store
 from calibrate.store.results import Results
 from calibrate.study.parts import Source
@@ -36,8 +34,7 @@ def review(
     given = as_study(study, data, **keys)
     scope = scope_of(given, _day(as_of))
     # Bad input is refused before a folder is made.
-    problem = pose(scope.study)
-    problem.require_open_site()
+    problem = functions.checked(scope.study)
     if (budget := given.settings.review.budget) is not None:
         from calibrate.decisions.spending import check_budget
 
@@ -46,17 +43,18 @@ def review(
     def refusal(path: Path) -> str | None:
         return _refusal(path, given, scope.study)
 
-    def work(results: Results) -> Results:
-        from calibrate.reviews.tables import review_tables
+    def with_review(results: Results) -> Results:
+        from calibrate.forecast.findings import Bands, Summary
+        from calibrate.monitoring.tables import review_findings
 
         assert results.folder is not None
         earlier = None if force else _earlier(results.folder, scope.study)
-        fit = functions.fit(scope.study)
-        results = _with_advice(jobs.with_bands(Results(scope.study, fit, folder=results.folder)))
-        bands, summary = results.tables["bands"], results.tables["summary"]
-        return results.with_tables(**review_tables(fit, scope, bands, summary, earlier))
+        forecast = as_fit(results).forecast
+        found = review_findings(forecast, scope, results[Bands], results[Summary], earlier)
+        return results.adding(*found)
 
-    return folders.write(scope.study, out, force, work, fitted=True, refusal=refusal)
+    stages = {"bands": jobs.with_bands, "review": with_review, "ranking": _with_advice}
+    return jobs.fit_into(problem, out, force, stages, refusal)
 
 
 def _day(given: date | str | None) -> date | None:
@@ -90,9 +88,11 @@ def _earlier(path: Path, study: Study) -> Earlier | None:
 
 def _with_advice(results: Results) -> Results:
     """The ranking over twelve months, since no programme is bought for the rest of a year."""
+    from calibrate.forecast.scenario import Scenario, predict
+
     fit = as_fit(results)
     if not (actions := fit.problem.actions):
         return jobs.with_indices_and_ranking(results)
-    ahead = replace(results, fit=fit.over_window(year_ahead(fit.problem)))
+    ahead = predict(fit, Scenario(year_ahead(fit.problem)))
     by = "value" if all(each.cost is not None for each in actions) else "effect"
-    return replace(jobs.with_ranking(ahead, by, fit.study.settings.review.budget), fit=fit)
+    return jobs.with_ranking(results, ahead, by, fit.study.settings.review.budget)

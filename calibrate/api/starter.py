@@ -3,9 +3,9 @@
 import textwrap
 from pathlib import Path
 
-from calibrate.errors import InputError, unknown
+from calibrate._core.errors import InputError, unknown
+from calibrate._core.files import write_atomically
 from calibrate.model.definition import Model
-from calibrate.runtime.files import write_atomically
 from calibrate.study import registry
 from calibrate.study.parts import is_model_file
 

@@ -8,22 +8,24 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
+from calibrate._core.errors import InputError, unknown
 from calibrate.api.drafts import hours_by_site, is_dated, require_sensible_target
+from calibrate.decisions.findings import Budget
 from calibrate.decisions.order import SiteGains
 from calibrate.decisions.outcomes import outcomes
 from calibrate.decisions.ranking import NOTHING
 from calibrate.decisions.spending import best_sets
-from calibrate.errors import InputError, unknown
-from calibrate.forecast.bands import QUANTILES, Prediction, predict
+from calibrate.forecast.bands import QUANTILES, Predictive, predictive
+from calibrate.forecast.fit import Fit
+from calibrate.forecast.forecast import Forecast
 from calibrate.forecast.joint_draws import JointDraws
-from calibrate.inference.fitted import Fit
+from calibrate.forecast.scenario import Scenario, predict
+from calibrate.inference.problem import ALL_SITES, Problem
 from calibrate.interventions.actions import Action
 from calibrate.model import families
-from calibrate.problem.pose import ALL_SITES, Problem
-from calibrate.reporting.answer import findings_of
-from calibrate.reviews.scope import year_ahead
-from calibrate.study.study import Study
-from calibrate.study.variants import with_parts
+from calibrate.monitoring.scope import year_ahead
+from calibrate.report.answer import findings_of
+from calibrate.study.study import Study, with_parts
 
 _BANDS = ("q05", "q50", "q95")
 _PLANS_KEPT = 4
@@ -51,14 +53,18 @@ class WhatIf:
 
     # With the study's window, for its totals, and with that over which programmes are compared.
     fit: Fit
-    ahead: Fit
+    forecast: Forecast
+    ahead: Forecast
     # The names of the interventions that are switched on.
     applied: Sequence[str] = ()
 
     @classmethod
-    def of(cls, fit: Fit) -> "WhatIf":
+    def of(cls, fit: Fit, forecast: Forecast | None = None) -> "WhatIf":
         """As the study plans it."""
-        return cls(fit, fit.over_window(year_ahead(fit.problem)) if is_dated(fit.study) else fit)
+        forecast = forecast or fit.forecast
+        if not is_dated(fit.study):
+            return cls(fit, forecast, forecast)
+        return cls(fit, forecast, predict(fit, Scenario(year_ahead(forecast.problem))))
 
     def under(self, hours: float | None, applied: Sequence[str] = ()) -> "WhatIf":
         """`hours` are for the whole window and all sites; None keeps the study's."""
@@ -80,11 +86,11 @@ class WhatIf:
             if applied or hours is None:
                 return replace(self.under(hours), applied=applied)
             study = _planning(self.fit.study, hours=planned_hours(self.fit.problem, hours))
-            return WhatIf.of(self.fit.over_window(study))
+            return WhatIf.of(self.fit, predict(self.fit, Scenario(study.settings.forecast)))
 
         return made
 
-    def with_target(self, target: float | None) -> Prediction:
+    def with_target(self, target: float | None) -> Predictive:
         """The window's draws, whose summary judges this target."""
         joint = self._totals.joint
         problem = replace(joint.problem, study=_planning(joint.problem.study, target=target))
@@ -111,7 +117,7 @@ class WhatIf:
     @cached_property
     def ranking(self) -> pd.DataFrame:
         """What each of the others would add to those applied, with the columns of `ranking.csv`."""
-        problem, joint = self.ahead.problem, self.ahead.joint_draws()
+        problem, joint = self.ahead.problem, self.ahead.joint
         on = tuple(at for at, each in enumerate(problem.actions) if each.name in self.applied)
         rest = [
             at
@@ -137,7 +143,7 @@ class WhatIf:
         return table
 
     @cached_property
-    def best_sets(self) -> Callable[[float], pd.DataFrame]:
+    def best_sets(self) -> Callable[[float], Budget]:
         """`budget.csv` for a budget, from all the interventions, whichever are applied."""
         return lru_cache(_PLANS_KEPT)(partial(best_sets, self.ahead))
 
@@ -147,22 +153,22 @@ class WhatIf:
         return [each.headline for each in findings_of(self.fit) if each.headline]
 
     @cached_property
-    def _totals(self) -> Prediction:
-        return self._predicted(self.fit.joint_draws())
+    def _totals(self) -> Predictive:
+        return self._predicted(self.forecast.joint)
 
     @cached_property
-    def _periods(self) -> Prediction:
+    def _periods(self) -> Predictive:
         problem = self.ahead.problem
-        if problem.timeline.window == self.fit.problem.timeline.window:
+        if problem.timeline.window == self.forecast.problem.timeline.window:
             return self._totals
         cells = len(problem.table.sites) * len(problem.timeline.axis)
         count = max(_LEAST_CHART_DRAWS, _CHART_CELLS // cells)
-        return self._predicted(self.ahead.joint_draws(min(count, len(self._totals.joint))))
+        return self._predicted(self.ahead.thinned(min(count, len(self._totals.joint))))
 
-    def _predicted(self, joint: JointDraws) -> Prediction:
+    def _predicted(self, joint: JointDraws) -> Predictive:
         problem = joint.problem
         actions = [each for each in problem.actions if each.name in self.applied]
-        whole = predict(joint, self.fit.seed, actions)
+        whole = predictive(joint, self.fit.seed, actions)
         # The other outputs would only fill the memory.
         used = {problem.goal.output.name, *(each.output for each in problem.series)}
         return replace(whole, outputs={name: whole.outputs[name] for name in used})

@@ -5,8 +5,8 @@ import shlex
 import tempfile
 from pathlib import Path
 
+from calibrate._core.files import cache_folder
 from calibrate.app.workspace import Workspace
-from calibrate.runtime.files import cache_folder
 
 
 def keep_libraries_in(folder: Path) -> None:

@@ -8,11 +8,11 @@ from datetime import date
 from flask import abort, current_app, g, redirect, request, url_for
 from werkzeug import Response
 
+from calibrate._core.errors import InputError
 from calibrate.app.fits import Fits
 from calibrate.app.runner import Runner
 from calibrate.app.study_folder import StudyFolder
 from calibrate.app.workspace import Workspace
-from calibrate.errors import InputError
 
 Form = Mapping[str, str]
 _LARGEST = 1e15

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from calibrate._core.errors import InputError, unknown
 from calibrate.app.context import Form
 from calibrate.app.reading_settings import changed_settings
 from calibrate.app.study_folder import Keys
-from calibrate.errors import InputError, unknown
-from calibrate.readers.outline import IGNORED, FileColumn, Outline
-from calibrate.readers.questions import answered
+from calibrate.data.outline import IGNORED, FileColumn, Outline
+from calibrate.data.questions import answered
 from calibrate.settings.data import as_list
 from calibrate.study import registry
 

@@ -6,6 +6,7 @@ from typing import Any
 from flask import Blueprint, abort, flash, render_template, request
 from werkzeug import Response
 
+from calibrate._core.errors import InputError
 from calibrate.api import drafts
 from calibrate.app import corrections, uploads
 from calibrate.app.context import go_to, services
@@ -13,12 +14,11 @@ from calibrate.app.reading import Reading, reading_of
 from calibrate.app.reading_settings import FIELDS, shown
 from calibrate.app.study_folder import FINISHED, Conflict, Keys, StudyFolder
 from calibrate.app.wording import days_offered, fields_named, without_settings
-from calibrate.errors import InputError
-from calibrate.readers.outline import IGNORED, Outline
-from calibrate.readers.questions import Question, answered
+from calibrate.data.outline import IGNORED, Outline
+from calibrate.data.questions import Question, answered
+from calibrate.model.names import label_key
 from calibrate.settings.data import as_list
 from calibrate.study import registry
-from calibrate.tables.names import label_key
 
 screen = Blueprint("data", __name__)
 _FIRST_ROWS = 200
@@ -116,7 +116,7 @@ def _chosen(study: StudyFolder, keys: Keys, reading: Reading) -> Keys:
 
 
 def _days(reading: Reading) -> dict[str, date]:
-    return days_offered(reading.problem.warnings if reading.problem else ())
+    return days_offered([each.text for each in reading.problem.notices] if reading.problem else ())
 
 
 def _question(reading: Reading) -> dict[str, Any] | None:

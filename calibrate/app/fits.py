@@ -9,9 +9,9 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from calibrate._core.errors import InputError
 from calibrate.api import functions
 from calibrate.app.study_folder import StudyFolder
-from calibrate.errors import InputError
 
 if TYPE_CHECKING:
     from calibrate.api.what_if import WhatIf

@@ -3,11 +3,11 @@
 from flask import Blueprint, flash, redirect, render_template, request, url_for
 from werkzeug import Response
 
+from calibrate._core.errors import InputError
 from calibrate.app import uploads
 from calibrate.app.context import go_to, services
 from calibrate.app.study_folder import StudyFolder
 from calibrate.app.workspace import examples
-from calibrate.errors import InputError
 from calibrate.study import registry
 
 screen = Blueprint("home", __name__)

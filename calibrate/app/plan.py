@@ -6,12 +6,12 @@ from datetime import date
 from functools import cached_property
 from importlib.resources import files
 
+from calibrate._core.errors import InputError
 from calibrate.api import drafts
 from calibrate.app.context import Form, amount
 from calibrate.app.programme_rows import Programmes
 from calibrate.app.study_folder import Keys
-from calibrate.errors import InputError
-from calibrate.problem.pose import Problem
+from calibrate.inference.problem import Problem
 from calibrate.settings import limits
 from calibrate.study.study import Study
 

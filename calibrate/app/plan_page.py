@@ -5,6 +5,7 @@ import calendar
 from flask import Blueprint, render_template, request
 from werkzeug import Response
 
+from calibrate._core.errors import InputError
 from calibrate.api import drafts
 from calibrate.app import review_page
 from calibrate.app.context import go_to
@@ -12,7 +13,6 @@ from calibrate.app.plan import Plan
 from calibrate.app.programme_rows import Programmes
 from calibrate.app.reading import reading_of
 from calibrate.app.study_folder import Conflict, StudyFolder
-from calibrate.errors import InputError
 
 screen = Blueprint("plan", __name__)
 

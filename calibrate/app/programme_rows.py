@@ -5,12 +5,12 @@ from datetime import date
 
 from werkzeug.datastructures import MultiDict
 
+from calibrate._core.errors import InputError
 from calibrate.app.context import amount, day
 from calibrate.app.study_folder import Keys
-from calibrate.errors import InputError
+from calibrate.inference.problem import Problem
 from calibrate.interventions import catalogue
 from calibrate.interventions.catalogue import Programme
-from calibrate.problem.pose import Problem
 
 CONSIDERED, BEGUN, IN_PLACE = "considered", "begun", "in_place"
 _LISTS = ("interventions", "changes", "in_place")

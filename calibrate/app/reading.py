@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from calibrate._core.errors import InputError
 from calibrate.api import drafts
 from calibrate.app.study_folder import Keys, StudyFolder, tables_with_files, to_toml
-from calibrate.errors import InputError
-from calibrate.problem.pose import Problem, pose
-from calibrate.readers.outline import Outline
-from calibrate.reviews.year import Measure
+from calibrate.data.outline import Outline
+from calibrate.inference.problem import Problem, build_problem
+from calibrate.model.layout import Column
+from calibrate.monitoring.year import Measure
 from calibrate.study.study import Study
-from calibrate.tables.layout import Column
 
 # The keys that bear on the reading. A fault in any other belongs to the plan.
 _READING_KEYS = ("model", "data", "inputs", "hazards")
@@ -71,7 +71,7 @@ class Reading:
     def left_out(self) -> list[str]:
         """The notes that say why a total may differ from the user's own."""
         assert self.problem is not None
-        return [each for each in self.problem.table.notes if _LEFT_OUT.search(each)]
+        return [each.text for each in self.problem.table.notices if _LEFT_OUT.search(each.text)]
 
     @cached_property
     def charts(self) -> list[dict[str, Any]]:
@@ -119,7 +119,7 @@ def _read(folder: Path, text: str, _state: object) -> Reading:
     if outline.error:
         return Reading(outline, None, outline.error)
     try:
-        return Reading(outline, pose(drafts.study_of(keys, folder)), None)
+        return Reading(outline, build_problem(drafts.study_of(keys, folder)), None)
     except InputError as error:
         return Reading(outline, None, error)
 

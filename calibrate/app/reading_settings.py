@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
 from calibrate.app.context import Form, amount, day
-from calibrate.readers.panels.rate_columns import USUAL_BASES
-from calibrate.tables.table import Period
+from calibrate.data.panels.rate_columns import USUAL_BASES
+from calibrate.model.table import Period
 
 
 @dataclass(frozen=True)

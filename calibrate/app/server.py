@@ -11,12 +11,12 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from waitress import create_server
 
+from calibrate._core.errors import InputError
+from calibrate._core.files import write_atomically
 from calibrate.app.confinement import keep_libraries_in
 from calibrate.app.runner import Runner
 from calibrate.app.web import REQUEST_BYTES, create_app
 from calibrate.app.workspace import Workspace
-from calibrate.errors import InputError
-from calibrate.runtime.files import write_atomically
 
 _LOOPBACK = "127.0.0.1"
 _USUAL_PORT = 8347

@@ -12,10 +12,10 @@ from typing import Any
 
 import tomli_w
 
-from calibrate.errors import InputError
-from calibrate.runtime.files import digest, write_atomically
+from calibrate._core.errors import InputError
+from calibrate._core.files import digest, write_atomically
 from calibrate.settings.study_file import check_keys, read_keys
-from calibrate.store import format as store
+from calibrate.store.records import RECORD
 from calibrate.study import registry
 
 Keys = dict[str, Any]
@@ -155,7 +155,7 @@ class StudyFolder:
 
     @property
     def _record(self) -> Path:
-        return self.inside(f"results/{store.RECORD}")
+        return self.inside(f"results/{RECORD}")
 
     def _written(self) -> float | None:
         return self._record.stat().st_mtime if store.is_results_folder(self.results) else None

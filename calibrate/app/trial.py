@@ -2,31 +2,25 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import pandas as pd
 
+from calibrate._core.errors import unknown
+from calibrate._core.words import chance, number
 from calibrate.api.drafts import is_dated
 from calibrate.api.what_if import WhatIf
-from calibrate.errors import unknown
 from calibrate.forecast.bands import CHANCE, objective_quantity
+from calibrate.inference.problem import ALL_SITES, NEW_SITE, Problem
 from calibrate.interventions.actions import Action
 from calibrate.model import families
 from calibrate.model.observation import Series
-from calibrate.problem.pose import ALL_SITES, NEW_SITE, Problem
-from calibrate.reporting import money
-from calibrate.reporting.review.terms import figure
-from calibrate.reporting.words import (
-    central,
-    chance,
-    estimate,
-    interval,
-    number,
-    sentence_case,
-)
-from calibrate.reviews.year import Measure, year
+from calibrate.monitoring.year import Measure, year
+from calibrate.report import money
+from calibrate.report.review.terms import figure
+from calibrate.report.words import central, estimate, interval, sentence_case
 from calibrate.store.results import Results
 
 _RESTS_ON = {
@@ -51,7 +45,7 @@ class Trial:
 
     @property
     def problem(self) -> Problem:
-        return self.base.fit.problem
+        return self.base.forecast.problem
 
     @property
     def cases(self) -> list[WhatIf]:
@@ -210,10 +204,10 @@ class Trial:
         """What the budget buys, in words, and the set's names where all sites choose the same."""
         if self.budget is None:
             return None
-        table = self.base.best_sets(self.budget)
+        found = self.base.best_sets(self.budget)
+        table = found.table
         own = table[table["site"] != NEW_SITE if self.is_firm else table["site"] == self.site]
-        own.attrs = table.attrs
-        results = Results(self.base.ahead.study, self.base.ahead, {"budget": own})
+        results = Results(self.base.fit.study, self.base.fit, {"budget": replace(found, table=own)})
         chosen = own[own["chosen"]]
         alike = (chosen["intervention"].value_counts() == own["site"].nunique()).all()
         return {

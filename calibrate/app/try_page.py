@@ -3,13 +3,13 @@
 from flask import Blueprint, flash, render_template, request
 from werkzeug import Response
 
+from calibrate._core.errors import InputError
 from calibrate.api import drafts
 from calibrate.app.context import amount, go_to, services
 from calibrate.app.plan import Plan
 from calibrate.app.reading import reading_of
 from calibrate.app.study_folder import FINISHED, StudyFolder
-from calibrate.errors import InputError
-from calibrate.problem.pose import ALL_SITES
+from calibrate.inference.problem import ALL_SITES
 
 screen = Blueprint("try", __name__)
 

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from werkzeug.datastructures import FileStorage
 
+from calibrate._core.errors import InputError
 from calibrate.api import drafts
 from calibrate.app.study_folder import StudyFolder
 from calibrate.app.workspace import Workspace
-from calibrate.errors import InputError
-from calibrate.readers.cells.files import read_grids
-from calibrate.readers.questions import answered
+from calibrate.data.cells.files import read_grids
+from calibrate.data.questions import answered
 from calibrate.settings.data import Source
 from calibrate.study import registry
 from calibrate.study.parts import is_model_file

@@ -7,13 +7,13 @@ from functools import cache
 from flask import Flask, Response, g, render_template
 from werkzeug.exceptions import HTTPException
 
+from calibrate._core.errors import InputError
 from calibrate.app import data_page, downloads, guards, home_page, plan_page, review_page, try_page
 from calibrate.app.context import Services, find_study
 from calibrate.app.fits import Fits
 from calibrate.app.runner import Runner
 from calibrate.app.wording import TOO_LARGE, plain
 from calibrate.app.workspace import Workspace
-from calibrate.errors import InputError
 from calibrate.settings import limits
 
 # The largest file, with room for the form around it.

@@ -12,15 +12,16 @@ from importlib import import_module
 from multiprocessing.connection import Connection
 from pathlib import Path
 
+from calibrate._core import progress
+from calibrate._core.errors import InputError
+from calibrate._core.notices import log
 from calibrate.api import drafts
 from calibrate.app.confinement import keep_arviz_in_cache, keep_libraries_in
 from calibrate.app.study_folder import STARTED, StudyFolder
-from calibrate.errors import InputError
-from calibrate.runtime import progress
 
 FAULT_LOG = "fault.txt"
 # Loaded while the user is still on the first screens.
-_SLOW_IMPORTS = ("calibrate.validation.rival_scoring", "calibrate.reporting.review.page")
+_SLOW_IMPORTS = ("calibrate.forecast.scoring", "calibrate.report.review.page")
 
 
 def work(connection: Connection, workspace: Path) -> None:
@@ -32,7 +33,7 @@ def work(connection: Connection, workspace: Path) -> None:
     keep_libraries_in(workspace)
     keep_arviz_in_cache()
     # The pages repeat every warning.
-    progress.log.addHandler(logging.NullHandler())
+    log.addHandler(logging.NullHandler())
     for name in _SLOW_IMPORTS:
         import_module(name)
     sending = threading.Lock()

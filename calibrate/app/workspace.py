@@ -11,8 +11,8 @@ from pathlib import Path
 
 from werkzeug.utils import secure_filename
 
+from calibrate._core.errors import unknown
 from calibrate.app.study_folder import CURRENT, EXAMPLE, Keys, StudyFolder, tables_with_files
-from calibrate.errors import unknown
 from calibrate.settings.study_file import read_keys
 from calibrate.study import registry
 

@@ -5,8 +5,8 @@ import io
 import os
 import sys
 
+from calibrate._core.errors import FailedFit, InputError
 from calibrate.cli import terminal
-from calibrate.errors import InputError
 
 
 def main() -> None:
@@ -35,7 +35,7 @@ def invoke(arguments: list[str]) -> int:
             app(arguments, prog_name="calibrate")
     except InputError as error:
         terminal.tell(f"Error: {error}")
-        return terminal.BAD_INPUT
+        return terminal.FAILED_DIAGNOSTICS if isinstance(error, FailedFit) else terminal.BAD_INPUT
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:

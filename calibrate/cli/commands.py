@@ -74,12 +74,12 @@ def run(
 ) -> None:
     """The main job: fit, bands, Sobol, Morris, ranking and report."""
     from calibrate.api import jobs
-    from calibrate.reporting.answer import answer
+    from calibrate.report.screens import on_run
 
     loaded = _study(study, data, survey, settings, trade, seed=seed, horizon=horizon)
     with o.on_cluster(scheduler):
         results = jobs.run(loaded, out=out, force=force)
-    terminal.say([*answer(results), f"Report: {results.folder}/report.html"])
+    terminal.say([*on_run(results), f"Report: {results.folder}/report.html"])
     _finish(results)
 
 
@@ -100,11 +100,12 @@ def review(
 ) -> None:
     """The monthly review: one page for a director, and a workbook."""
     from calibrate.api import reviewing
-    from calibrate.reporting.review.page import PAGE, in_words
+    from calibrate.report.screens import on_review
 
     loaded = _study(study, data, None, None, trade, seed=seed)
     results = reviewing.review(loaded, as_of=as_of, out=out, force=force)
-    terminal.say([*in_words(results), f"Review: {results.folder}/{PAGE}"])
+    written = "Review: {}/review.html" if results.found else "Report: {}/report.html"
+    terminal.say([*on_review(results), written.format(results.folder)])
     _finish(results)
 
 
@@ -148,10 +149,7 @@ def predict(
     results = jobs.predict(folder, horizon, changes, apply or (), trust_code)
     name, summary = ("scenario", "scenario_summary") if changes or apply else ("bands", "summary")
     terminal.show(results.tables[name], results.tables[summary])
-    terminal.tell(
-        f"The bands to {results.about(name)['window'].split(' to ')[-1]} are in "
-        f"{folder / name}.csv."
-    )
+    terminal.tell(f"The bands are in {folder / name}.csv.")
     _finish(results)
 
 
@@ -201,14 +199,16 @@ def sensitivity(
             force=force,
             trust_code=trust_code,
         )
-    about, table = results.about("sensitivity")[method], results.tables["sensitivity"]
+    from calibrate.sensitivity.findings import Indices
+
+    design, table = results[Indices].designs[method], results[Indices].table
     table = table[table["method"] == method]
     focus = (table["time"] == "") & (
-        table["output"] == about.get("objective", table["output"].iloc[0])
+        table["output"] == (design.objective or table["output"].iloc[0])
     )
     terminal.show(table, table[focus].drop(columns="method").fillna({"value": "undefined"}))
     for note in (
-        about.get("note"),
+        design.note,
         results.folder and f"All indices are in {results.folder}/sensitivity.csv.",
     ):
         if note:
@@ -231,7 +231,7 @@ def rank(
 ) -> None:
     """The interventions in order, and the best set for a budget."""
     from calibrate.api import jobs
-    from calibrate.reporting import advice, money
+    from calibrate.report.screens import on_ranking
 
     with o.on_cluster(scheduler):
         results = jobs.rank(folder, by, budget, cost_per_case, trust_code)
@@ -239,12 +239,7 @@ def rank(
     shown = ["site", "rank", "intervention", "total_index", "effect", "effect_low", "effect_high"]
     shown += ["cases_avoided", "cost", "net_benefit", "p_best", "basis", "verdict"]
     terminal.show(table, table[[name for name in shown if name in table]].dropna(axis=1, how="all"))
-    for sentence in (
-        *(money.on_budget(results) if budget is not None else ()),
-        *advice.on_ranking(results),
-        *money.on_whose_cost(results),
-        *advice.on_information(results),
-    ):
+    for sentence in on_ranking(results, with_budget=budget is not None):
         terminal.tell(sentence)
     _finish(results)
 
@@ -255,11 +250,11 @@ def validate(
 ) -> None:
     """Backtest, baselines, cross-validation and prior sensitivity."""
     from calibrate.api import jobs
-    from calibrate.reporting import trust
+    from calibrate.report.screens import on_validation
 
     with o.on_cluster(scheduler):
         results = jobs.validate(folder, trust_code)
-    terminal.say(trust.on_validation(results))
+    terminal.say(on_validation(results))
     for name in ("backtest", "loo", "comparison"):
         if name in results.tables:
             print(f"\n{name}.csv\n{terminal.aligned(results.tables[name])}")
@@ -287,15 +282,13 @@ def check(
     loaded = _study(study, data, survey, None, trade)
     table = functions.check(loaded)
     print(to_csv(table), end="")
-    for note in table.attrs["notes"]:
-        terminal.tell(note)
+    for each in table.attrs["notices"]:
+        terminal.tell(terminal.worded(each, quoting=True))
     for score in loaded.survey.scores if loaded.survey else ():
         terminal.tell(
             f"{score.construct} scores {score.mean:.3g}, with a standard error of "
             f"{score.standard_error:.2g}."
         )
-    for warning in table.attrs["warnings"]:
-        terminal.tell(f"Warning: {warning}")
 
 
 @app.command()
@@ -369,8 +362,7 @@ def _study(
     horizon: int | None = None,
 ) -> "Study":
     from calibrate.settings import limits
-    from calibrate.study.study import Study
-    from calibrate.study.variants import with_values
+    from calibrate.study.study import Study, with_values
 
     keys: dict[str, Any] = {"seed": seed}
     if seed is not None:

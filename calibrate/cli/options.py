@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from calibrate.errors import InputError
+from calibrate._core.errors import InputError
 
 StudyName = Annotated[
     str,
@@ -54,6 +54,6 @@ def assignments(given: Sequence[str] | None) -> dict[str, str]:
 
 
 def on_cluster(scheduler: str | None) -> AbstractContextManager[None]:
-    from calibrate.runtime.workers import cluster
+    from calibrate._core.workers import cluster
 
     return cluster(scheduler) if scheduler else nullcontext()

@@ -13,8 +13,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from calibrate._core.errors import with_remedies
+
 if TYPE_CHECKING:
     import pandas as pd
+
+    from calibrate._core.notices import Notice
 
 BAD_INPUT = 2
 FAILED_DIAGNOSTICS = 3
@@ -54,9 +58,17 @@ def say(paragraphs: Sequence[str]) -> None:
     print(plain("\n\n".join(textwrap.fill(paragraph, width) for paragraph in paragraphs)))
 
 
+def worded(notice: Notice, *, quoting: bool = False) -> str:
+    """A notice with its remedies as TOML and, only if `quoting`, the file's own free text."""
+    text = notice.quoting if quoting else notice.placed
+    return with_remedies(f"Caveat: {text}" if notice.kind == "caveat" else text, notice.remedies)
+
+
 class _Notes(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        tell(("Warning: " if record.levelno >= logging.WARNING else "") + self.format(record))
+        from calibrate._core.notices import Notice
+
+        tell(worded(record.msg) if isinstance(record.msg, Notice) else self.format(record))
 
 
 @contextmanager

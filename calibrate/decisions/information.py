@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 from scipy import interpolate, sparse, special, stats
 
-from calibrate.maths.arrays import Floats
+from calibrate._core.arrays import Floats
 
 # Two knots make a straight line.
 _KNOTS = (2, 3, 4, 6, 9, 14)

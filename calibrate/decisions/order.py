@@ -5,9 +5,9 @@ from enum import IntEnum, auto
 
 import numpy as np
 
+from calibrate._core.arrays import Floats
+from calibrate._core.distributions import Z95
 from calibrate.decisions.outcomes import Outcomes
-from calibrate.maths.arrays import Floats
-from calibrate.maths.distributions import Z95
 
 HELPS, UNCERTAIN, NEGLIGIBLE, HARMS = "helps", "probably helps", "negligible", "more likely harms"
 BASELINE = "baseline"

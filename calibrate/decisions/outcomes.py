@@ -7,11 +7,11 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from calibrate._core.arrays import Floats
 from calibrate.forecast.joint_draws import JointDraws
 from calibrate.forecast.objective import expected_cases, objective, site_shares
-from calibrate.maths.arrays import Floats
-from calibrate.problem.pose import ALL_SITES
-from calibrate.simulation.running import State, joined, map_reduce
+from calibrate.forecast.running import State, joined, map_reduce
+from calibrate.inference.problem import ALL_SITES
 
 # A plan is the positions of its interventions. The empty plan is to do nothing.
 Plan = tuple[int, ...]

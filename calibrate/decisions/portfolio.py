@@ -7,8 +7,8 @@ from itertools import combinations
 
 import numpy as np
 
-from calibrate.errors import InputError
-from calibrate.maths.arrays import Floats
+from calibrate._core.arrays import Floats
+from calibrate._core.errors import InputError
 from calibrate.settings import limits
 
 # Losses that differ by less than this part of their size are equal, and so are sums of money.

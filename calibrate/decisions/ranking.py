@@ -1,84 +1,93 @@
 """Interventions in order: by total index, by effect, or by effect for the money."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from calibrate._core.arrays import Floats
+from calibrate._core.errors import InputError, unknown
+from calibrate._core.notices import log
+from calibrate.decisions.findings import Ranking
 from calibrate.decisions.order import SiteGains
 from calibrate.decisions.outcomes import Outcomes, chance_of_least, outcomes, singles
-from calibrate.decisions.plausibility import beyond_evidence
-from calibrate.errors import InputError, unknown
+from calibrate.forecast.forecast import Forecast
 from calibrate.forecast.joint_draws import JointDraws
-from calibrate.inference.fitted import Fit
+from calibrate.forecast.plausibility import beyond_evidence
+from calibrate.forecast.running import failed_rows
+from calibrate.inference.problem import ALL_SITES
 from calibrate.interventions.actions import Action, to_safe_end
-from calibrate.maths.arrays import Floats
-from calibrate.problem.pose import ALL_SITES
-from calibrate.runtime.progress import log
 from calibrate.sensitivity.analysis import describe
 from calibrate.sensitivity.experiment import FitExperiment
+from calibrate.sensitivity.findings import Indices, indices_of
 from calibrate.sensitivity.morris_effects import MorrisEffects, morris_effects
 from calibrate.sensitivity.sobol_indices import SobolIndices, sobol_indices
-from calibrate.simulation.failures import failed_rows
 
 ORDERS = ("index", "effect", "value")
 NOTHING = "(do nothing)"
 
 
 def rank(
-    fit: Fit,
+    forecast: Forecast,
     by: str,
     cost_per_case: float | None,
-    earlier: Mapping[str, Mapping[str, int]] | None = None,
-) -> tuple[pd.DataFrame, dict[str, pd.DataFrame]]:
+    earlier: Indices | None = None,
+) -> tuple[Ranking, Indices]:
     """The ranking, and the indices that it rests on. `earlier` gives their samples and seeds."""
-    _check_order(fit, by)
+    _check_order(forecast, by)
     if cost_per_case is None:
-        cost_per_case = fit.study.settings.objective.cost_per_case
+        cost_per_case = forecast.problem.study.settings.objective.cost_per_case
     elif not (math.isfinite(cost_per_case) and cost_per_case > 0):
         raise InputError(f"cost per case: {cost_per_case:g} is not an amount; give more than 0")
-    experiment = FitExperiment(fit.joint_draws(), fit.key)
-    asked = {method: (earlier or {}).get(method, {}) for method in ("sobol", "morris")}
-    seeds = {method: each.get("seed", fit.seed) for method, each in asked.items()}
+    experiment = FitExperiment(forecast.joint, forecast.key)
+    asked = {
+        method: vars(earlier.designs[method]) if earlier and method in earlier.designs else {}
+        for method in ("sobol", "morris")
+    }
+    seeds = {method: each.get("seed", forecast.seed) for method, each in asked.items()}
     sobol = sobol_indices(experiment, asked["sobol"].get("samples"), seeds["sobol"])
     morris = morris_effects(experiment, asked["morris"].get("samples"), seeds["morris"])
     tables = {"sobol": sobol.table(), "morris": morris.table()}
     for method, table in tables.items():
         table.attrs |= describe(experiment) | {"seed": seeds[method], "on": "fit"}
-    table = _table(fit, by, sobol, morris, cost_per_case)
-    for warning in beyond_evidence(fit.problem, table):
+    table = _table(forecast, by, sobol, morris, cost_per_case)
+    for warning in beyond_evidence(forecast.problem, table.table):
         log.warning("%s", warning)
-    return table, tables
+    return table, indices_of(tables["sobol"]).updated(indices_of(tables["morris"]))
 
 
-def _check_order(fit: Fit, by: str) -> None:
+def _check_order(forecast: Forecast, by: str) -> None:
     if by not in ORDERS:
         raise unknown("order", by, ORDERS, "by")
-    if by == "value" and all(action.cost is None for action in fit.problem.actions):
+    if by == "value" and all(action.cost is None for action in forecast.problem.actions):
         raise InputError("ranking by value needs costs; give each of [[interventions]] a cost")
 
 
 def _table(
-    fit: Fit, by: str, sobol: SobolIndices, morris: MorrisEffects, cost_per_case: float | None
-) -> pd.DataFrame:
+    forecast: Forecast,
+    by: str,
+    sobol: SobolIndices,
+    morris: MorrisEffects,
+    cost_per_case: float | None,
+) -> Ranking:
     """`ranking.csv`."""
     experiment = sobol.experiment
     assert isinstance(experiment, FitExperiment)
-    joint, actions = experiment.joint, fit.problem.actions
+    joint, actions = experiment.joint, forecast.problem.actions
     found = outcomes(joint, singles(joint), experiment.key)
     if cost_per_case is not None and found.cases is None:
         raise InputError("a cost per case needs an objective that counts cases; leave it out")
-    costs, (prior_ranks, prior_p_best) = _costs(actions), _before_the_data(fit, by)
+    costs, (prior_ranks, prior_p_best) = _costs(actions), _before_the_data(forecast, by)
     ceilings = _ceilings(joint, experiment.key)
     columns = {each.site: number for number, each in enumerate(experiment.columns) if not each.time}
     # A site with no work in the window buys nothing.
     working = np.count_nonzero(experiment.shares)
     rows = []
     for index, name in enumerate(found.sites):
-        if name in fit.problem.finished:
+        if name in forecast.problem.finished:
             continue
         column = columns.get(name, experiment.focus)
         totals = sobol.resampled["ST"][:, :-1, column]
@@ -115,13 +124,13 @@ def _table(
                 }
             )
     table = pd.DataFrame(rows).astype({"prior_rank": "Int64"})
-    table.attrs = {
-        "by": by,
-        "window": fit.problem.timeline.describe_window(),
-        "cost_per_case": cost_per_case,
-        "in_percent": fit.problem.in_percent,
-    }
-    return table
+    return Ranking(
+        table,
+        by=by,
+        window=forecast.problem.timeline.describe_window(),
+        cost_per_case=cost_per_case,
+        in_percent=forecast.problem.in_percent,
+    )
 
 
 def _interval(name: str, draws: Floats) -> dict[str, float]:
@@ -194,16 +203,16 @@ def _gains_on(
     return SiteGains.of(found, -1, _costs(joint.problem.actions), totals)
 
 
-def _before_the_data(fit: Fit, by: str) -> tuple[dict[int, int], dict[int, float]]:
+def _before_the_data(forecast: Forecast, by: str) -> tuple[dict[int, int], dict[int, float]]:
     """Each option's rank and chance of being best under the prior, which all sites share."""
-    prior = fit.prior_joint_draws()
-    joint = _that_run(prior.at_site(prior.sites[-1]), fit.problem.actions)
+    prior = forecast.prior
+    joint = _that_run(prior.at_site(prior.sites[-1]), forecast.problem.actions)
     if joint is None:
         return {}, {}
     # Prior injury rates span orders of magnitude, so a few draws would decide any mean in cases.
-    relative = fit.problem.goal.output.name == fit.model.injury_rate
+    relative = forecast.problem.goal.output.name == forecast.problem.model.injury_rate
     try:
-        gains = _gains_on(joint, f"prior {fit.key}", by, fit.seed, relative=relative)
+        gains = _gains_on(joint, f"prior {forecast.key}", by, forecast.seed, relative=relative)
     except InputError as error:
         log.warning("There are no ranks under the prior: %s", error)
         return {}, {}

@@ -9,16 +9,17 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from calibrate._core.arrays import Floats
+from calibrate._core.errors import InputError
+from calibrate._core.workers import parallel_map
+from calibrate.decisions.findings import Budget, Information
 from calibrate.decisions.information import partial_information, perfect_information
 from calibrate.decisions.outcomes import Outcomes, Plan, outcomes, singles
 from calibrate.decisions.portfolio import affordable_sets, choose
-from calibrate.errors import InputError
+from calibrate.forecast.forecast import Forecast
 from calibrate.forecast.joint_draws import JointDraws
-from calibrate.inference.fitted import Fit
+from calibrate.inference.problem import ALL_SITES
 from calibrate.interventions.actions import Action
-from calibrate.maths.arrays import Floats
-from calibrate.problem.pose import ALL_SITES
-from calibrate.runtime.workers import parallel_map
 from calibrate.settings import limits
 
 EVERYTHING = "(everything)"
@@ -41,13 +42,13 @@ def check_budget(actions: Sequence[Action], budget: float) -> list[float]:
     return [action.cost or 0.0 for action in actions]
 
 
-def best_sets(fit: Fit, budget: float, cost_per_case: float | None = None) -> pd.DataFrame:
+def best_sets(forecast: Forecast, budget: float, cost_per_case: float | None = None) -> Budget:
     """`budget.csv`. Every affordable set is run as a whole, because interventions interact."""
-    costs = check_budget(fit.problem.actions, budget)
-    _, plans, found = _under_budget(fit, budget)
+    costs = check_budget(forecast.problem.actions, budget)
+    _, plans, found = _under_budget(forecast, budget)
     rows = []
     for index, site in enumerate(found.sites):
-        if site == ALL_SITES or site in fit.problem.finished:
+        if site == ALL_SITES or site in forecast.problem.finished:
             continue
         loss = _loss(found, index)
         choice = choose(loss, plans, costs)
@@ -65,31 +66,31 @@ def best_sets(fit: Fit, budget: float, cost_per_case: float | None = None) -> pd
                 "gain_high": high,
                 "p_best": choice.p_unbeaten,
                 "regret": choice.regret,
-                "unit": _unit(fit, found),
+                "unit": _unit(forecast, found),
             }
-            for number, action in enumerate(fit.problem.actions)
+            for number, action in enumerate(forecast.problem.actions)
         ]
     table = pd.DataFrame(rows)
-    cost_per_case = cost_per_case or fit.study.settings.objective.cost_per_case
+    cost_per_case = cost_per_case or forecast.problem.study.settings.objective.cost_per_case
     if cost_per_case and found.cases is not None:
         spent = (table["cost"] * table["chosen"]).groupby(table["site"]).transform("sum")
         table["net_benefit"] = cost_per_case * table["gain"] - spent
-    table.attrs = {
-        "budget": budget,
-        "cost_per_case": cost_per_case,
-        "sets": len(plans),
-        "window": fit.problem.timeline.describe_window(),
-    }
-    return table
+    return Budget(
+        table,
+        budget=budget,
+        cost_per_case=cost_per_case,
+        sets=len(plans),
+        window=forecast.problem.timeline.describe_window(),
+    )
 
 
-def information(fit: Fit, budget: float | None) -> pd.DataFrame:
+def information(forecast: Forecast, budget: float | None) -> Information:
     """`information.csv`: for the choice of one intervention, or of a set within the budget."""
     if budget is None:
-        joint = fit.joint_draws()
-        found = outcomes(joint, singles(joint), fit.key)
+        joint = forecast.joint
+        found = outcomes(joint, singles(joint), forecast.key)
     else:
-        joint, _, found = _under_budget(fit, budget)
+        joint, _, found = _under_budget(forecast, budget)
     loss = _loss(found, -1)
     # An option that is never the best changes no choice.
     loss = loss[:, np.unique([loss.mean(axis=0).argmin(), *loss.argmin(axis=1)])]
@@ -98,7 +99,7 @@ def information(fit: Fit, budget: float | None) -> pd.DataFrame:
     uncertain = _uncertain(joint)
     # On matrices this thin, BLAS's threads mostly wait for each other.
     with threadpool_limits(1, "blas"):
-        work = partial(partial_information, loss, seed=fit.seed)
+        work = partial(partial_information, loss, seed=forecast.seed)
         parts = parallel_map(work, uncertain.values(), remote=False)
         rows = [(name, *astuple(part)) for name, part in zip(uncertain, parts, strict=True)]
     rows.sort(key=lambda row: row[1], reverse=True)
@@ -106,18 +107,22 @@ def information(fit: Fit, budget: float | None) -> pd.DataFrame:
     table = pd.DataFrame(
         [(EVERYTHING, everything, np.nan, np.nan, changes), *rows], columns=columns
     )
-    table = table.assign(unit=_unit(fit, found))
-    table.attrs = {"budget": budget}
-    return table
+    table = table.assign(unit=_unit(forecast, found))
+    return Information(table, budget=budget)
 
 
-def _under_budget(fit: Fit, budget: float) -> tuple[JointDraws, list[Plan], Outcomes]:
-    plans = affordable_sets(check_budget(fit.problem.actions, budget), budget)
-    joint = fit.joint_draws()
-    draws = _MOST_RUNS * fit.equations.batching.samples // 1024 // (len(plans) * len(joint.sites))
+def _under_budget(forecast: Forecast, budget: float) -> tuple[JointDraws, list[Plan], Outcomes]:
+    plans = affordable_sets(check_budget(forecast.problem.actions, budget), budget)
+    joint = forecast.joint
+    draws = (
+        _MOST_RUNS
+        * forecast.posterior.equations.batching.samples
+        // 1024
+        // (len(plans) * len(joint.sites))
+    )
     if draws < len(joint):
-        joint = fit.joint_draws(max(draws, _LEAST_DRAWS))
-    return joint, plans, outcomes(joint, plans, fit.key)
+        joint = forecast.thinned(max(draws, _LEAST_DRAWS))
+    return joint, plans, outcomes(joint, plans, forecast.key)
 
 
 def _loss(found: Outcomes, site: int) -> Floats:
@@ -126,10 +131,10 @@ def _loss(found: Outcomes, site: int) -> Floats:
     return np.asarray(found.sign * value[..., site].T)
 
 
-def _unit(fit: Fit, found: Outcomes) -> str:
+def _unit(forecast: Forecast, found: Outcomes) -> str:
     if found.cases is not None:
         return "cases"
-    return "percent" if fit.problem.in_percent else fit.problem.goal.output.name
+    return "percent" if forecast.problem.in_percent else forecast.problem.goal.output.name
 
 
 def _uncertain(joint: JointDraws) -> dict[str, Floats]:

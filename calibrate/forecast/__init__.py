@@ -1,1 +1,5 @@
 """Predictive bands and scenarios."""
+
+from calibrate._core.notices import Wording
+
+notice = Wording(__name__)

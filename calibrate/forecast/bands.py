@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from calibrate._core.arrays import Floats
+from calibrate._core.distributions import stream
 from calibrate.forecast.joint_draws import JointDraws
 from calibrate.forecast.objective import case_exposure, objective, site_shares
+from calibrate.forecast.running import failed_rows
+from calibrate.inference.prior_draws import Draws
+from calibrate.inference.problem import ALL_SITES, Problem, is_rate
 from calibrate.interventions.actions import Action
-from calibrate.maths.arrays import Floats
-from calibrate.maths.seeds import stream
 from calibrate.model import families
-from calibrate.problem.pose import ALL_SITES, Problem, is_rate
-from calibrate.simulation.failures import failed_rows
-from calibrate.simulation.prior_draws import Draws
 
 QUANTILES = {
     "q025": 0.025,
@@ -35,7 +35,7 @@ def objective_quantity(problem: Problem) -> str:
 
 
 @dataclass(frozen=True, eq=False)
-class Prediction:
+class Predictive:
     joint: JointDraws
     # Each is [draw, site, period]; the series have their observation noise.
     outputs: Draws
@@ -115,7 +115,7 @@ class Prediction:
         going = self.joint.is_open[:, None] | (periods <= last[sites, None])
         return np.asarray((periods >= first[sites, None]) & going)
 
-    def _over_whole_window(self) -> "Prediction":
+    def _over_whole_window(self) -> "Predictive":
         """With what has happened in the study's window in place of its draws."""
         problem = self.joint.problem
         timeline, series = problem.timeline, {}
@@ -190,9 +190,9 @@ class Prediction:
         return np.column_stack([by_site, by_site[:, :-1][:, counted] @ shares / shares.sum()])
 
 
-def predict(
+def predictive(
     joint: JointDraws, seed: int, actions: Sequence[Action] = (), *, strict: bool = True
-) -> Prediction:
+) -> Predictive:
     """Without `strict`, as suits a prior, the draws on which the model fails are left out."""
     problem = joint.problem
     # With many sites, the minor outputs would fill the memory.
@@ -211,4 +211,4 @@ def predict(
         each.column: joint.observe(each, outputs, stream(seed, "noise", each.column))
         for each in problem.series
     }
-    return Prediction(joint, outputs, series, seed)
+    return Predictive(joint, outputs, series, seed)

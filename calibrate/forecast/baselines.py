@@ -19,8 +19,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy import special, stats
 
-from calibrate.maths import links
-from calibrate.maths.arrays import Array, Floats
+from calibrate._core import links
+from calibrate._core.arrays import Array, Floats
 from calibrate.model import families
 from calibrate.model.observation import Series
 
@@ -46,7 +46,7 @@ _FURTHEST = float(np.log(1000))
 _ASSUMED_NOISE = 0.5
 
 
-class Forecast(NamedTuple):
+class BaselineForecast(NamedTuple):
     """Draws [draw, future time]."""
 
     # For a unit of exposure: the expected value, and that with each period's own departure from it.
@@ -74,7 +74,7 @@ def constant(
     kind: Kind,
     rng: np.random.Generator,
     draws: int = DRAWS,
-) -> Forecast:
+) -> BaselineForecast:
     """Predictive draws of an intercept-only regression."""
     line = _fit(times, values, exposure, kind, slope=False)
     return _forecast(line, future_times, future_exposure, rng, draws)
@@ -89,7 +89,7 @@ def trend(
     kind: Kind,
     rng: np.random.Generator,
     draws: int = DRAWS,
-) -> Forecast:
+) -> BaselineForecast:
     """Predictive draws of a regression on time, linear on the link scale."""
     line = _fit(times, values, exposure, kind, slope=True)
     return _forecast(line, future_times, future_exposure, rng, draws)
@@ -104,7 +104,7 @@ def random_walk(
     kind: Kind,
     rng: np.random.Generator,
     draws: int = DRAWS,
-) -> Forecast:
+) -> BaselineForecast:
     """Predictive draws of the last value, carried on with steps as large as the past ones."""
     past = _known(times, values, exposure)
     walk = _Walk(past, kind, counted=_is_counted(kind, exposure)) if past else None
@@ -165,13 +165,13 @@ class _NormalLine:
 
     def draw(
         self, times: Floats, exposure: Floats, rng: np.random.Generator, draws: int
-    ) -> Forecast:
+    ) -> BaselineForecast:
         noise = np.sqrt(self._squares / rng.chisquare(self._freedom, (draws, 1)))
         errors = rng.standard_normal((draws, len(self._unscaled)))
         coefficients = self._coefficients + noise * errors @ np.linalg.cholesky(self._unscaled).T
         line = coefficients @ self._past.design(times).T
         rate = self._unlink(line + noise * rng.standard_normal(line.shape))
-        return Forecast(self._mean_about(line), rate, rate * exposure)
+        return BaselineForecast(self._mean_about(line), rate, rate * exposure)
 
     def _mean_about(self, line: Floats) -> Floats:
         """Each residual is put back before the link is undone, or this would be a median."""
@@ -215,15 +215,15 @@ class _CountLine:
 
     def draw(
         self, times: Floats, exposure: Floats, rng: np.random.Generator, draws: int
-    ) -> Forecast:
+    ) -> BaselineForecast:
         coefficients, spread = self._posterior(rng, draws)
         rate = self._rate(coefficients @ self._past.design(times).T)
         size = spread[:, None] ** -2.0
         if self._of_trials:
             hidden = rng.beta(size * rate, size * (1 - rate))
-            return Forecast(rate, hidden, _binomial(exposure, hidden, rng))
+            return BaselineForecast(rate, hidden, _binomial(exposure, hidden, rng))
         hidden = rng.gamma(size, rate / size)
-        return Forecast(rate, hidden, families.poisson(hidden * exposure, rng))
+        return BaselineForecast(rate, hidden, families.poisson(hidden * exposure, rng))
 
     def _posterior(self, rng: np.random.Generator, draws: int) -> tuple[Floats, Floats]:
         at = rng.choice(len(_SPREADS), draws, p=self._chances)
@@ -291,7 +291,7 @@ class _Walk:
 
     def draw(
         self, times: Floats, exposure: Floats, rng: np.random.Generator, draws: int
-    ) -> Forecast:
+    ) -> BaselineForecast:
         variances = self._variance * np.diff(times, prepend=self._last_time)
         variances[:1] += self._last_error
         steps = np.sqrt(variances) * rng.standard_normal((len(times), draws)).T
@@ -302,7 +302,7 @@ class _Walk:
             # So that the mean stays at the last value.
             level = np.exp(level - variances.cumsum() / 2)
         values = recorded(level, exposure, self._kind, rng) if self._counted else level * exposure
-        return Forecast(level, level, values)
+        return BaselineForecast(level, level, values)
 
 
 def link(rates: Floats, kind: Kind) -> Floats:
@@ -353,9 +353,9 @@ def _forecast(
     exposure: Floats | None,
     rng: np.random.Generator,
     draws: int,
-) -> Forecast:
+) -> BaselineForecast:
     if fitted is None:
-        return Forecast(*np.full((3, draws, len(times)), np.nan))
+        return BaselineForecast(*np.full((3, draws, len(times)), np.nan))
     amounts = np.ones(len(times)) if exposure is None else exposure
     known = np.isfinite(amounts)
     drawn = fitted.draw(times, np.where(known, amounts, 0.0), rng, draws)

@@ -12,19 +12,19 @@ from typing import Any, Self
 
 import numpy as np
 
+from calibrate._core import links
+from calibrate._core.arrays import Array, Booleans, Floats
+from calibrate._core.distributions import stream
 from calibrate.forecast.plans import Plan, Stage, draw_amounts, learned_ratios, prorated
+from calibrate.forecast.running import require_finite
+from calibrate.inference import response
+from calibrate.inference.prior_draws import Draws, at_sites
+from calibrate.inference.problem import NEW_SITE, Problem
 from calibrate.interventions.actions import Action
 from calibrate.latent.discrepancy import Designs
-from calibrate.maths import links
-from calibrate.maths.arrays import Array, Booleans, Floats
-from calibrate.maths.seeds import stream
 from calibrate.model import families
 from calibrate.model.equations import EMULATOR_ERROR, Equations, Schedule
 from calibrate.model.observation import Series, by_site_name
-from calibrate.problem.pose import NEW_SITE, Problem
-from calibrate.simulation import response
-from calibrate.simulation.failures import require_finite
-from calibrate.simulation.prior_draws import Draws, at_sites
 from calibrate.study.derived import sources_of
 
 

@@ -3,13 +3,14 @@
 import numpy as np
 import pandas as pd
 
-from calibrate.forecast.bands import Prediction
-from calibrate.maths.arrays import Booleans, Floats
+from calibrate._core.arrays import Booleans, Floats
+from calibrate.forecast.bands import Predictive
+from calibrate.forecast.findings import League
 from calibrate.model import families
-from calibrate.tables.table import YEARS
+from calibrate.model.table import YEARS
 
 
-def league(prediction: Prediction) -> pd.DataFrame:
+def league(prediction: Predictive) -> League:
     """`league.csv`, best first: each site's underlying level now, and its change in a year."""
     joint = prediction.joint
     problem = joint.problem
@@ -61,8 +62,8 @@ def league(prediction: Prediction) -> pd.DataFrame:
     table.insert(1, "rank", np.arange(1, sites + 1))
     per = problem.table.rate_base.label if series.exposure == "hours" else series.exposure
     over = "as a share of" if series.family in families.OUT_OF_TRIALS else "per"
-    table.attrs = {
-        "unit": (series.label or series.column) + (f" {over} {per}" if per else ""),
-        "when": problem.timeline.describe(slice(fitted - 1, fitted)),
-    }
-    return table
+    return League(
+        table,
+        unit=(series.label or series.column) + (f" {over} {per}" if per else ""),
+        when=problem.timeline.describe(slice(fitted - 1, fitted)),
+    )

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from calibrate.forecast.baselines import DRAWS, Forecast, Kind, link, recorded
-from calibrate.maths.arrays import Floats
+from calibrate._core.arrays import Floats
+from calibrate.forecast.baselines import DRAWS, BaselineForecast, Kind, link, recorded
 
 # SDs on the link scale for counts, and otherwise in a unit taken from the values. The priors are
 # exponential, so that the data must ask for any wander.
@@ -40,7 +40,7 @@ def local_level(
     kind: Kind,
     rng: np.random.Generator,
     draws: int = DRAWS,
-) -> Forecast:
+) -> BaselineForecast:
     """Predictive draws that start at the recent level, and drift back to the record's mean.
 
     Times are in periods, and every past value must be known.
@@ -70,7 +70,7 @@ def local_level(
     at_nodes = _unlink(path[..., None] + noise[:, None] * _NODES, kind)
     level = np.average(at_nodes, axis=-1, weights=_NODE_WEIGHTS).T
     rate = _unlink(path + noise * scores[:, 1], kind).T
-    return Forecast(level, rate, recorded(rate, future_exposure, kind, rng))
+    return BaselineForecast(level, rate, recorded(rate, future_exposure, kind, rng))
 
 
 def _grid(times: Floats, unit: float, mean_sd: float) -> _Grid:

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from calibrate._core.arrays import Floats
 from calibrate.forecast.joint_draws import JointDraws
-from calibrate.maths.arrays import Floats
+from calibrate.inference.prior_draws import Draws
+from calibrate.inference.problem import is_rate
 from calibrate.model import families
-from calibrate.problem.pose import is_rate
-from calibrate.simulation.prior_draws import Draws
 
 
 def case_exposure(joint: JointDraws) -> Floats | None:

@@ -7,15 +7,14 @@ from itertools import pairwise
 
 import numpy as np
 
+from calibrate._core.arrays import Array, Floats
+from calibrate._core.distributions import Prior, stream
+from calibrate.forecast import lever_response
+from calibrate.inference.prior_draws import Draws, stratified
+from calibrate.inference.problem import Problem
 from calibrate.interventions.actions import ON_PARAMETERS, Action, Move, ratio_name, share_name
 from calibrate.latent.changes import DatedChange
-from calibrate.maths.arrays import Array, Floats
-from calibrate.maths.distributions import Prior
-from calibrate.maths.seeds import stream
 from calibrate.model.equations import SAME_TIME, Equations
-from calibrate.problem.pose import Problem
-from calibrate.simulation import lever_response
-from calibrate.simulation.prior_draws import Draws, stratified
 
 # Each action with its intensity from 0 to 1, [draw, 1].
 Dosed = Sequence[tuple[Action, Floats]]

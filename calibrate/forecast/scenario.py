@@ -1,23 +1,57 @@
-"""A what-if on a fit: parameters set to new values, or named interventions applied."""
+"""All that can change without a refit: the window with its hours and target, and interventions."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
-from calibrate.errors import InputError, unknown
+from calibrate._core.errors import InputError, unknown
+from calibrate._core.notices import tell
+from calibrate.forecast import notice
+from calibrate.forecast.fit import Fit
+from calibrate.forecast.forecast import Forecast
+from calibrate.inference.problem import Problem
 from calibrate.interventions import catalogue
 from calibrate.interventions.actions import Action
-from calibrate.problem.pose import Problem
-from calibrate.settings.study import Intervention
-from calibrate.study.variants import as_number
+from calibrate.settings import limits
+from calibrate.settings.study import ForecastSettings, Intervention
+from calibrate.study.study import as_number
 
 AS_FITTED = "as fitted"
 
 
-def scenario(
+@dataclass(frozen=True)
+class Scenario:
+    """What a fit is asked to forecast. By default, the study's own window with no intervention."""
+
+    # The periods, the planned hours and the target, as `[forecast]` has them.
+    window: ForecastSettings | None = None
+    actions: tuple[Action, ...] = ()
+
+
+def predict(fit: Fit, scenario: Scenario) -> Forecast:
+    """The fit's forecast under a scenario."""
+    forecast = fit.forecast
+    if scenario.window is not None:
+        forecast = Forecast(fit.posterior, fit.baselines, fit.problem.over(scenario.window))
+    return forecast.under(scenario.actions)
+
+
+def window_of(problem: Problem, horizon: int | None) -> ForecastSettings | None:
+    """The next `horizon` periods; None where that is the study's own. Planned hours are dropped."""
+    timeline, given = problem.timeline, problem.study.settings.forecast
+    own = timeline.window.stop - max(timeline.window.start, timeline.fitted)
+    if horizon is None or (horizon == own and not timeline.elapsed):
+        return None
+    limits.require_between("horizon", horizon, 0, limits.HORIZON)
+    if given.hours is not None:
+        tell(notice("planned_hours_unused"))
+    return ForecastSettings(horizon=horizon, target=given.target, inputs=given.inputs)
+
+
+def actions_of(
     problem: Problem, changes: Mapping[str, float | str], apply: Sequence[str]
-) -> tuple[str, list[Action]]:
-    """The label of a scenario, and the interventions that make it up."""
+) -> tuple[Action, ...]:
+    """The interventions that are named in `apply`, and one more that makes the `changes`."""
     model, options = problem.model, problem.study.options
     actions = list({each.name: each for each in (_named(problem, n) for n in apply)}.values())
     if changes:
@@ -34,7 +68,7 @@ def scenario(
             for name, value in changes.items()
         )
         actions.append(replace(action, label=", ".join(words)))
-    return ", ".join(action.name for action in actions), actions
+    return tuple(actions)
 
 
 def _named(problem: Problem, name: str) -> Action:

@@ -9,19 +9,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from calibrate._core import links
+from calibrate._core.arrays import Floats, Integers
+from calibrate._core.distributions import stream
 from calibrate.forecast import baselines
+from calibrate.forecast.baseline_scores import Baseline, Weights
 from calibrate.forecast.joint_draws import JointDraws
 from calibrate.forecast.local_level import local_level
-from calibrate.forecast.rival_scores import Rival, Weights
+from calibrate.inference.prior_draws import Draws
+from calibrate.inference.problem import Problem
 from calibrate.latent.changes import DatedChange
 from calibrate.latent.events import Shifts
-from calibrate.maths import links
-from calibrate.maths.arrays import Floats, Integers
-from calibrate.maths.seeds import stream
 from calibrate.model import families
 from calibrate.model.observation import Series
-from calibrate.problem.pose import Problem
-from calibrate.simulation.prior_draws import Draws
 
 # The values that a rival needs from a site.
 _LEAST_PAST = 3
@@ -34,15 +34,21 @@ _FORECASTERS = {
 }
 
 
-def rivals_of(problem: Problem) -> tuple[Rival, Rival]:
+def rivals_of(problem: Problem) -> tuple[Baseline, Baseline]:
     """A constant, and "the same as lately" in the form that suits the data's period."""
     is_coarse = problem.table.axis.period in (None, "year")
     return "constant", "last_value" if is_coarse else "recent_level"
 
 
 def rival_forecast(
-    rival: Rival, problem: Problem, series: Series, site: int, ahead: slice, draws: int, seed: int
-) -> baselines.Forecast:
+    rival: Baseline,
+    problem: Problem,
+    series: Series,
+    site: int,
+    ahead: slice,
+    draws: int,
+    seed: int,
+) -> baselines.BaselineForecast:
     """A rival's draws for the periods `ahead`, from the site's data before them alone."""
     times, observed = problem.timeline.positions, problem.observed[series.column][site]
     exposure = problem.exposure(series)[site]

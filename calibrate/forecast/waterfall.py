@@ -9,14 +9,14 @@ from functools import cached_property
 import numpy as np
 from scipy import stats
 
-from calibrate.forecast.bands import Prediction
+from calibrate._core import links
+from calibrate._core.arrays import Booleans, Floats
+from calibrate.forecast.bands import Predictive
+from calibrate.inference.problem import Problem
 from calibrate.latent.component import Component
-from calibrate.maths import links
-from calibrate.maths.arrays import Booleans, Floats
 from calibrate.model import families
 from calibrate.model.observation import Series
-from calibrate.problem.pose import Problem
-from calibrate.tables.table import YEARS
+from calibrate.model.table import YEARS
 
 FINISHED, POOLING, EXPOSURE, EQUATIONS = "finished", "pooling", "exposure", "equations"
 _TAIL = 0.05
@@ -30,7 +30,7 @@ class Waterfall:
     the exposure. Other series are means.
     """
 
-    prediction: Prediction
+    prediction: Predictive
     series: Series
     per_exposure: bool = False
 

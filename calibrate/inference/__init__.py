@@ -1,1 +1,5 @@
 """The PyMC model, the sampler, emulators and diagnostics."""
+
+from calibrate._core.notices import Wording
+
+notice = Wording(__name__)

@@ -10,12 +10,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from calibrate.maths.arrays import Array, Booleans, Floats
-from calibrate.maths.padding import padded_to
-from calibrate.runtime.files import cached
-from calibrate.runtime.programs import Program, float64
-from calibrate.runtime.versions import code_version
-from calibrate.runtime.workers import parallel_map
+from calibrate._core.arrays import Array, Booleans, Floats, padded_to
+from calibrate._core.files import cached, code_version
+from calibrate._core.programs import Program, float64
+from calibrate._core.workers import parallel_map
 
 # The value of each `pm.Data`, and a weight for each cell of those observed variables that have one.
 Data = tuple[Mapping[str, Array], Mapping[str, Array]]

@@ -2,16 +2,57 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from enum import StrEnum
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from arviz_stats.base import array_stats
 
-from calibrate.inference.verdicts import Identification, ParameterVerdict
-from calibrate.maths.arrays import Floats
+from calibrate._core.arrays import Floats
+from calibrate._core.notices import Notice
+from calibrate.inference import notice
+from calibrate.inference.prior_draws import normal_scores
+from calibrate.inference.problem import Problem
+from calibrate.model import definition
 from calibrate.model.observation import by_site_name
-from calibrate.problem.pose import Problem
-from calibrate.simulation.prior_draws import normal_scores
+
+
+class Identification(StrEnum):
+    """How far the data identify a parameter."""
+
+    LEARNED = definition.LEARNED
+    JOINT = definition.JOINT
+    PRIOR = definition.PRIOR
+    POOLED = "pooled with"
+
+
+@dataclass(frozen=True)
+class ParameterVerdict:
+    """A `verdict` of `parameters.csv`. A joint or pooled parameter has a `partner`."""
+
+    identification: Identification
+    partner: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.identification} {self.partner}".rstrip()
+
+    @classmethod
+    def parse(cls, cell: str) -> Self:
+        """The inverse of `str`."""
+        for each in Identification:
+            if cell.startswith(each):
+                return cls(each, cell.removeprefix(each).strip())
+        raise ValueError(f'"{cell}" is not a verdict')
+
+
+class PriorSensitivity(StrEnum):
+    """A `verdict` of `prior_sensitivity.csv`, from power scaling of the prior and likelihood."""
+
+    INSENSITIVE = "insensitive to the priors"
+    PRIOR_LED = "led by the priors"
+    CONFLICT = "sensitive to both; they may conflict"
+
 
 HIGHEST_R_HAT = 1.01
 LEAST_ESS = 400
@@ -28,21 +69,21 @@ class Diagnostics:
     divergent: float
     # The variable with the highest R-hat.
     worst: str
+    # Why the posterior is known to be cut short, however well the chains mixed.
+    faults: tuple[Notice, ...] = ()
 
     @property
-    def failures(self) -> list[str]:
-        """Each threshold that was missed, in words."""
-        checks = {
-            f"R-hat is {self.r_hat:.3f} for {self.worst}, above {HIGHEST_R_HAT}": (
-                self.r_hat <= HIGHEST_R_HAT
-            ),
-            f"bulk ESS is {self.ess_bulk:.0f}, below {LEAST_ESS}": self.ess_bulk >= LEAST_ESS,
-            f"tail ESS is {self.ess_tail:.0f}, below {LEAST_ESS}": self.ess_tail >= LEAST_ESS,
-            f"{self.divergent:.2%} of draws diverged, above {MOST_DIVERGENT:.1%}": (
-                self.divergent <= MOST_DIVERGENT
-            ),
-        }
-        return [words for words, passed in checks.items() if not passed]
+    def failures(self) -> list[Notice]:
+        """Each threshold that was missed, and each known fault."""
+        missed = []
+        if not self.r_hat <= HIGHEST_R_HAT:
+            missed.append(notice("high_r_hat", r_hat=self.r_hat, of=self.worst, most=HIGHEST_R_HAT))
+        for part, ess in (("bulk", self.ess_bulk), ("tail", self.ess_tail)):
+            if not ess >= LEAST_ESS:
+                missed.append(notice("low_ess", part=part, ess=ess, least=LEAST_ESS))
+        if not self.divergent <= MOST_DIVERGENT:
+            missed.append(notice("divergences", share=self.divergent, most=MOST_DIVERGENT))
+        return [*missed, *self.faults]
 
     @property
     def shortfall(self) -> float:

@@ -8,6 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from calibrate._core.arrays import Floats
+from calibrate._core.checkpoints import Checkpoint
+from calibrate._core.notices import log
+from calibrate._core.workers import parallel_map
 from calibrate.inference.density import Data, Density
 from calibrate.inference.diagnostics import (
     MOST_DIVERGENT,
@@ -15,23 +19,16 @@ from calibrate.inference.diagnostics import (
     diagnose,
     mixing,
 )
+from calibrate.inference.prior_draws import Draws, draw_prior
+from calibrate.inference.problem import Problem
 from calibrate.inference.pymc_model.coordinates import stand_in, starting_values, summed
 from calibrate.inference.pymc_model.data import Cells
 from calibrate.inference.pymc_model.structure import structure_key
 from calibrate.inference.region import within_emulator
 from calibrate.inference.sampler.nuts import CHAINS, Chains, NutsOptions, Sampler
-from calibrate.maths.arrays import Floats
-from calibrate.model.fit_equations import FitEquations
-from calibrate.problem.pose import Problem
-from calibrate.problem.unknowns import spread_name
-from calibrate.runtime.checkpoints import Checkpoint
-from calibrate.runtime.progress import log
-from calibrate.runtime.workers import parallel_map
+from calibrate.inference.unknowns import spread_name
+from calibrate.model.equations import FitEquations
 from calibrate.settings.study import Sampling
-from calibrate.simulation.prior_draws import (
-    Draws,
-    draw_prior,
-)
 
 # Trajectories this long would be cut short at the smaller steps of a harder attempt.
 _HOPELESS_STEPS = 400
@@ -39,7 +36,7 @@ _compiling = threading.Lock()
 
 
 @dataclass(frozen=True, eq=False)
-class Posterior:
+class Samples:
     # Each is [chain, draw, ...].
     draws: Draws
     log_likelihood: Draws
@@ -58,7 +55,7 @@ class Posterior:
 
     @property
     def failures(self) -> str:
-        return "; ".join(self.diagnostics.failures)
+        return " ".join(each.text for each in self.diagnostics.failures).rstrip(".")
 
     @property
     def flat(self) -> Draws:
@@ -90,12 +87,12 @@ class Fitter:
         # Where refits start their search for optima, if not at draws from the priors.
         self.starts: Floats | None = None
 
-    def fit(self, problem: Problem, seed: int, sampling: Sampling) -> Posterior:
+    def fit(self, problem: Problem, seed: int, sampling: Sampling) -> Samples:
         """Cells that `problem` lacks are left out of the likelihood."""
         *_, last = self.attempts(problem, seed, sampling)
         return last
 
-    def attempts(self, problem: Problem, seed: int, sampling: Sampling) -> Iterator[Posterior]:
+    def attempts(self, problem: Problem, seed: int, sampling: Sampling) -> Iterator[Samples]:
         """Each more careful than the last, until one passes."""
         with _compiling:
             if (sizes := _sizes(problem)) not in self._others:
@@ -135,7 +132,7 @@ class Fitter:
                 return
             log.info("Sampling again with more care: %s.", posterior.failures)
 
-    def _posterior(self, chains: Chains, data: Data) -> Posterior:
+    def _posterior(self, chains: Chains, data: Data) -> Samples:
         """Without the stand-ins and the padding."""
         values, terms = (
             {name: each.reshape(CHAINS, -1, *each.shape[1:]) for name, each in group.items()}
@@ -147,7 +144,7 @@ class Fitter:
             draws[name] = draws[name][..., :count]
         for name in self.cells.indices:
             terms[name] = terms[name][..., self.cells.filled(self.problem, name)]
-        return Posterior(draws, terms, chains.statistics, chains.points)
+        return Samples(draws, terms, chains.statistics, chains.points)
 
     def _starts(self, problem: Problem, attempt: int, seed: int) -> Floats:
         if self.starts is not None:

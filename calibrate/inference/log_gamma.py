@@ -14,8 +14,8 @@ import numpy as np
 from jax import lax
 from scipy.special import bernoulli, gammaln
 
+from calibrate._core.arrays import Array
 from calibrate.inference.quiet_pymc import jax_funcify, pytensor
-from calibrate.maths.arrays import Array
 
 # Stirling's series is exact to round-off from here on, with seven terms.
 _SHIFT = 8

@@ -2,10 +2,10 @@
 
 from collections.abc import Container
 
-from calibrate.emulators.emulator import Box
+from calibrate.inference.problem import Problem
 from calibrate.interventions.actions import reachable
-from calibrate.model.fit_equations import FitEquations, Region
-from calibrate.problem.pose import Problem
+from calibrate.model.emulators.emulator import Box
+from calibrate.model.equations import FitEquations, Region
 
 
 def region_of(problem: Problem) -> Region:

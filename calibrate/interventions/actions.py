@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from calibrate._core.distributions import Prior
 from calibrate.interventions.catalogue import Programme
-from calibrate.maths.distributions import Prior
 from calibrate.model.definition import Lever, Model
 
 # "down_to" and "up_to" leave a value alone that is already beyond the target.

@@ -10,8 +10,8 @@ from functools import cache
 from importlib.resources import files
 from typing import Literal
 
-from calibrate.errors import unknown
-from calibrate.maths.distributions import Prior
+from calibrate._core.distributions import Prior
+from calibrate._core.errors import unknown
 
 Strength = Literal["moderate", "weak", "assumption"]
 # The row of the fitted effects for a kind of programme that no study measured.

@@ -5,11 +5,11 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 
-from calibrate.errors import InputError, unknown
+from calibrate._core.distributions import Prior, parse_prior
+from calibrate._core.errors import InputError, unknown
 from calibrate.interventions import catalogue
 from calibrate.interventions.actions import Action, Move, to_safe_end
 from calibrate.interventions.catalogue import Programme
-from calibrate.maths.distributions import Prior, parse_prior
 from calibrate.model.definition import Lever, Model, Options, require_within_bounds
 from calibrate.model.observation import Series
 from calibrate.settings.study import Intervention

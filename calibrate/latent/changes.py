@@ -6,18 +6,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from calibrate.errors import InputError, unknown
+from calibrate._core.arrays import Array, Floats, Values
+from calibrate._core.distributions import Prior
+from calibrate._core.errors import InputError, unknown
 from calibrate.interventions import catalogue
 from calibrate.interventions.catalogue import Programme
 from calibrate.latent.component import BY_SITE, DEFAULT_SOURCE, Component, LinearForm
-from calibrate.maths.arrays import Array, Floats, Values
-from calibrate.maths.distributions import Prior
 from calibrate.model.definition import Parameter
 from calibrate.model.observation import Series
+from calibrate.model.table import YEARS, Axis, Table
 from calibrate.settings.study import Change
 from calibrate.study.study import Study
 from calibrate.study.timeline import Timeline
-from calibrate.tables.table import YEARS, Axis, Table
 
 _SPELL_YEARS = 0.5
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from calibrate.maths.arrays import Array, Floats, Values
+from calibrate._core.arrays import Array, Floats, Values
 from calibrate.model.definition import Parameter
 
 DEFAULT_SOURCE = "This package's default"

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from calibrate.errors import InputError
+from calibrate._core.arrays import Array, Floats, Values
+from calibrate._core.distributions import Prior
+from calibrate._core.errors import InputError
 from calibrate.latent.component import BY_SITE, DEFAULT_SOURCE, LinearForm
 from calibrate.latent.scope import Scope
-from calibrate.maths.arrays import Array, Floats, Values
-from calibrate.maths.distributions import Prior
 from calibrate.model.definition import Parameter
+from calibrate.model.table import Table
 from calibrate.study.inputs import input_over
 from calibrate.study.study import Study
-from calibrate.tables.table import Table
 
 
 @dataclass(frozen=True, eq=False)

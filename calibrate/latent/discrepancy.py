@@ -6,7 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from calibrate.errors import InputError
+from calibrate._core.arrays import Array, Floats, Integers, Values, padded_to
+from calibrate._core.errors import InputError
+from calibrate._core.links import REAL
 from calibrate.latent.changes import changes_in
 from calibrate.latent.component import BY_SITE, Component
 from calibrate.latent.covariates import covariates_in
@@ -15,16 +17,13 @@ from calibrate.latent.intercepts import Intercepts
 from calibrate.latent.local_linear import LocalLinearTrend
 from calibrate.latent.scope import Scope
 from calibrate.latent.seasons import Seasons
-from calibrate.latent.structure import Event, Structure, default_structure, structure_of_format_1
+from calibrate.latent.structure import Event, Structure, default_structure
 from calibrate.latent.trend import DampedTrend
-from calibrate.maths.arrays import Array, Floats, Integers, Values
-from calibrate.maths.links import REAL
-from calibrate.maths.padding import padded_to
 from calibrate.model import families
 from calibrate.model.observation import Series
+from calibrate.model.table import Table
 from calibrate.study.study import Study
 from calibrate.study.timeline import Timeline
-from calibrate.tables.table import Table
 
 # Each component's design, by its name.
 Designs = Mapping[str, Values]
@@ -126,7 +125,7 @@ def discrepancy_of(
         chosen[each.column] = (
             default_structure(each, timeline.axis, study.settings.discrepancy)
             if structures is None
-            else structures.get(each.column, structure_of_format_1(each))
+            else structures[each.column]
         )
         scope = Scope(each, timeline, len(table.sites), unit, reference, int(seen[-1]))
         components += _components(scope, chosen[each.column])

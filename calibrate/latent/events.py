@@ -13,11 +13,11 @@ from typing import ClassVar
 import numpy as np
 from scipy import special
 
+from calibrate._core.arrays import Array, Floats, Integers, Values
+from calibrate._core.links import POSITIVE
 from calibrate.latent.component import BY_SITE, LinearForm
 from calibrate.latent.scope import Scope
 from calibrate.latent.structure import RareEvents
-from calibrate.maths.arrays import Array, Floats, Integers, Values
-from calibrate.maths.links import POSITIVE
 from calibrate.model import families
 from calibrate.model.definition import Parameter
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from calibrate._core.arrays import Array, Floats, Values
+from calibrate._core.distributions import Prior
 from calibrate.latent.component import DEFAULT_SOURCE, LinearForm
 from calibrate.latent.scope import Scope
-from calibrate.maths.arrays import Array, Floats, Values
-from calibrate.maths.distributions import Prior
 from calibrate.model.definition import Parameter
 
 _MEAN_SD = 1.0

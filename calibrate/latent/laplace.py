@@ -9,7 +9,7 @@ from typing import Protocol, Self
 import numpy as np
 from scipy import linalg, optimize, special
 
-from calibrate.maths.arrays import Floats
+from calibrate._core.arrays import Floats
 
 # Each scale is known by its logarithm at these normal scores of its prior.
 SCORES = np.linspace(-5, 5, 41)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from calibrate.maths.arrays import Floats
+from calibrate._core.arrays import Floats
 from calibrate.model.observation import Series
+from calibrate.model.table import YEARS
 from calibrate.study.timeline import Timeline
-from calibrate.tables.table import YEARS
 
 _LEAST_YEARS_BETWEEN_KNOTS = 0.25
 # What is written down can drift much faster than what happens.

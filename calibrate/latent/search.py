@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
+from calibrate._core.arrays import Floats
 from calibrate.latent.laplace import MixedModel, Mode
-from calibrate.maths.arrays import Floats
 
 # An event inflates the noise that it is scored against, so lesser odds still earn a refit.
 _LEAST_LOG_ODDS_TRIED = -4.0

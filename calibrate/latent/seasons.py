@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from calibrate._core.arrays import Array, Floats, Values
+from calibrate._core.links import POSITIVE
 from calibrate.latent.component import LEARNED_SOURCE, LinearForm, ScaledInnovations
 from calibrate.latent.scope import Scope
-from calibrate.maths.arrays import Array, Floats, Values
-from calibrate.maths.links import POSITIVE
 from calibrate.model.definition import Parameter
 from calibrate.model.learned import learned_priors, scale_prior
 

@@ -5,8 +5,8 @@ from typing import Literal
 
 from calibrate.model.learned import learned_priors
 from calibrate.model.observation import Series
+from calibrate.model.table import YEARS, Axis
 from calibrate.settings.study import Discrepancy
-from calibrate.tables.table import YEARS, Axis
 
 _MOST_HARMONICS = 6
 
@@ -65,8 +65,3 @@ def default_structure(series: Series, axis: Axis, wishes: Discrepancy) -> Struct
         clusters=cluster if clusters else None,
         intercepts=series.intercepts,
     )
-
-
-def structure_of_format_1(series: Series) -> Structure:
-    """What a fit had before results folders recorded it."""
-    return Structure("local linear" if series.trend else None)

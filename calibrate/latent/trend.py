@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from calibrate._core.arrays import Array, Floats, Values
+from calibrate._core.distributions import Prior
+from calibrate._core.links import POSITIVE
 from calibrate.latent.component import LEARNED_SOURCE, LinearForm, ScaledInnovations
 from calibrate.latent.scope import Scope
-from calibrate.maths.arrays import Array, Floats, Values
-from calibrate.maths.distributions import Prior
-from calibrate.maths.links import POSITIVE
 from calibrate.model.definition import Parameter
 from calibrate.model.learned import MOST_WANDER, learned_priors, scale_prior
 

@@ -7,9 +7,10 @@ without it.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from calibrate.errors import InputError
-from calibrate.maths.arrays import Array, Booleans, Floats, Integers, Values
-from calibrate.maths.distributions import Prior
+from calibrate._core.arrays import Array, Booleans, Floats, Integers, Values
+from calibrate._core.distributions import Prior
+from calibrate._core.errors import InputError
+from calibrate._core.words import listed, number_word
 from calibrate.model.definition import (
     LEARNED,
     Claim,
@@ -24,24 +25,25 @@ from calibrate.model.definition import (
     Parameter,
     read_parameters,
 )
+from calibrate.model.layout import Column, Layout, spellings
 from calibrate.model.observation import Evidence, Level, Observation, Series
-from calibrate.model.words import listed, number_word
+from calibrate.model.table import YEARS, Table
 from calibrate.settings.data import Construct, SurveySettings
-from calibrate.tables.layout import Column, Layout, spellings
-from calibrate.tables.table import YEARS, Table
 
 if TYPE_CHECKING:
+    from calibrate._core.numerics import jax, jnp, lax
     from calibrate.model.equations import (
         EMULATOR_ERROR,
         SAME_TIME,
+        Approximated,
         Batching,
         Equations,
+        FitEquations,
         Integrator,
+        Region,
         Schedule,
         Stochastic,
     )
-    from calibrate.model.fit_equations import Approximated, FitEquations, Region
-    from calibrate.runtime.numerics import jax, jnp, lax
 
 __all__ = [
     "EMULATOR_ERROR",
@@ -95,8 +97,8 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name in __all__:
         # Asking for JAX switches it to float64, so that a model's own constants are precise.
-        own = ("model.equations", "model.fit_equations")
-        for path in ("runtime.numerics",) if name in ("jax", "jnp", "lax") else own:
+        own = ("model.equations",)
+        for path in ("_core.numerics",) if name in ("jax", "jnp", "lax") else own:
             if hasattr(module := import_module(f"calibrate.{path}"), name):
                 return getattr(module, name)
     raise AttributeError(f"module 'calibrate.model' has no attribute {name!r}")

@@ -9,19 +9,19 @@ from dataclasses import dataclass, field
 from importlib.resources.abc import Traversable
 from typing import TYPE_CHECKING, Literal, Protocol
 
-from calibrate.errors import InputError, unknown
-from calibrate.maths.distributions import Prior, parse_prior
+from calibrate._core.distributions import Prior, parse_prior
+from calibrate._core.errors import InputError, unknown
+from calibrate.model.layout import Layout
 from calibrate.settings.data import SurveySettings
-from calibrate.tables.layout import Layout
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
-    from calibrate.maths.arrays import Floats
+    from calibrate._core.arrays import Floats
     from calibrate.model.equations import Equations
     from calibrate.model.observation import Observation, Series
-    from calibrate.tables.table import Axis, Table
+    from calibrate.model.table import Axis, Table
 
 Options = Mapping[str, str]
 # What the data taught about a parameter: the verdicts of `parameters.csv`.
@@ -194,7 +194,7 @@ class FitScope:
     window: Floats
     window_words: str
     # How the model forecast the latest data beside the plain rivals; None if it was not scored.
-    against_rivals: Literal["better", "level", "worse"] | None = None
+    against_baselines: Literal["better", "level", "worse"] | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from calibrate.maths.arrays import Array, Booleans, Floats, Values
-from calibrate.maths.links import POSITIVE, REAL, UNIT, Support
+from calibrate._core.arrays import Array, Booleans, Floats, Values
+from calibrate._core.links import POSITIVE, REAL, UNIT, Support
 from calibrate.model.observation import Series
 
 COUNTS = ("Poisson", "NegativeBinomial", "Binomial", "BetaBinomial")

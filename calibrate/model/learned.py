@@ -5,7 +5,7 @@ import tomllib
 from functools import cache
 from importlib.resources import files
 
-from calibrate.maths.distributions import Prior
+from calibrate._core.distributions import Prior
 
 # How far series differ in a scale such as the wander. The files cannot tell it, so it is assumed.
 SCALE_LOG_SD = 1.0

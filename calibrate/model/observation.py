@@ -4,8 +4,9 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
-from calibrate.maths.arrays import Array, Floats, Values
-from calibrate.maths.distributions import FamilyName, Prior
+from calibrate._core.arrays import Array, Floats, Values
+from calibrate._core.distributions import FamilyName, Prior
+from calibrate._core.notices import Notice
 
 
 class CustomNoise(Protocol):
@@ -103,12 +104,11 @@ class Observation:
     # Default priors that depend on the table, such as on its units. The study's own come first.
     priors: Mapping[str, Prior] = field(default_factory=dict)
     levels: Mapping[str, Level] = field(default_factory=dict)
-    notes: tuple[str, ...] = ()
-    warnings: tuple[str, ...] = ()
+    notices: tuple[Notice, ...] = ()
     # Parameters that all sites share, since these data could not tell their differences.
     shared: tuple[str, ...] = ()
     # Outputs whose size would come from the priors alone. They are not forecast or drawn.
-    unfounded: tuple[str, ...] = ()
+    unidentified: tuple[str, ...] = ()
 
 
 def by_site_name(name: str) -> str:

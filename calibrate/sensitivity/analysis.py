@@ -2,10 +2,11 @@
 
 import pandas as pd
 
-from calibrate.errors import InputError
-from calibrate.inference.fitted import Fit
+from calibrate._core.errors import InputError
+from calibrate.forecast.fit import Fit
 from calibrate.sensitivity import classical, shapley_shares
 from calibrate.sensitivity.experiment import Experiment, Factors, FitExperiment, ModelExperiment
+from calibrate.sensitivity.findings import Indices, indices_of
 from calibrate.sensitivity.morris_effects import LEVELS, morris_effects
 from calibrate.sensitivity.sobol_indices import sobol_indices
 from calibrate.study.study import Study
@@ -19,8 +20,8 @@ def indices(
     replicates: int | None,
     seed: int | None,
     levels: int | None = None,
-) -> pd.DataFrame:
-    """One method's rows of `sensitivity.csv`, with how they were made in `attrs`."""
+) -> Indices:
+    """One method's rows of `sensitivity.csv`."""
     if seed is None:
         seed = (subject.study if isinstance(subject, Fit) else subject).settings.seed
     if isinstance(subject, Study):
@@ -35,9 +36,9 @@ def indices(
             "leave out other factors and replicates, or use the method shapley for the parameters"
         )
     elif factors is not None:
-        joint = subject.joint_draws().with_actions(subject.problem.whole_ranges)
+        joint = subject.forecast.joint.with_actions(subject.problem.whole_ranges)
         table = _analyse(
-            method, FitExperiment(joint, f"levers {subject.key}"), samples, seed, levels
+            method, FitExperiment(joint, f"levers {subject.forecast.key}"), samples, seed, levels
         )
         table.attrs["whole_ranges"] = True
     elif method == "shapley":
@@ -46,10 +47,14 @@ def indices(
         return indices(method, subject.study, samples, None, None, seed, levels)
     else:
         table = _analyse(
-            method, FitExperiment(subject.joint_draws(), subject.key), samples, seed, levels
+            method,
+            FitExperiment(subject.forecast.joint, subject.forecast.key),
+            samples,
+            seed,
+            levels,
         )
     table.attrs |= {"seed": seed, "on": "model" if isinstance(subject, Study) else "fit"}
-    return table
+    return indices_of(table)
 
 
 def _analyse(

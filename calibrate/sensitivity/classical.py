@@ -5,13 +5,12 @@ from itertools import combinations, product
 import numpy as np
 import pandas as pd
 
-from calibrate.errors import InputError
-from calibrate.maths.arrays import Floats
-from calibrate.maths.distributions import Z95
-from calibrate.maths.seeds import stream
+from calibrate._core.arrays import Floats
+from calibrate._core.distributions import Z95, stream
+from calibrate._core.errors import InputError
+from calibrate.inference.prior_draws import stratified
 from calibrate.sensitivity.experiment import NOISE, Experiment, Factor, evaluate_all
 from calibrate.sensitivity.table import is_constant, rows, stacked
-from calibrate.simulation.prior_draws import stratified
 
 MOST_FACTORIAL_FACTORS = 12
 _MOST_ROWS = 262_144

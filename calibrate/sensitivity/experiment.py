@@ -8,19 +8,17 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from calibrate.errors import InputError, unknown
+from calibrate._core.arrays import Floats
+from calibrate._core.distributions import Prior, stream
+from calibrate._core.errors import InputError, unknown
 from calibrate.forecast.joint_draws import JointDraws
 from calibrate.forecast.objective import objective, site_shares
-from calibrate.maths.arrays import Floats
-from calibrate.maths.distributions import Prior
-from calibrate.maths.seeds import stream
+from calibrate.forecast.running import State, joined, map_reduce, require_finite
+from calibrate.inference import step
+from calibrate.inference.problem import ALL_SITES, goal_of
+from calibrate.inference.unknowns import central_value, model_parameters
 from calibrate.model.definition import Parameter
 from calibrate.model.equations import Equations, Schedule, Stochastic, replicate_count
-from calibrate.problem.pose import ALL_SITES, goal_of
-from calibrate.problem.unknowns import central_value, model_parameters
-from calibrate.simulation import step
-from calibrate.simulation.failures import require_finite
-from calibrate.simulation.running import State, joined, map_reduce
 from calibrate.study.study import Study
 
 POSTERIOR = "posterior"

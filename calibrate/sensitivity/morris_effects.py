@@ -6,10 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from calibrate.errors import InputError
-from calibrate.maths.arrays import Floats
-from calibrate.maths.distributions import Z95
-from calibrate.maths.seeds import stream
+from calibrate._core.arrays import Floats
+from calibrate._core.distributions import Z95, stream
+from calibrate._core.errors import InputError
 from calibrate.sensitivity.experiment import Experiment, evaluate_all
 from calibrate.sensitivity.table import is_constant, rows, stacked
 

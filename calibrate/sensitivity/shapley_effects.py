@@ -7,8 +7,8 @@ import numpy as np
 from scipy import special, stats
 from threadpoolctl import threadpool_limits
 
-from calibrate.errors import InputError
-from calibrate.maths.arrays import Floats, Integers
+from calibrate._core.arrays import Floats, Integers
+from calibrate._core.errors import InputError
 
 # Each order of the players costs a Cholesky factor. With more samples, rows share an order.
 _MOST_ORDERS = 2048

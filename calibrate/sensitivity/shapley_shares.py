@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from calibrate.errors import InputError
+from calibrate._core.arrays import Floats
+from calibrate._core.distributions import stream
+from calibrate._core.errors import InputError
+from calibrate._core.notices import log
+from calibrate.forecast.fit import Fit
 from calibrate.forecast.joint_draws import JointDraws
 from calibrate.forecast.objective import objective, site_shares
-from calibrate.inference.fitted import Fit
-from calibrate.maths.arrays import Floats
-from calibrate.maths.seeds import stream
-from calibrate.runtime.progress import log
 from calibrate.sensitivity.experiment import Column, Experiment, evaluate_all
 from calibrate.sensitivity.shapley_effects import shapley_effects
 from calibrate.sensitivity.table import rows, stacked
@@ -35,7 +35,7 @@ def on_model(experiment: Experiment, samples: int | None, seed: int) -> pd.DataF
 
 def on_fit(fit: Fit, samples: int | None, seed: int) -> pd.DataFrame:
     """Shapley effects of a fit's parameters on its forecast. A latent component is one player."""
-    joint = fit.own_draws().known_sites()
+    joint = fit.forecast.own().known_sites()
     bearing = _bearing(joint)
     if not bearing:
         raise InputError(
@@ -72,7 +72,7 @@ def on_fit(fit: Fit, samples: int | None, seed: int) -> pd.DataFrame:
         return np.concatenate(results)
 
     draws = np.hstack([joint.values[name].reshape(len(joint), -1) for name in bearing])
-    samples = samples or 8 * fit.equations.batching.samples
+    samples = samples or 8 * fit.posterior.equations.batching.samples
     output = fit.problem.goal.output.name
     return _table(output, list(groups), draws, evaluate, list(groups.values()), samples, seed)
 

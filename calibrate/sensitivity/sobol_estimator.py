@@ -10,7 +10,7 @@ from itertools import combinations
 import numpy as np
 from scipy.stats import qmc
 
-from calibrate.maths.arrays import Floats
+from calibrate._core.arrays import Floats
 
 
 def block_length(factors: int, second_order: bool) -> int:

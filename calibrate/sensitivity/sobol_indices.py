@@ -8,14 +8,12 @@ from itertools import combinations, pairwise
 import numpy as np
 import pandas as pd
 
-from calibrate.maths.arrays import Floats
-from calibrate.maths.distributions import Z95
-from calibrate.maths.seeds import stream
+from calibrate._core.arrays import Floats
+from calibrate._core.distributions import Z95, stream
+from calibrate.forecast.running import FailedRuns, State, map_reduce
 from calibrate.sensitivity import sobol_estimator as estimator
 from calibrate.sensitivity.experiment import IN_CACHE, Experiment
 from calibrate.sensitivity.table import is_constant, rows, stacked
-from calibrate.simulation.failures import FailedRuns
-from calibrate.simulation.running import State, map_reduce
 
 _RESAMPLES = 100
 _MOST_GROWTH = 16

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from calibrate.maths.arrays import Booleans, Floats
-from calibrate.problem.pose import ALL_SITES
+from calibrate._core.arrays import Booleans, Floats
+from calibrate.inference.problem import ALL_SITES
 from calibrate.sensitivity.experiment import Column
 
 _ROUND_OFF = 1e-12

@@ -1,11 +1,18 @@
-"""The study file's `[data]` and `[survey]` tables."""
+"""The study file's `[data]` and `[survey]` tables, and the base of every table."""
 
 from datetime import date
 from typing import Literal, Self, TypeVar
 
-from pydantic import Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from calibrate.settings.section import Section
+
+class Section(BaseModel):
+    """Frozen, and refusing unknown keys."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", populate_by_name=True, allow_inf_nan=False
+    )
+
 
 Label = bool | int | float | str
 # The rows to keep: those that hold one of the values, under every header given.

@@ -1,6 +1,6 @@
 """Limits on input, far above real use, so that a slip is refused before it fills the memory."""
 
-from calibrate.errors import InputError
+from calibrate._core.errors import InputError
 
 FILE_BYTES = 200_000_000
 STUDY_BYTES = 1_000_000

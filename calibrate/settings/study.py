@@ -15,10 +15,9 @@ from pydantic import (
     model_validator,
 )
 
-from calibrate.maths.distributions import FamilyName
+from calibrate._core.distributions import FamilyName
 from calibrate.settings import limits
-from calibrate.settings.data import DataSettings, SurveySettings
-from calibrate.settings.section import Section
+from calibrate.settings.data import DataSettings, Section, SurveySettings
 
 # A number, or a 90% interval.
 Amount = StrictFloat | tuple[StrictFloat, StrictFloat]
@@ -34,7 +33,7 @@ Value = StrictFloat | dict[str, Any]
 Plan = StrictFloat | Annotated[list[StrictFloat], Field(min_length=1)]
 
 
-class Forecast(Section):
+class ForecastSettings(Section):
     start: Moment | None = Field(None, alias="from")
     end: Moment | None = Field(None, alias="to")
     horizon: int | None = Field(None, ge=0, le=limits.HORIZON)
@@ -205,7 +204,7 @@ class StudySettings(Section):
     inputs: list[str] = []
     data: DataSettings = DataSettings()
     survey: SurveySettings = SurveySettings()
-    forecast: Forecast = Forecast()
+    forecast: ForecastSettings = ForecastSettings()
     # A number fixes a parameter; a table gives it a prior. A vector may have a list.
     parameters: dict[str, Value | list[Value]] = {}
     levers: dict[str, LeverRange] = {}

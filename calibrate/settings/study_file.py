@@ -1,15 +1,18 @@
-"""Reads a study file, and turns what is wrong with it into one plain message."""
+"""A study file's keys: read, checked, and hashed for the study's fingerprint."""
 
 import tomllib
 import typing
+import uuid
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
+from pydantic_core import to_jsonable_python
 
-from calibrate.errors import InputError, unknown
+from calibrate._core.errors import InputError, unknown
 from calibrate.settings import limits
+from calibrate.settings.data import Section
 from calibrate.settings.study import StudySettings
 
 _EXPECTED = {
@@ -108,3 +111,47 @@ def _section_in(annotation: Any) -> type[BaseModel] | None:
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         return annotation
     return next(filter(None, map(_section_in, typing.get_args(annotation))), None)
+
+
+_SOURCE = "file sheet encoding columns where"
+_DATED = f"{_SOURCE} decimal ignore date_order year repeats"
+# Never add to these.
+_FORMAT_1 = {
+    "StudySettings": (
+        "model title caveats seed times options data survey forecast parameters levers observe "
+        "evidence discrepancy changes objective interventions sampling"
+    ),
+    "DataSettings": (
+        f"{_DATED} period start end rate_per hours_per_worker_year events hours naics series"
+    ),
+    "DatedSource": _DATED,
+    "Events": "where sum",
+    "SurveySettings": f"{_SOURCE} scale reversed missing labels constructs",
+    "Construct": "items parameter maps_to loadings",
+    "ForecastSettings": "start end horizon hours target",
+    "Objective": "minimize maximize over cost_per_case",
+    "Intervention": "name set scale shift reduces start cost source",
+    "Change": "name start",
+    "Observe": "dist exposure",
+    "OutsideFigure": "about value sd source",
+    "Discrepancy": "trend reference",
+    "LeverRange": "range safe label examples",
+    "Sampling": "draws warmup attempts",
+}
+
+
+def hashed_keys(value: Any) -> Any:
+    """A section, or a value in one, as plain JSON data."""
+    if isinstance(value, Section):
+        always = _FORMAT_1.get(type(value).__name__, "").split()
+        return {
+            key: hashed_keys(getattr(value, key))
+            for key, field in type(value).model_fields.items()
+            if key in always or getattr(value, key) != field.get_default(call_default_factory=True)
+        }
+    if isinstance(value, dict):
+        return {key: hashed_keys(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return list(map(hashed_keys, value))
+    # A function's code cannot be told from its name, so it never matches an earlier one.
+    return uuid.uuid4().hex if callable(value) else to_jsonable_python(value)

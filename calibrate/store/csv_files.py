@@ -7,10 +7,10 @@ from typing import Any
 
 import pandas as pd
 
+from calibrate._core.words import FIGURE
 from calibrate.store.schemas import Schema, schema_of
 
 UNDEFINED = "undefined"
-FIGURE = "%.10g"
 _NUMBER = r"-\d+(?:\.\d+)?(?:e[-+]?\d+)?$"
 # Text that already begins with the guard is guarded again, so that reading back is exact.
 _NEEDS_GUARD = re.compile(rf"(?!{_NUMBER})(?:\s*[=+\-@]|['\t\r])")

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from calibrate.errors import InputError
+from calibrate._core.errors import InputError
 from calibrate.store.records import RunRecord
 from calibrate.store.schemas import schema_named
 
@@ -26,10 +26,10 @@ def record_checksum(stored: Mapping[str, Any]) -> str:
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
 
 
-def read_verified(folder: Path, name: str, record: RunRecord) -> bytes:
-    """The file's bytes. Raises ValueError if the record has another checksum for it."""
+def read_verified(folder: Path, name: str, checksums: Mapping[str, str]) -> bytes:
+    """The file's bytes. Raises ValueError if it has another checksum than the one on record."""
     content = (folder / name).read_bytes()
-    if name in record.checksums and checksum(name, content) != record.checksums[name]:
+    if name in checksums and checksum(name, content) != checksums[name]:
         raise ValueError("it was edited or cut short, or is left from an interrupted write")
     return content
 
@@ -66,13 +66,13 @@ def remedy(folder: Path, name: str, record: RunRecord | None) -> str:
         return f"delete it and run `calibrate review STUDY --out {place}` again"
     variants = [""]
     if command == "sensitivity":
-        variants = [f" --method {method}" for method in about]
+        variants = [f" --method {method}" for method in about["designs"]]
     elif command == "rank":
         given = record.tables.get("ranking", {}) | record.tables.get("information", {}) | about
         keys = [key for key in ("by", "budget", "cost_per_case") if given.get(key) is not None]
         variants = ["".join(f" --{key.replace('_', '-')} {given[key]}" for key in keys)]
     elif stem.startswith("scenario"):
         variants = [" --set NAME=VALUE"]
-    trust = " --trust-code" * any(each.startswith("model/") for each in record.files)
+    trust = " --trust-code" if any(each.startswith("model/") for each in record.files) else ""
     commands = " and ".join(f"`calibrate {command} {place}{each}{trust}`" for each in variants)
     return f"write it again with {commands}, adding any other options that you gave before"

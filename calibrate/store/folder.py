@@ -9,10 +9,11 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from calibrate.errors import InputError
-from calibrate.runtime import checkpoints
-from calibrate.runtime.files import write_atomically
-from calibrate.runtime.progress import log
+from calibrate._core import checkpoints
+from calibrate._core.errors import InputError
+from calibrate._core.files import write_atomically
+from calibrate._core.notices import tell
+from calibrate.store import notice
 
 _WORK = ".calibrate"
 _JOURNAL = "journal.json"
@@ -88,7 +89,7 @@ def _acquire(stack: ExitStack, work: Path) -> None:
     try:
         stack.enter_context(lock.acquire(blocking=False))
     except Timeout:
-        log.info("Waiting for another command that is writing to %s.", work.parent)
+        tell(notice("waiting_for_folder", str(work.parent)))
         stack.enter_context(lock)
         # That command may have failed, and removed the folder that it had made.
         if not work.exists():

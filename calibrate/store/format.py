@@ -5,37 +5,45 @@ from __future__ import annotations
 import io
 import json
 from collections.abc import Collection, Mapping
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
-from pydantic import TypeAdapter
 
-from calibrate.errors import InputError
-from calibrate.runtime.progress import log
-from calibrate.runtime.versions import versions
+from calibrate._core.errors import InputError
+from calibrate._core.files import versions
+from calibrate._core.notices import Notice, tell
+from calibrate._core.result import Result
+from calibrate.model.table import Table
 from calibrate.settings.study import UNSTORED
 from calibrate.settings.study_file import check_keys
 from calibrate.store import folder as disk
+from calibrate.store import migrate, notice
 from calibrate.store.csv_files import from_csv, to_csv
 from calibrate.store.damage import blamed_on, checksum, read_verified, record_checksum, remedy
-from calibrate.store.records import FitRecord, RunRecord, StoredData
+from calibrate.store.records import (
+    FORMAT_VERSION,
+    RECORD,
+    FitRecord,
+    RunRecord,
+    StoredData,
+    facts_of,
+    result_of,
+)
 from calibrate.store.results import Results
 from calibrate.store.schemas import schema_named
-from calibrate.store.unverified import check_table
 from calibrate.study.inputs import with_data
 from calibrate.study.parts import StudyParts, find_model, is_model_file
 from calibrate.study.study import Study
-from calibrate.tables.table import Table
 
 if TYPE_CHECKING:
-    from calibrate.inference.fitted import Fit
+    from calibrate.forecast.fit import Fit
 
-FORMAT_VERSION = 2
-RECORD = "run.json"
 # The files that change only when the study is fitted again.
-_OF_THE_FIT = ("posterior.nc", "emulator.npz", "data.json", "parameters.csv")
+_OF_THE_FIT = ("posterior.nc", "emulator.npz", "parameters.csv")
+# Where a fit that failed goes, inside a folder whose results it must not replace.
+FAILED = "failed"
 
 
 def is_results_folder(path: Path) -> bool:
@@ -47,7 +55,7 @@ def is_results_folder(path: Path) -> bool:
 def require_results_folder(path: Path) -> None:
     """Raises InputError unless the folder has a sound `run.json`."""
     with disk.reading(path):
-        _record(path)
+        _read(path)
 
 
 def refusal(folder: Path, study: Study, *, fitted: bool) -> str | None:
@@ -60,25 +68,28 @@ def refusal(folder: Path, study: Study, *, fitted: bool) -> str | None:
         if not disk.contents(folder):
             return None
         try:
-            record = _record(folder)
+            record, _ = _read(folder)
         except InputError:
             return "holds other files"
     same = record.fingerprint == study.fingerprint and bool(record.fit) == fitted
-    return None if same else "holds the results of another study, seed or data"
+    if same or _only_a_failure(record):
+        return None
+    return "holds the results of another study, seed or data"
 
 
 def save(folder: Path, results: Results, pages: Mapping[str, bytes], *, refitted: bool) -> None:
     """Replaces the folder's results. `pages` are the report and its figures."""
-    try:
-        earlier = _record(folder)
-    except InputError:
-        earlier = None
+    earlier, study = _record_if_any(folder), results.study
     files = {
-        f"{name}.csv": to_csv(table, schema_named(name)).encode()
-        for name, table in results.tables.items()
+        f"{stem}.csv": to_csv(result.table, schema_named(stem)).encode()
+        for stem, result in results.found.items()
     }
-    files |= {f"model/{name}": content for name, content in results.study.code.items()}
-    files |= _fit_files(results) if refitted else {}
+    files |= {f"model/{name}": content for name, content in study.code.items()}
+    files["data.json"] = (
+        StoredData(table=study.table, survey=study.survey).model_dump_json().encode()
+    )
+    if refitted and results.fit is not None:
+        files |= _fit_files(results.fit)
     record = _make_record(results)
     checksums = {name: checksum(name, content) for name, content in files.items()}
     kept = []
@@ -90,7 +101,7 @@ def save(folder: Path, results: Results, pages: Mapping[str, bytes], *, refitted
         record.tables.update({name: earlier.tables[name] for name in results.damaged})
         checksums |= {name: each for name, each in earlier.checksums.items() if name in kept}
     names = sorted({*files, *pages, *kept})
-    stored = json.loads(json.dumps(record.model_dump() | {"files": names, "checksums": checksums}))
+    stored = record.model_dump(mode="json") | {"files": names, "checksums": checksums}
     content = json.dumps(stored | {"checksum": record_checksum(stored)}, indent=1).encode()
     stale = {name: None for name in (earlier.files if earlier else ()) if name not in names}
     # The record goes before the other files, so that its checksums expose any not yet replaced.
@@ -102,20 +113,21 @@ def load(
 ) -> Results:
     """The folder's results. A damaged file is an error, but for a table with `skip_damaged`."""
     with disk.reading(folder):
-        record = _record(folder)
+        record, data = _read(folder)
         files = {}
         for name in record.files:
             if name in _OF_THE_FIT or name.startswith("model/"):
                 with blamed_on(folder, name, record):
-                    files[name] = read_verified(folder, name, record)
-        study = _study(folder, record, files, trust_code, function)
+                    files[name] = read_verified(folder, name, record.checksums)
+        study = _study(folder, record, data or _data(folder, record), trust_code, function)
         fit = _fit(folder, study, record, files) if record.fit else None
-        tables, damaged = _tables(folder, record, fit)
+        found, damaged = _results(folder, record)
     if damaged and not skip_damaged:
-        raise InputError("\n".join(damaged.values()))
-    for name in (f"{stem}.csv" for stem in record.tables if stem not in {*tables, *damaged}):
-        log.warning("%s is missing; %s.", folder / name, remedy(folder, name, record))
-    return Results(study, fit, tables, record.timings, folder, record.versions, damaged)
+        raise InputError("\n".join(map(str, damaged.values())))
+    for name in [f"{stem}.csv" for stem in record.tables if stem not in {*found, *damaged}]:
+        tell(notice("table_missing", str(folder / name), advice=remedy(folder, name, record)))
+    results = Results(study, fit, found, record.timings, folder, record.versions, damaged)
+    return migrate.completed(results)
 
 
 class Glance(NamedTuple):
@@ -126,74 +138,87 @@ class Glance(NamedTuple):
     table: Table | None
     # Of the tables on record.
     stems: Collection[str]
+    # Why its fit failed its diagnostics; empty if it passed, or there is none.
+    failures: list[Notice]
 
 
 def glance(folder: Path) -> Glance | None:
     """None where there is no sound record. It loads no fit and runs no model's code."""
     with disk.reading(folder):
         try:
-            record = _record(folder)
+            record, data = _read(folder)
         except InputError:
             return None
-        with blamed_on(folder, "data.json", record):
-            data = StoredData.model_validate(json.loads(read_verified(folder, "data.json", record)))
-    return Glance(record.study["model"], record.fingerprint, data.table, record.tables.keys())
+        data = data or _data(folder, record)
+    failures = record.fit.diagnostics.failures if record.fit else []
+    stems = record.tables.keys()
+    return Glance(record.study["model"], record.fingerprint, data.table, stems, failures)
+
+
+def holds_results(folder: Path) -> bool:
+    """Whether the folder holds more than a fit that failed, be its record sound or damaged."""
+    record = _record_if_any(folder)
+    return not _only_a_failure(record) if record else (folder / "data.json").exists()
 
 
 def read_tables(folder: Path, stems: Collection[str]) -> dict[str, pd.DataFrame]:
     """Those of the tables that are there. A damaged one is an error."""
     with disk.reading(folder):
-        record, found = _record(folder), {}
-        for stem in (each for each in stems if each in record.tables):
+        (record, _), found = _read(folder), {}
+        for stem in record.tables.keys() & stems:
             if (folder / f"{stem}.csv").exists():
-                found[stem] = _table(folder, stem, record, None)
+                found[stem] = _table(folder, stem, record)
             else:
-                log.warning("%s is missing, so it starts afresh.", folder / f"{stem}.csv")
+                tell(notice("history_missing", str(folder / f"{stem}.csv")))
     return found
 
 
-def reusable_tables(folder: Path, study: Study) -> dict[str, pd.DataFrame]:
-    """The folder's verified tables, if this study would give the same ones again."""
-    try:
-        record = _record(folder)
-    except InputError:
+def reusable(folder: Path, study: Study) -> dict[str, Result]:
+    """The folder's verified results, if this study would give the same ones again."""
+    record = _record_if_any(folder)
+    wanted = FORMAT_VERSION, study.fingerprint, versions()
+    if record is None or (record.format_version, record.fingerprint, record.versions) != wanted:
         return {}
-    same = (record.fingerprint, record.versions) == (study.fingerprint, versions())
-    tables = _tables(folder, record, None)[0] if same else {}
-    return {name: table for name, table in tables.items() if f"{name}.csv" in record.checksums}
+    return _results(folder, record)[0]
 
 
-def _tables(
-    folder: Path, record: RunRecord, fit: Fit | None
-) -> tuple[dict[str, pd.DataFrame], dict[str, str]]:
-    """The sound tables, and a message for each damaged one. A deleted table is in neither."""
-    tables, damaged = {}, {}
-    for stem in record.tables:
+def _only_a_failure(record: RunRecord) -> bool:
+    return record.status != "ok" and not record.tables
+
+
+def _results(folder: Path, record: RunRecord) -> tuple[dict[str, Result], dict[str, InputError]]:
+    """The sound results, and the error for each damaged one. A deleted table is in neither."""
+    found, damaged = {}, {}
+    for stem, facts in record.tables.items():
         if (folder / f"{stem}.csv").exists():
             try:
-                tables[stem] = _table(folder, stem, record, fit)
+                table = _table(folder, stem, record)
+                with blamed_on(folder, RECORD, record):
+                    found[stem] = result_of(stem, table, facts)
             except InputError as error:
-                damaged[stem] = str(error)
-    return tables, damaged
+                damaged[stem] = error
+    return found, damaged
 
 
-def _table(folder: Path, stem: str, record: RunRecord, fit: Fit | None) -> pd.DataFrame:
+def _table(folder: Path, stem: str, record: RunRecord) -> pd.DataFrame:
     name = f"{stem}.csv"
     with blamed_on(folder, name, record):
-        content = read_verified(folder, name, record)
+        content = read_verified(folder, name, record.checksums)
         table = from_csv(content, schema_named(stem))
-        table.attrs = record.tables.get(stem, {})
         if name not in record.checksums:
-            # Git on Windows changes the line ends of every text file, and a spreadsheet of one.
-            if content.endswith(b"\r\n") and b"\r\n" not in (folder / RECORD).read_bytes():
-                raise ValueError("another program saved it, and may have changed its figures")
-            # The prior bands are always written with the bands, for the same window.
-            about = record.tables.get(stem.removeprefix("prior_"), {})
-            check_table(stem, table, fit, about.get("window"))
+            migrate.require_unsaved(table, content, (folder / RECORD).read_bytes())
     return table
 
 
-def _record(folder: Path) -> RunRecord:
+def _record_if_any(folder: Path) -> RunRecord | None:
+    try:
+        return _read(folder)[0]
+    except InputError:
+        return None
+
+
+def _read(folder: Path) -> tuple[RunRecord, StoredData | None]:
+    """The record and, where it had to be migrated together with them, the data."""
     path = folder / RECORD
     if not path.is_file():
         what = f"has no {RECORD}" if folder.is_dir() else "does not exist"
@@ -203,14 +228,27 @@ def _record(folder: Path) -> RunRecord:
         raise InputError(f"{folder} {what}; {advice}")
     with blamed_on(folder, RECORD):
         stored = json.loads(path.read_bytes())
-        if (version := int(stored["format_version"])) <= FORMAT_VERSION:
-            if "checksums" in stored and stored.get("checksum") != record_checksum(stored):
-                raise ValueError("it was edited")
-            return RunRecord.model_validate(stored)
-    raise InputError(
-        f"{path}: format {version} is newer than this release knows ({FORMAT_VERSION}); "
-        "upgrade calibrate to open it"
-    )
+        version = int(stored["format_version"])
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{path}: format {version} is newer than this release knows ({FORMAT_VERSION}); "
+            "upgrade calibrate to open it"
+        )
+    with blamed_on(folder, RECORD):
+        if "checksums" in stored and stored.get("checksum") != record_checksum(stored):
+            raise ValueError("it was edited")
+        if version == FORMAT_VERSION:
+            return RunRecord.model_validate(stored), None
+    with blamed_on(folder, "data.json"):
+        data = json.loads(read_verified(folder, "data.json", stored.get("checksums", {})))
+    with blamed_on(folder, RECORD):
+        return migrate.upgraded(stored, data)
+
+
+def _data(folder: Path, record: RunRecord) -> StoredData:
+    with blamed_on(folder, "data.json", record):
+        content = read_verified(folder, "data.json", record.checksums)
+        return StoredData.model_validate(json.loads(content))
 
 
 def _make_record(results: Results) -> RunRecord:
@@ -224,52 +262,57 @@ def _make_record(results: Results) -> RunRecord:
         fingerprint=study.fingerprint,
         study=_resolved(study),
         from_function=study.from_function,
-        fit=fit
-        and FitRecord(
-            priors=fit.problem.priors,
-            fixed=fit.problem.fixed,
-            refinements=fit.refinements,
-            direct=fit.fit_equations.direct,
-            diagnostics=asdict(fit.diagnostics),
-            notes=fit.notes,
-            warnings=fit.warnings,
-            finished=fit.problem.finished,
-            withheld=fit.problem.withheld,
-            components=dict(fit.problem.discrepancy.structures),
-            rivals=fit.rivals,
-        ),
-        tables={name: table.attrs for name, table in results.tables.items()},
+        fit=None if fit is None else _fit_record(fit),
+        tables={stem: facts_of(result) for stem, result in results.found.items()},
         files=[],
+        checksums={},
         versions=results.versions or versions(),
         timings={stage: round(seconds, 2) for stage, seconds in results.timings.items()},
     )
 
 
+def _fit_record(fit: Fit) -> FitRecord:
+    problem, posterior = fit.problem, fit.posterior
+    return FitRecord(
+        priors=problem.priors,
+        fixed=problem.fixed,
+        refinements=posterior.refinements,
+        direct=posterior.fit_equations.direct,
+        diagnostics=posterior.diagnostics,
+        notices=posterior.notices,
+        finished=problem.finished,
+        withheld=problem.withheld,
+        components=dict(problem.discrepancy.structures),
+        rivals=fit.baselines,
+    )
+
+
 def _resolved(study: Study) -> dict[str, Any]:
-    """With the defaults written out, but for the reader's, whose work `data.json` holds."""
+    """With the defaults written out, but for the reader's, whose work `data.json` holds.
+
+    `[hazards]` is left out, since it quotes a log's causes, which may name people.
+    """
     given = study.settings.model_dump(mode="json", by_alias=True, exclude_unset=True)
-    full = study.settings.model_dump(mode="json", by_alias=True)
+    full = study.settings.model_dump(mode="json", by_alias=True, exclude={"hazards"})
     return (
         full | {key: given.get(key, {}) for key in ("data", "survey")} | {"options": study.options}
     )
 
 
-def _fit_files(results: Results) -> dict[str, bytes]:
-    study, fit = results.study, results.fit
-    data = StoredData(table=study.table, survey=study.survey)
-    files = {"data.json": data.model_dump_json().encode()}
-    if fit is not None:
-        files["posterior.nc"] = bytes(fit.idata.to_netcdf(engine="h5netcdf"))
-        files["parameters.csv"] = to_csv(fit.parameters).encode()
-        if fit.fit_equations.emulator is not None:
-            files["emulator.npz"] = fit.fit_equations.emulator.to_bytes()
+def _fit_files(fit: Fit) -> dict[str, bytes]:
+    files = {
+        "posterior.nc": bytes(fit.idata.to_netcdf(engine="h5netcdf")),
+        "parameters.csv": to_csv(fit.parameters).encode(),
+    }
+    if (emulator := fit.posterior.fit_equations.emulator) is not None:
+        files["emulator.npz"] = emulator.to_bytes()
     return files
 
 
 def _study(
     folder: Path,
     record: RunRecord,
-    files: Mapping[str, bytes],
+    data: StoredData,
     trust_code: bool,
     function: Any,
 ) -> Study:
@@ -299,17 +342,7 @@ def _study(
                 "read that, then add --trust-code (trust_code=True in Python)"
             )
         located = settings.model_copy(update={"model": PureWindowsPath(settings.model).name})
-    # Without checksums, only the fingerprint tells of a change, and not in which of these files.
-    own = " or ".join(name for name in files if name.startswith("model/") and not record.checksums)
-    try:
-        model, code = find_model(located, folder / "model", origin, function)
-    except InputError as error:
-        if not own:
-            raise
-        advice = f"If {folder / own} was changed, restore it, or {remedy(folder, own, record)}"
-        raise InputError(f"{error}. {advice}") from error
-    with blamed_on(folder, "data.json", record):
-        data = StoredData.model_validate(json.loads(files["data.json"]))
+    model, code = find_model(located, folder / "model", origin, function)
     parts = StudyParts(
         name=record.name,
         origin=origin,
@@ -321,34 +354,30 @@ def _study(
         function=function if record.from_function else None,
     )
     study = Study(parts)
-    with blamed_on(folder, "data.json", record):
-        if not record.checksums and study.data_hash != record.data_hash:
-            raise ValueError(f"it does not hold the data that {RECORD} names")
-    with blamed_on(folder, own, record):
-        if own and study.fingerprint != record.fingerprint:
-            raise ValueError("it is not the model that was fitted")
+    if changed := migrate.changed_files(record, study):
+        with blamed_on(folder, changed, record):
+            raise ValueError(f"it is not what {RECORD} says was fitted")
     return study
 
 
 def _fit(folder: Path, study: Study, record: RunRecord, files: Mapping[str, bytes]) -> Fit:
     import xarray as xr
 
-    from calibrate.emulators.emulator import Emulator
-    from calibrate.inference.diagnostics import Diagnostics
-    from calibrate.inference.fitted import Fit
+    from calibrate.forecast.fit import Fit
+    from calibrate.forecast.tree import arrays_of
+    from calibrate.inference.posterior import Posterior
+    from calibrate.inference.problem import build_problem
     from calibrate.inference.region import region_of
-    from calibrate.inference.tree import arrays_of
-    from calibrate.model.fit_equations import equations_for_fit
-    from calibrate.problem.pose import pose
-    from calibrate.simulation.step import halved
+    from calibrate.inference.step import halved
+    from calibrate.model.emulators.emulator import Emulator
+    from calibrate.model.equations import equations_for_fit
 
     stored = record.fit
     assert stored is not None
-    posed = pose(study, finished=stored.finished, structures=stored.components)
-    posed = replace(posed, withheld=stored.withheld)
+    structures = migrate.components(record, study)
     with blamed_on(folder, RECORD, record):
-        problem = posed.as_fitted(stored.priors, stored.fixed)
-        diagnostics = TypeAdapter(Diagnostics).validate_python(stored.diagnostics)
+        problem = build_problem(study, finished=stored.finished, structures=structures)
+        problem = replace(problem, withheld=stored.withheld).as_fitted(stored.priors, stored.fixed)
     equations = halved(study.model.equations(study.options), stored.refinements)
     with blamed_on(folder, "emulator.npz", record):
         emulator = Emulator.from_bytes(files["emulator.npz"]) if "emulator.npz" in files else None
@@ -361,17 +390,15 @@ def _fit(folder: Path, study: Study, record: RunRecord, files: Mapping[str, byte
             raise ValueError("it holds another fit")
     region = region_of(problem)
     region = replace(region, method="direct") if stored.direct else region
-    fit = Fit(
+    found = Posterior(
         problem=problem,
         fit_equations=equations_for_fit(equations, region, emulator),
         refinements=stored.refinements,
-        posterior=posterior,
+        draws=posterior,
         log_likelihood=log_likelihood,
         statistics=statistics,
-        diagnostics=diagnostics,
-        parameters=pd.DataFrame(),
-        notes=stored.notes,
-        warnings=stored.warnings,
-        rivals=stored.rivals,
+        diagnostics=stored.diagnostics,
+        parameters=_table(folder, "parameters", record),
+        notices=stored.notices,
     )
-    return replace(fit, parameters=_table(folder, "parameters", record, fit))
+    return Fit(found, stored.rivals)

@@ -1,22 +1,27 @@
-"""The schemas of `run.json` and `data.json`. A field added to either needs a default."""
+"""The schemas of `run.json` and `data.json`, in the current format."""
 
-from dataclasses import fields
+from collections.abc import Mapping
+from importlib import import_module
 from pathlib import PurePosixPath, PureWindowsPath
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, cast, get_type_hints
 
+import pandas as pd
 from pydantic import (
     AfterValidator,
     BaseModel,
-    BeforeValidator,
     SerializerFunctionWrapHandler,
+    TypeAdapter,
     WrapSerializer,
 )
 
-from calibrate.forecast.rival_scores import RivalScores
+from calibrate._core.distributions import Prior
+from calibrate._core.notices import Notice
+from calibrate._core.result import Result
+from calibrate.data.surveys.survey import Survey
+from calibrate.forecast.baseline_scores import BaselineScores
+from calibrate.inference.diagnostics import Diagnostics
 from calibrate.latent.structure import Structure
-from calibrate.maths.distributions import Prior
-from calibrate.readers.surveys.survey import Survey
-from calibrate.tables.table import Axis, Table
+from calibrate.model.table import Table
 
 
 def _inside_folder(name: str) -> str:
@@ -34,19 +39,10 @@ def _without_open_ends(prior: Prior, dump: SerializerFunctionWrapHandler) -> dic
     }
 
 
-def _flatten_axis(table: Table, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-    """Format 1 has the axis's keys beside the table's own."""
-    stored = dump(table)
-    return {**stored.pop("axis"), **stored}
-
-
-def _nest_axis(stored: Any) -> Any:
-    if not isinstance(stored, dict):
-        return stored
-    return stored | {
-        "axis": {key.name: stored[key.name] for key in fields(Axis) if key.name in stored}
-    }
-
+FORMAT_VERSION = 3
+RECORD = "run.json"
+# Each lists its kinds of result in `findings.RESULTS`. They load JAX, so they are imported late.
+_PACKAGES = ("forecast", "sensitivity", "decisions", "validation", "monitoring")
 
 _FileName = Annotated[str, AfterValidator(_inside_folder)]
 
@@ -54,7 +50,7 @@ _FileName = Annotated[str, AfterValidator(_inside_folder)]
 class StoredData(BaseModel, frozen=True):
     """`data.json`: the table and the questionnaire's scores, as they were read."""
 
-    table: Annotated[Table, BeforeValidator(_nest_axis), WrapSerializer(_flatten_axis)] | None
+    table: Table | None
     survey: Survey | None
 
 
@@ -65,17 +61,16 @@ class FitRecord(BaseModel, frozen=True):
     fixed: dict[str, float]
     refinements: int
     # Whether it was sampled without gradients.
-    direct: bool = False
-    diagnostics: dict[str, float | str]
-    notes: tuple[str, ...]
-    warnings: tuple[str, ...]
-    # The sites and the outputs that have no forecast. Format 1 forecast them all.
-    finished: tuple[str, ...] = ()
-    withheld: tuple[str, ...] = ()
-    # By column. Format 1 has none, and a local linear trend in each series that has a trend.
-    components: dict[str, Structure] = {}
-    # None where the study turned the scoring off. Format 1 had none.
-    rivals: RivalScores | None = None
+    direct: bool
+    diagnostics: Diagnostics
+    notices: tuple[Notice, ...]
+    # The sites and the outputs that have no forecast.
+    finished: tuple[str, ...]
+    withheld: tuple[str, ...]
+    # By column.
+    components: dict[str, Structure]
+    # None where the study turned the scoring off.
+    rivals: BaselineScores | None
 
 
 class RunRecord(BaseModel, frozen=True):
@@ -90,10 +85,34 @@ class RunRecord(BaseModel, frozen=True):
     study: dict[str, Any]
     from_function: bool
     fit: FitRecord | None
-    # Each table's `attrs`, by the stem of its file.
+    # Each result's facts, by the stem of its file.
     tables: dict[_FileName, dict[str, Any]]
     files: list[_FileName]
     versions: dict[str, str]
     timings: dict[str, float]
-    # By file name. The first release wrote none.
-    checksums: dict[str, str] = {}
+    # By file name. A file that has none is read as it is.
+    checksums: dict[str, str]
+
+
+def facts_of(result: Result) -> dict[str, Any]:
+    """A result's fields besides its table, as `run.json` keeps them."""
+    types = get_type_hints(type(result))
+    return {
+        name: TypeAdapter(types[name]).dump_python(value, mode="json")
+        for name, value in result.facts.items()
+    }
+
+
+def result_of(stem: str, table: pd.DataFrame, facts: Mapping[str, Any]) -> Result:
+    """The inverse of `facts_of`."""
+    kinds = (
+        kind for name in _PACKAGES for kind in import_module(f"calibrate.{name}.findings").RESULTS
+    )
+    kind = {each.stem: each for each in kinds}[stem]
+    types = get_type_hints(kind)
+    typed = {
+        name: TypeAdapter(types[name]).validate_python(value)
+        for name, value in facts.items()
+        if name in types
+    }
+    return cast(Result, kind(table, **typed))

@@ -4,15 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import pandas as pd
 
+from calibrate._core.errors import InputError
+from calibrate._core.result import Result
 from calibrate.study.study import Study
 
 if TYPE_CHECKING:
-    from calibrate.inference.fitted import Fit
+    from calibrate.forecast.fit import Fit
+
+R = TypeVar("R", bound=Result)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -21,32 +26,49 @@ class Results:
 
     study: Study
     fit: Fit | None = None
-    # By the stem of their file. Each table's `attrs` say how it was made.
-    tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+    # By the stem of their file.
+    found: Mapping[str, Result] = field(default_factory=dict)
     timings: Mapping[str, float] = field(default_factory=dict)
     folder: Path | None = None
     # Of the packages that made a stored fit; empty for a new one.
     versions: Mapping[str, str] = field(default_factory=dict)
-    # The stored tables that were left out as damaged, each with the message that says so.
-    damaged: Mapping[str, str] = field(default_factory=dict)
+    # The stored tables that were left out as damaged, each with the error that says so.
+    damaged: Mapping[str, InputError] = field(default_factory=dict)
 
     def __repr__(self) -> str:
-        return f"<Results of {self.study.name} in {self.folder}: {', '.join(self.tables)}>"
+        return f"<Results of {self.study.name} in {self.folder}: {', '.join(self.found)}>"
 
-    def with_tables(self, **tables: pd.DataFrame | None) -> Results:
-        """A table given as None is dropped."""
-        kept = {name: each for name, each in {**self.tables, **tables}.items() if each is not None}
-        damaged = {name: each for name, each in self.damaged.items() if name not in tables}
-        return replace(self, tables=kept, damaged=damaged)
+    @cached_property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """The tables, by the stems of their files."""
+        tables = {stem: result.to_frame() for stem, result in self.found.items()}
+        for stem, table in tables.items():
+            table.attrs = self.about(stem)
+        return tables
 
-    def with_indices(self, method: str, indices: pd.DataFrame) -> Results:
-        """Replaces this method's rows of `sensitivity`, and keeps the other methods'."""
-        earlier = self.tables.get("sensitivity")
-        parts = [indices] if earlier is None else [earlier[earlier["method"] != method], indices]
-        table = pd.concat(parts, ignore_index=True)
-        table.attrs = {**self.about("sensitivity"), method: dict(indices.attrs)}
-        return self.with_tables(sensitivity=table)
+    def about(self, stem: str) -> dict[str, Any]:
+        """Temporary: the facts as the report still reads them."""
+        facts = self.found[stem].facts if stem in self.found else {}
+        if "designs" in facts:
+            return {
+                m: {k: v for k, v in vars(d).items() if v != ""}
+                for m, d in facts["designs"].items()
+            }
+        texts = [each.text for each in facts.get("notices", ())]
+        return facts | {"warnings": texts, "cautions": texts, "prior": stem == "prior_bands"}
 
-    def about(self, table: str) -> dict[str, Any]:
-        """How the table was made: its `attrs`, or nothing if there is no such table."""
-        return dict(self.tables[table].attrs) if table in self.tables else {}
+    def get(self, kind: type[R]) -> R | None:
+        """The result of this kind, if there is one."""
+        result = self.found.get(kind.stem)
+        return result if isinstance(result, kind) else None
+
+    def __getitem__(self, kind: type[R]) -> R:
+        if (result := self.get(kind)) is None:
+            raise KeyError(kind.stem)
+        return result
+
+    def adding(self, *results: Result) -> Results:
+        """With these results in place of any of the same kinds."""
+        new = {result.stem: result for result in results}
+        damaged = {stem: error for stem, error in self.damaged.items() if stem not in new}
+        return replace(self, found={**self.found, **new}, damaged=damaged)

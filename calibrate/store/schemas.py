@@ -9,8 +9,7 @@ import pandas as pd
 class Schema:
     """One kind of result table.
 
-    Columns are listed with spaces between them. A name that ends in `?` may be absent, as every
-    column added after the first release must be.
+    Columns are listed with spaces between them. A name that ends in `?` may be absent.
     """
 
     kind: str

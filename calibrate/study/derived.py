@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from calibrate.errors import InputError, unknown
-from calibrate.maths.arrays import Array, Floats, Values
+from calibrate._core.arrays import Array, Floats, Values
+from calibrate._core.errors import InputError, unknown
 
 _OPERATORS: dict[type, Callable[..., Array]] = {
     ast.Add: operator.add,

@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from calibrate.maths.arrays import Booleans, Floats, Integers
-from calibrate.model.words import listed
+from calibrate._core.arrays import Booleans, Floats, Integers
+from calibrate._core.words import listed
+from calibrate.model.table import YEARS, Table
 from calibrate.study.timeline import Timeline
-from calibrate.tables.table import YEARS, Table
 
 # A site is finished after this long without work, but never for one missing report.
 _QUIET_YEARS = 0.25

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from calibrate.errors import InputError, unknown
-from calibrate.maths.arrays import Floats
+from calibrate._core.arrays import Floats
+from calibrate._core.errors import InputError, unknown
 from calibrate.model.definition import Model
+from calibrate.model.layout import Column, Layout
+from calibrate.model.table import Table
 from calibrate.settings import limits
 from calibrate.settings.study import StudySettings
-from calibrate.tables.layout import Column, Layout
-from calibrate.tables.table import Table
 
 
 def layout_with_inputs(layout: Layout, settings: StudySettings, origin: str) -> Layout:

@@ -11,18 +11,18 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import pandas as pd
 
-from calibrate.custom.vectors import by_element
-from calibrate.errors import InputError, unknown
+from calibrate._core.errors import InputError, unknown
 from calibrate.model.definition import Model
+from calibrate.model.table import Table
 from calibrate.settings.data import SurveySettings
 from calibrate.settings.study import StudySettings
 from calibrate.settings.study_file import check_keys, merged, read_keys
+from calibrate.simulators.vectors import by_element
 from calibrate.study import registry
 from calibrate.study.inputs import layout_with_inputs, with_data
-from calibrate.tables.table import Table
 
 if TYPE_CHECKING:
-    from calibrate.readers.surveys.survey import Survey
+    from calibrate.data.surveys.survey import Survey
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Mapping[str, Any]
 _MODEL_FILES = (".mdl", ".xmile", ".stmx")
@@ -99,12 +99,14 @@ def read_parts(
     settings = by_element(settings, [each.name for each in model.parameters])
     layout, table, answers = layout_with_inputs(model.layout, settings, origin), None, None
     if data_source is not None:
-        from calibrate.readers.read import read_table
+        from calibrate.data.read import read_table
 
-        table = read_table(data_source, layout, settings.data, folder, date.today())
+        table = read_table(
+            data_source, layout, settings.data, folder, date.today(), hazards=settings.hazards
+        )
     model = with_data(model, table, settings, origin)
     if survey_source is not None:
-        from calibrate.readers.surveys.survey import read_survey
+        from calibrate.data.surveys.survey import read_survey
 
         answers = read_survey(survey_source, _survey_settings(model, settings, origin))
     name = defaults.name or (data_source.stem if isinstance(data_source, Path) else model.name)
@@ -147,7 +149,7 @@ def find_model(
                 "by another amount, use [[interventions]]"
             )
         return model, {}
-    from calibrate.custom import loading
+    from calibrate.simulators import loading
 
     if function is not None:
         return loading.model_from_function(function, settings), {}

@@ -4,7 +4,7 @@ from functools import cache
 from importlib import metadata, resources
 from pathlib import Path
 
-from calibrate.errors import InputError, unknown
+from calibrate._core.errors import InputError, unknown
 from calibrate.model.definition import Model
 
 GROUP = "calibrate.models"

@@ -3,14 +3,16 @@
 import json
 import os
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import fields
 from functools import cached_property
 from typing import Any, Self
 
-from calibrate.model.definition import Output
-from calibrate.runtime.files import digest
-from calibrate.settings.fingerprint import hashed_keys
+from calibrate._core.errors import InputError, unknown
+from calibrate._core.files import digest
+from calibrate.model.definition import Output, require_within_bounds
+from calibrate.settings.study import ForecastSettings
+from calibrate.settings.study_file import hashed_keys
 from calibrate.study.derived import Derived, derived_outputs
 from calibrate.study.parts import Defaults, Source, StudyParts, defaults_of, read_parts
 
@@ -72,6 +74,8 @@ class Study(StudyParts):
         settings = hashed_keys(self.settings)
         settings["data"]["file"] = settings["survey"]["file"] = None
         settings["options"] = self.options
+        # The table holds what this key did, and its words may name people.
+        settings.pop("hazards", None)
         # A function's code cannot be told from its name, so it never matches an earlier one.
         code = [uuid.uuid4().hex] if self.from_function else self.code.values()
         return digest(json.dumps(settings, sort_keys=True), self.data_hash, *code)
@@ -79,14 +83,12 @@ class Study(StudyParts):
     @cached_property
     def data_hash(self) -> str:
         table = self.table.to_frame().to_csv() if self.table else ""
-        # Format 1 had no causes or idle periods, so they count only where there are any.
-        causes = (
-            [json.dumps(self.table.causes, sort_keys=True)]
-            if self.table and self.table.causes
-            else []
-        )
+        # These count only where there are any, so that stored hashes stay true.
+        hazards = []
+        if self.table and self.table.hazards:
+            hazards = [json.dumps(self.table.hazards, sort_keys=True)]
         idle = [repr(sorted(self.table.idle.items()))] if self.table and self.table.idle else []
-        return digest(table, repr(self.survey.scores) if self.survey else "", *causes, *idle)
+        return digest(table, repr(self.survey.scores) if self.survey else "", *hazards, *idle)
 
     def __repr__(self) -> str:
         rows = f"{len(self.table.axis)} periods of {self.table.source}" if self.table else "no data"
@@ -95,3 +97,39 @@ class Study(StudyParts):
 
 def parts_of(study: StudyParts) -> dict[str, Any]:
     return {field.name: getattr(study, field.name) for field in fields(study)}
+
+
+def with_parts(study: Study, **parts: Any) -> Study:
+    """The study with some of its parts replaced, as they are."""
+    return Study(StudyParts(**parts_of(study) | parts))
+
+
+def with_values(study: Study, changes: Mapping[str, float | str]) -> Study:
+    """The study with options chosen and parameters fixed, as by `--set`."""
+    options = {name: str(value) for name, value in changes.items() if name in study.options}
+    known = [each.name for each in study.model.parameters if each.role != "setting"]
+    fixed = {}
+    for name in changes.keys() - options.keys():
+        if name not in known:
+            raise unknown(f"setting of {study.model.name}", name, [*known, *study.options], "set")
+        fixed[name] = as_number(name, changes[name])
+        require_within_bounds(study.model.parameter(name), fixed[name], "set")
+    update = {
+        "options": study.model.choose(study.options | options, "set"),
+        "parameters": study.settings.parameters | fixed,
+    }
+    return with_parts(study, settings=study.settings.model_copy(update=update))
+
+
+def with_window(study: Study, window: ForecastSettings) -> Study:
+    """The same study with another `[forecast]`."""
+    return with_parts(study, settings=study.settings.model_copy(update={"forecast": window}))
+
+
+def as_number(name: str, value: float | str) -> float:
+    try:
+        return float(value)
+    except ValueError:
+        raise InputError(
+            f'set: {name} = "{value}" is not a number; give one, such as 0.5'
+        ) from None

@@ -6,12 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
-from calibrate.errors import InputError, unknown
-from calibrate.maths.arrays import Floats
+from calibrate._core.arrays import Floats
+from calibrate._core.errors import InputError, unknown
 from calibrate.model.definition import Model
+from calibrate.model.table import YEARS, Axis, Table
 from calibrate.settings import limits
-from calibrate.settings.study import Forecast
-from calibrate.tables.table import YEARS, Axis, Table
+from calibrate.settings.study import ForecastSettings
 
 _DEFAULT_HORIZON = {
     "day": 30,
@@ -79,7 +79,9 @@ class Timeline:
         return " to ".join(dict.fromkeys(ends))
 
 
-def lay_out(model: Model, table: Table, fitted: int, forecast: Forecast, origin: str) -> Timeline:
+def lay_out(
+    model: Model, table: Table, fitted: int, forecast: ForecastSettings, origin: str
+) -> Timeline:
     axis = table.axis
     first, stop = _window(axis, fitted, forecast, f"{origin}, forecast")
     elapsed = max(0, fitted - first)
@@ -101,7 +103,7 @@ def lay_out(model: Model, table: Table, fitted: int, forecast: Forecast, origin:
     )
 
 
-def _window(axis: Axis, fitted: int, forecast: Forecast, place: str) -> tuple[int, int]:
+def _window(axis: Axis, fitted: int, forecast: ForecastSettings, place: str) -> tuple[int, int]:
     default = _DEFAULT_HORIZON[axis.period] if axis.period else max(1, fitted // 3)
     # A period belongs to the window where its middle does.
     middles = np.array(axis.resized(fitted + limits.HORIZON + 1).positions)

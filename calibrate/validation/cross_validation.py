@@ -13,15 +13,15 @@ import pandas as pd
 from arviz_stats.base import array_stats
 from scipy import stats
 
-from calibrate.errors import InputError
-from calibrate.forecast.bands import predict
-from calibrate.inference.fitted import Fit
-from calibrate.inference.fitting import fit_problem
-from calibrate.maths.arrays import Floats
-from calibrate.maths.seeds import stream
-from calibrate.problem.pose import pose
-from calibrate.runtime.progress import log
-from calibrate.study.variants import with_values
+from calibrate._core.arrays import Floats
+from calibrate._core.distributions import stream
+from calibrate._core.errors import InputError
+from calibrate._core.notices import log
+from calibrate.forecast.bands import predictive
+from calibrate.forecast.fit import Fit
+from calibrate.inference.problem import build_problem
+from calibrate.inference.sampling import sample
+from calibrate.study.study import with_values
 
 _UNRELIABLE_K = 0.7
 
@@ -29,12 +29,12 @@ _UNRELIABLE_K = 0.7
 def leave_one_out(fit: Fit) -> tuple[pd.DataFrame, pd.DataFrame]:
     """PSIS-LOO for each series (`loo.csv`), and the LOO-PIT of each value (`loo_pit.csv`)."""
     problem = fit.problem
-    predicted = predict(fit.own_draws().known_sites(), fit.seed).series
-    rows = fit.spaced_rows(len(next(iter(predicted.values()))))
+    predicted = predictive(fit.forecast.own().known_sites(), fit.seed).series
+    rows = fit.posterior.spaced_rows(len(next(iter(predicted.values()))))
     summaries, points = [], []
     for name, observed in problem.observed.items():
         sites, periods = np.nonzero(np.isfinite(observed))
-        loo = _loo(fit, fit.log_likelihood[name])
+        loo = _loo(fit, fit.posterior.log_likelihood[name])
         log_weights = loo.log_weights.transpose("chain", "draw", ...).to_numpy()
         pit = loo_pit(
             predicted[name][:, sites, periods],
@@ -62,16 +62,18 @@ def leave_one_out(fit: Fit) -> tuple[pd.DataFrame, pd.DataFrame]:
 
 def compare_rivals(fit: Fit) -> pd.DataFrame | None:
     """`comparison.csv`: the model's variants, fitted and compared by LOO; None without any."""
-    rivals = [option for option in fit.model.options if option.rival]
+    rivals = [option for option in fit.problem.model.options if option.rival]
     if not rivals:
         return None
-    fits = {", ".join(f"{each.name}={fit.options[each.name]}" for each in rivals): fit}
+    fits = {", ".join(f"{each.name}={fit.study.options[each.name]}" for each in rivals): fit}
     for option in rivals:
         for choice in option.choices:
-            if choice != fit.options[option.name]:
+            if choice != fit.study.options[option.name]:
                 log.info("Fitting %s=%s, to compare.", option.name, choice)
                 rival = with_values(fit.study, {option.name: choice})
-                fits[f"{option.name}={choice}"] = fit_problem(pose(rival, with_actions=False))
+                fits[f"{option.name}={choice}"] = Fit(
+                    sample(build_problem(rival, with_actions=False))[0]
+                )
     return compare_fits(fits)
 
 
@@ -91,7 +93,7 @@ def compare_fits(fits: Mapping[str, Fit]) -> pd.DataFrame:
                 "so their scores cannot be compared; fit both to one table"
             )
     loos = {
-        name: _loo(each, np.dstack([each.log_likelihood[column] for column in observed]))
+        name: _loo(each, np.dstack([each.posterior.log_likelihood[column] for column in observed]))
         for name, each in fits.items()
     }
     table = compare(loos)
@@ -138,7 +140,7 @@ def untied(terms: Floats) -> Floats:
 
 
 def _loo(fit: Fit, terms: Floats) -> Any:
-    scalars = {name: fit.posterior[name] for name in fit.problem.priors}
+    scalars = {name: fit.posterior.draws[name] for name in fit.problem.priors}
     tree = arviz_base.from_dict({"posterior": scalars, "log_likelihood": {"y": untied(terms)}})
     with _quietly():
         return arviz_stats.loo(tree, pointwise=True)

@@ -8,33 +8,32 @@ import numpy as np
 import pandas as pd
 from arviz_stats.base import array_stats
 
+from calibrate._core.arrays import Floats
+from calibrate._core.distributions import stream
 from calibrate.decisions.ranking import ranks_on
-from calibrate.inference.fitted import Fit
-from calibrate.inference.verdicts import PriorSensitivity
-from calibrate.maths.arrays import Floats
-from calibrate.maths.seeds import stream
+from calibrate.forecast.fit import Fit
+from calibrate.inference.diagnostics import PriorSensitivity
 from calibrate.validation.cross_validation import untied
+from calibrate.validation.findings import PowerScaling
 
 POWERS = (0.8, 1.25)
 # ArviZ's threshold, on the cumulative Jensen-Shannon distance.
 _SENSITIVE = 0.05
 
 
-def prior_sensitivity(fit: Fit) -> pd.DataFrame:
-    """`prior_sensitivity.csv`: each parameter's power-scaling sensitivity to prior and likelihood.
-
-    Its `attrs` give the first-ranked interventions at each power.
-    """
+def prior_sensitivity(fit: Fit) -> PowerScaling:
+    """`prior_sensitivity.csv`: each parameter's power-scaling sensitivity to prior and likelihood."""
     priors = fit.problem.priors
     log_prior = np.sum(
-        [prior.log_density(fit.posterior[name]) for name, prior in priors.items()], axis=0
+        [prior.log_density(fit.posterior.draws[name]) for name, prior in priors.items()], axis=0
     )
     likelihood = sum(
-        each.reshape(*log_prior.shape, -1).sum(axis=-1) for each in fit.log_likelihood.values()
+        each.reshape(*log_prior.shape, -1).sum(axis=-1)
+        for each in fit.posterior.log_likelihood.values()
     )
     tree = arviz_base.from_dict(
         {
-            "posterior": {name: fit.posterior[name] for name in priors},
+            "posterior": {name: fit.posterior.draws[name] for name in priors},
             "log_prior": {"all": untied(log_prior)},
             "log_likelihood": {"all": likelihood},
         }
@@ -59,20 +58,20 @@ def prior_sensitivity(fit: Fit) -> pd.DataFrame:
             f"{power:g}": _first(fit, log_prior.ravel(), 1.0 if flat else power)
             for power in (1, *POWERS)
         }
-        table.attrs = {"first": first, "changes": len(set(map(tuple, first.values()))) > 1}
-    return table
+        return PowerScaling(table, first, len(set(map(tuple, first.values()))) > 1)
+    return PowerScaling(table)
 
 
 def _first(fit: Fit, log_prior: Floats, power: float) -> list[str]:
-    joint = fit.joint_draws()
+    joint = fit.forecast.joint
     if power != 1:
-        log_ratio = (power - 1) * log_prior[fit.spaced_rows(len(joint))]
+        log_ratio = (power - 1) * log_prior[fit.posterior.spaced_rows(len(joint))]
         # ArviZ smooths the negative of what it is given, as it expects a log-likelihood.
         weights = np.exp(array_stats.psislw(untied(-log_ratio))[0])
         marks = (np.arange(len(joint)) + stream(fit.seed, "power").random()) / len(joint)
         rows = np.searchsorted(np.cumsum(weights / weights.sum()), marks)
         joint = joint.take(np.minimum(rows, len(joint) - 1))
-    ranks = ranks_on(joint, f"{fit.key} {power}", "index", fit.seed)
+    ranks = ranks_on(joint, f"{fit.forecast.key} {power}", "index", fit.seed)
     return sorted(
         fit.problem.actions[option - 1].name for option, rank in ranks.items() if rank == 1
     )

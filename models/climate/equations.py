@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from calibrate._core.programs import Program
 from calibrate.model import Array, Floats, Integers, Integrator, Schedule, Stochastic, Values
-from calibrate.runtime.programs import Program
 
 from . import flows
 from .flows import Drivers, Stocks

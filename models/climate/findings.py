@@ -3,7 +3,7 @@
 import pandas as pd
 
 from calibrate.model import LEARNED, Finding, FittedModel, listed, number_word
-from calibrate.tables.copies import copies
+from calibrate.model.copies import copies
 
 from .published import ITEMS
 

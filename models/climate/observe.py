@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from calibrate._core.notices import untyped
 from calibrate.model import (
     YEARS,
     Evidence,
@@ -15,7 +16,7 @@ from calibrate.model import (
     Series,
     Table,
 )
-from calibrate.tables.copies import copies
+from calibrate.model.copies import copies
 
 from .columns import LAYOUT
 from .published import loading_name, loading_rows
@@ -53,7 +54,7 @@ def observe(table: Table, options: Options) -> Observation:
         priors[f"{name}_offset"] = Prior("HalfNormal", {"sigma": size or 1.0})
         reason = "The model may explain from a small part of the series' level to all of it"
         levels[f"{name}_scale"] = Level(name, size or 1.0, 2.0, reason)
-    return Observation(tuple(series), _loadings(), priors, levels, warnings=tuple(warnings))
+    return Observation(tuple(series), _loadings(), priors, levels, notices=untyped((), warnings))
 
 
 def _loadings() -> tuple[Evidence, ...]:

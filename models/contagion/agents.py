@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import njit
 
+from calibrate._core.kernels import compiled
+from calibrate._core.workers import parallel_map
 from calibrate.model import Floats, Integers, Values
-from calibrate.runtime.kernels import compiled
-from calibrate.runtime.workers import parallel_map
 
 from .rules import (
     ACCIDENT_SHOCK,

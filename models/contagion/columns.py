@@ -1,7 +1,7 @@
 """The columns of a site's safety log, under the names that people give them."""
 
 from calibrate.model import Column, Layout, spellings
-from calibrate.tables.layout import CaseClass, CaseDefinition
+from calibrate.model.layout import CaseClass, CaseDefinition
 
 from .formats import BLS_FLAT_FILE, OSHA_300A
 

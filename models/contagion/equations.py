@@ -6,7 +6,6 @@ import jax
 import numpy as np
 from jax import lax
 
-from calibrate.emulators.emulator import Emulator
 from calibrate.model import (
     Approximated,
     Array,
@@ -21,6 +20,7 @@ from calibrate.model import (
     Stochastic,
     Values,
 )
+from calibrate.model.emulators.emulator import Emulator
 
 from .mean_field import regimes_for, weekly_rates
 from .rules import LARGEST_GOAL, USUAL_GOAL, Rates, Rules, outputs_of, rules_of

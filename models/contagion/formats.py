@@ -6,15 +6,15 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from calibrate.errors import unknown
+from calibrate._core.errors import unknown
+from calibrate.data.cells.headers import is_only_total, require_rows
+from calibrate.data.cells.numbers import number_or_nan
+from calibrate.data.panels.plausibility import HOURS_A_WORKER_YEAR
 from calibrate.model import Booleans, Floats, InputError
-from calibrate.readers.cells.headers import is_only_total, require_rows
-from calibrate.readers.cells.numbers import number_or_nan
-from calibrate.readers.panels.plausibility import HOURS_A_WORKER_YEAR
+from calibrate.model.layout import Format
+from calibrate.model.names import counted, quoted, text_of
+from calibrate.model.sheet import Sheet
 from calibrate.settings.data import DataSettings, as_list
-from calibrate.tables.layout import Format
-from calibrate.tables.names import counted, quoted, text_of
-from calibrate.tables.sheet import Sheet
 
 # Columns G to J of the form. `no_injuries_illnesses` is a flag: 1 for some cases, 2 for none.
 _CASES = ("total_deaths", "total_dafw_cases", "total_djtr_cases", "total_other_cases")

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from calibrate._core.notices import untyped
 from calibrate.model import (
     YEARS,
     Floats,
@@ -52,9 +53,9 @@ def observe(table: Table, options: Options) -> Observation:
         tuple(series),
         priors={name: prior for each in series for name, prior in _priors(each, table).items()},
         levels={"rate_scale": level},
-        warnings=tuple(warnings),
+        notices=untyped((), warnings),
         shared=() if audited else ("proac_man",),
-        unfounded=() if rated else ("accident_rate", "near_miss_rate"),
+        unidentified=() if rated else ("accident_rate", "near_miss_rate"),
     )
 
 

@@ -8,7 +8,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from calibrate.emulators.emulator import Box, Emulator, train_emulator
+from calibrate._core.files import digest
+from calibrate._core.notices import untyped
+from calibrate._core.programs import Program
 from calibrate.model import (
     EMULATOR_ERROR,
     Array,
@@ -21,8 +23,7 @@ from calibrate.model import (
     Schedule,
     Values,
 )
-from calibrate.runtime.files import digest
-from calibrate.runtime.programs import Program
+from calibrate.model.emulators.emulator import Box, Emulator, train_emulator
 
 from .mean_field import regimes_for, settled_rates
 from .rules import LARGEST_GOAL, USUAL_GOAL, Rates, Rules, outputs_of, rules_of
@@ -142,10 +143,10 @@ def settled_equations(region: Region, stored: Emulator | None, *, emulated: bool
         # With no box to truncate it, the goal goes wherever its prior allows.
         prior = region.priors.get("safe_goal")
         exact = Settled(min(prior.support[1], LARGEST_GOAL) if prior else reach["safe_goal"][1])
-        return FitEquations(exact, exact, notes=(_NOTE,))
+        return FitEquations(exact, exact, notices=untyped([_NOTE]))
     emulator = stored or emulator_over(box_holding(reach))
     equations = Emulated(emulator)
-    return FitEquations(equations, equations, emulator, notes=(_NOTE,))
+    return FitEquations(equations, equations, emulator, notices=untyped([_NOTE]))
 
 
 def box_holding(reach: Mapping[str, tuple[float, float]]) -> Box:
@@ -166,7 +167,7 @@ def emulator_over(box: Box) -> Emulator:
 
 def shipped_emulator() -> Traversable:
     """The file for the usual box. It is named after the equations, so a stale one is not found."""
-    return files(__package__) / f"emulator_{_sources()[:12]}.npz"
+    return files(__package__) / "emulator.npz"
 
 
 def trained_over(box: Box) -> Emulator:

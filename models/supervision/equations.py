@@ -73,7 +73,7 @@ class Game(Equations):
 
     def _integrate(self, initial: Floats, stakes: Floats, jumps: Floats, times: Floats) -> Floats:
         """States [3, time, run]. A stage whose jump is at infinity is passed over."""
-        from calibrate.runtime.kernels import compiled
+        from calibrate._core.kernels import compiled
 
         from .batch import integrate
 

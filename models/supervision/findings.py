@@ -56,7 +56,7 @@ def findings(fit: FittedModel) -> list[Finding]:
 
 def _held_to_the_test(fit: FittedModel, claims: list[Finding]) -> list[Finding]:
     """A game that cannot forecast the latest data gets no headline about the years after them."""
-    verdict = fit.scope.against_rivals
+    verdict = fit.scope.against_baselines
     if verdict is None or verdict == "better":
         if verdict is None:
             note = "The game's forecasts were not tested against plain ones, such as a constant."

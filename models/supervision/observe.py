@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from calibrate._core.notices import untyped
 from calibrate.model import Booleans, InputError, Observation, Options, Series, Table
 
 _TOGETHER = Series(
@@ -62,7 +63,7 @@ def observe(table: Table, options: Options) -> Observation:
             f"Left out {names}: the total and the contractors' own counts cover the same "
             "periods, and an inspection must count once. To use both, keep only one in each period."
         )
-    if any(_VIOLATIONS_USED.search(note) for note in table.notes):
+    if any(_VIOLATIONS_USED.search(note.text) for note in table.notices):
         warnings.append(
             "A column of violations is used as failed inspections. Such a column often counts "
             "citations, several to an inspection; check that it counts each inspection once."
@@ -86,9 +87,7 @@ def observe(table: Table, options: Options) -> Observation:
     shared += [f"gap_{who}" for who, series in enumerate(_APART, 1) if series not in used]
     # The game alone can hold sites far apart only with costs that no regulator has.
     used = [replace(series, intercepts=table.pooled) for series in used]
-    return Observation(
-        tuple(used), notes=tuple(notes), warnings=tuple(warnings), shared=tuple(shared)
-    )
+    return Observation(tuple(used), notices=untyped(notes, warnings), shared=tuple(shared))
 
 
 def _counted_twice(table: Table, used: list[Series]) -> list[Series]:

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import integrate, stats
 
 from calibrate.model import YEARS, Floats
-from calibrate.tables.table import Axis, Period
+from calibrate.model.table import Axis, Period
 
 from . import MODEL, game
 

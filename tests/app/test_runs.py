@@ -11,8 +11,8 @@ import pandas as pd
 import pytest
 
 import calibrate
+from calibrate._core.errors import InputError
 from calibrate.api.what_if import WhatIf
-from calibrate.errors import InputError
 
 STUDY = "/studies/log"
 PLAN = {"target": 5, "budget": 9000}

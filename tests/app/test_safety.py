@@ -5,9 +5,9 @@ import zipfile
 
 import pytest
 
+from calibrate._core.errors import InputError
 from calibrate.app import server, uploads
-from calibrate.errors import InputError
-from calibrate.readers.cells import workbooks
+from calibrate.data.cells import workbooks
 from calibrate.settings import limits
 
 MARKUP = "<marquee onstart=x()>"

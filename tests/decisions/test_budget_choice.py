@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from calibrate._core.errors import InputError
 from calibrate.decisions.portfolio import affordable_sets, choose
-from calibrate.errors import InputError
 
 
 def losses(left, sets):

@@ -9,7 +9,7 @@ import toy
 from scipy import stats
 
 import calibrate
-from calibrate.reporting import advice
+from calibrate.report import advice
 from calibrate.store.results import Results
 
 KNOWN = {"a": 2, "b": 1, "rate_scale": 1, "noise": 0}
@@ -109,7 +109,7 @@ def test_two_starts_in_one_period_overlap_only_after_the_later():
     halve = {"reduces": {"cases": 0.5}}
     starts = {"x": "2026-04-11", "y": "2026-04-21"}
     fit = fit_with(*({"name": name, "from": day, **halve} for name, day in starts.items()))
-    rate = fit.joint_draws().outputs(["rate"], fit.problem.actions)["rate"][0, 0, 26:29]
+    rate = fit.forecast.joint.outputs(["rate"], fit.problem.actions)["rate"][0, 0, 26:29]
     assert rate == pytest.approx([3, (3 + 1.5 + 0.75) / 3, 0.75])
 
 

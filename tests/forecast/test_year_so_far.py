@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import calibrate
-from calibrate.problem.pose import pose
-from calibrate.reporting.answer import expectation
+from calibrate.inference.problem import build_problem
+from calibrate.report.answer import expectation
 
 CASES = [0, 0, 1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 0, 1, 0, 1, 0, 1, 1, 0, 1]
 MONTHS = pd.date_range("2024-01-01", periods=len(CASES), freq="MS")
@@ -42,13 +42,13 @@ def test_published_rates_count_as_they_were():
 
 @pytest.mark.parametrize(("planned", "monthly"), [(750_000, 100_000), (400_000, 50_000)])
 def test_planned_hours_include_those_worked(planned, monthly):
-    problem = pose(calibrate.Study("contagion", LOG, forecast=YEAR | {"hours": planned}))
+    problem = build_problem(calibrate.Study("contagion", LOG, forecast=YEAR | {"hours": planned}))
     np.testing.assert_allclose(problem.exposures["hours"][0, 12:], [50_000] * 9 + [monthly] * 3)
     assert ("set aside" in " ".join(problem.notes)) == (planned < 450_000)
 
 
 def test_a_financial_year_runs_twelve_months_from_its_start():
     study = calibrate.Study("contagion", LOG, forecast={"from": date(2025, 4, 1)})
-    timeline = pose(study).timeline
+    timeline = build_problem(study).timeline
     assert timeline.describe_window(whole=True) == "April 2025 to March 2026"
     assert timeline.describe_window() == "October 2025 to March 2026"

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
+from calibrate._core.numerics import jax
 from calibrate.inference.density import Density
 from calibrate.inference.log_gamma import log_gamma
 from calibrate.inference.quiet_pymc import pm
-from calibrate.runtime.numerics import jax
 
 X = np.concatenate([np.geomspace(1e-200, 1e100, 3001), np.linspace(0.01, 30, 3000)])
 

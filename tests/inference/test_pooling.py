@@ -8,15 +8,15 @@ import toy
 from scipy import stats
 
 import calibrate
+from calibrate._core.programs import Program
 from calibrate.api import forecasts
 from calibrate.inference.fitter import Fitter
+from calibrate.inference.problem import build_problem
 from calibrate.inference.pymc_model.centring import pinned
 from calibrate.inference.sampler.metric import Preconditioner
-from calibrate.model.fit_equations import FitEquations
+from calibrate.model.equations import FitEquations
 from calibrate.model.observation import Observation, Series
-from calibrate.problem.pose import pose
-from calibrate.runtime.programs import Program
-from calibrate.study.variants import with_parts
+from calibrate.study.study import with_parts
 
 SITES = tuple(f"site {number}" for number in range(12))
 RNG = np.random.default_rng(0)
@@ -65,7 +65,7 @@ def test_each_site_and_a_new_one_get_bands_and_a_ranking(fit):
 
 def test_chains_start_where_sites_differ():
     """The density peaks at a spread of 0, from where a large portfolio never climbs out."""
-    problem = pose(toy.study({"cases": CASES, "hours": HOURS}, SITES))
+    problem = build_problem(toy.study({"cases": CASES, "hours": HOURS}, SITES))
     fitter = Fitter(problem, FitEquations(toy.Toy(), toy.Toy()))
     data = fitter.cells.for_density(problem)
     state = fitter.sampler._begin(data, fitter._starts(problem, 0, 0), 0)
@@ -85,7 +85,7 @@ def test_partial_centring_leaves_the_posterior_as_it_is():
     )
     cases, hours = np.array([[40.0, 50], [0, 1], [np.nan, 25]]), np.array([[2e6], [1e4], [2e6]])
     study = with_parts(toy.study({"cases": cases, "hours": hours}, SITES[:3]), model=model)
-    problem = pose(study)
+    problem = build_problem(study)
     assert list(pinned(problem)) == ["a"]
     fitter = Fitter(problem, FitEquations(toy.Toy(), toy.Toy()))
     density, data = fitter.density, fitter.cells.for_density(problem)

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from scipy import optimize, stats
 
+from calibrate._core.checkpoints import Checkpoint
+from calibrate._core.numerics import jax, jnp
 from calibrate.inference.density import Density
 from calibrate.inference.quiet_pymc import pm
 from calibrate.inference.sampler import nuts
@@ -11,8 +13,6 @@ from calibrate.inference.sampler.metric import Preconditioner
 from calibrate.inference.sampler.optima import Position, descend
 from calibrate.inference.sampler.skew import SkewCorrection
 from calibrate.inference.sampler.trajectories import NutsKernel
-from calibrate.runtime.checkpoints import Checkpoint
-from calibrate.runtime.numerics import jax, jnp
 
 NO_DATA = {}, {}
 LOPSIDED = {

@@ -6,18 +6,18 @@ import numpy as np
 import pytest
 import toy
 from scipy import stats
+from toy import fit_problem
 
 from benchmarks import sbc
 from calibrate.inference import diagnostics
 from calibrate.inference.fitter import Fitter, _lengthening
-from calibrate.inference.fitting import fit_problem
+from calibrate.inference.problem import build_problem
 from calibrate.inference.pymc_model.data import Cells
 from calibrate.inference.quiet_pymc import pm
 from calibrate.model import families
-from calibrate.model.fit_equations import FitEquations
+from calibrate.model.equations import FitEquations
 from calibrate.model.observation import Series
-from calibrate.problem.pose import pose
-from calibrate.reporting.discrepancy import on_discrepancy
+from calibrate.report.discrepancy import on_discrepancy
 from calibrate.settings.study import Sampling
 from calibrate.validation.backtest import until
 
@@ -30,7 +30,7 @@ def trend_problem(logs):
     fixed = {"a": 2.0, "b": 1.0, "noise": NOISE, "index_trend_wander": WANDER}
     alone = {"trend": True, "shifts": False, "clusters": False, "reference": 2030}
     keys = {"parameters": fixed, "discrepancy": alone}
-    return pose(toy.study({"index": np.exp(logs)}, period="year", **keys), YEARS)
+    return build_problem(toy.study({"index": np.exp(logs)}, period="year", **keys), YEARS)
 
 
 def exact(problem, rows):
@@ -108,7 +108,7 @@ def test_only_chains_that_are_merely_short_are_lengthened(r_hat, ess, divergent,
 def test_a_seed_fixes_the_draws_whatever_the_cores(fitter, monkeypatch):
     problem, short = trend_problem(LOGS), Sampling(draws=50, warmup=50, attempts=1)
     first, other = (fitter.fit(problem, seed, short).draws["index_trend"] for seed in (0, 1))
-    monkeypatch.setattr("calibrate.runtime.workers.core_count", lambda: 1)
+    monkeypatch.setattr("calibrate._core.workers.core_count", lambda: 1)
     assert np.array_equal(first, fitter.fit(problem, 0, short).draws["index_trend"])
     assert not np.array_equal(first, other)
 
@@ -120,7 +120,9 @@ def test_a_failed_attempt_is_followed_by_harder_ones(fitter):
 
 
 def test_calibration_passes_on_the_right_likelihood_and_fails_on_a_wrong_one():
-    problem = pose(toy.study(parameters={"a": 2.0, "b": 1.0}, discrepancy={"trend": False}))
+    problem = build_problem(
+        toy.study(parameters={"a": 2.0, "b": 1.0}, discrepancy={"trend": False})
+    )
     doubled = replace(problem, series=(replace(problem.series[0], factor=1e-5),))
     short = Sampling(draws=100, warmup=100, attempts=1)
     assert sbc.calibration(problem, USED, 40, 0, short).passed
@@ -131,7 +133,9 @@ def test_a_dated_change_is_recovered_and_called_confounded_with_the_trend():
     rates = np.where(np.arange(36) < 18, 400, 200)
     columns = {"cases": np.random.default_rng(2).poisson(rates), "hours": 2e7}
     change = {"name": "New programme", "from": "2025-07-01"}
-    fit = fit_problem(pose(toy.study(columns, changes=[change], discrepancy={"trend": True})))
+    fit = fit_problem(
+        build_problem(toy.study(columns, changes=[change], discrepancy={"trend": True}))
+    )
     row = fit.parameters.set_index("parameter").loc["cases_change_1"]
     assert fit.passed
     assert row["q05"] < np.log(0.5) < row["q95"] < -0.4
@@ -143,8 +147,10 @@ def test_a_backtest_sees_nothing_after_its_origin():
     cases = first.table.columns["cases"].copy()
     cases[:, 15:] += 100
     second = toy.study({"cases": cases, "hours": 2e5}, discrepancy={"trend": True})
-    cells = Cells.of(pose(first))
-    (one, _), (other, weights) = (cells.for_density(until(pose(s), 15)) for s in (first, second))
+    cells = Cells.of(build_problem(first))
+    (one, _), (other, weights) = (
+        cells.for_density(until(build_problem(s), 15)) for s in (first, second)
+    )
     assert one.keys() == other.keys() > {"cases_data"}
     assert all(np.array_equal(one[name], other[name]) for name in one)
     assert weights["cases"].tolist() == [1] * 15 + [0] * 9
@@ -164,7 +170,7 @@ def test_diagnostics_fail_on_bad_chains(fault):
 
 
 def test_verdicts_tell_learned_from_joint_from_prior():
-    problem, rng = pose(toy.study()), np.random.default_rng(0)
+    problem, rng = build_problem(toy.study()), np.random.default_rng(0)
     scores = dict(zip(problem.priors, rng.normal(size=(4, 4, 1000)), strict=True))
     scores["rate_scale"], scores["noise"] = (
         -scores["a"] + 0.1 * scores["rate_scale"],

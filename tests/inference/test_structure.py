@@ -11,14 +11,14 @@ import pandas as pd
 import toy
 
 import calibrate
+from calibrate._core.programs import float64
 from calibrate.inference.fitter import Fitter
-from calibrate.inference.fitting import prepare
+from calibrate.inference.problem import build_problem
 from calibrate.inference.pymc_model.data import Cells
 from calibrate.inference.pymc_model.structure import structure_key
 from calibrate.inference.region import within_emulator
-from calibrate.model.fit_equations import FitEquations
-from calibrate.problem.pose import pose
-from calibrate.runtime.programs import float64
+from calibrate.inference.sampling import prepare
+from calibrate.model.equations import FitEquations
 from calibrate.study.registry import find_model
 
 SHORT = {"draws": 50, "warmup": 50, "attempts": 1}
@@ -42,13 +42,13 @@ def log(months, seed=0):
 
 
 def key_of(model, data, **keys):
-    problem = pose(calibrate.Study(model, data, **keys))
+    problem = build_problem(calibrate.Study(model, data, **keys))
     problem, equations = prepare(problem, problem.model.equations(problem.study.options))
     return structure_key(within_emulator(problem, equations), equations, Cells.padded(problem))
 
 
 def graph_of(data, **keys):
-    problem = pose(calibrate.Study("contagion", data, **keys))
+    problem = build_problem(calibrate.Study("contagion", data, **keys))
     fitter = Fitter(*prepare(problem, problem.model.equations(problem.study.options)))
     given = np.zeros(fitter.density.size), fitter.cells.for_density(fitter.problem)
     with float64():
@@ -89,7 +89,7 @@ def test_each_change_to_the_graph_changes_the_key():
 
 
 def test_a_users_own_equations_have_no_key():
-    problem = pose(toy.study())
+    problem = build_problem(toy.study())
     assert structure_key(problem, FitEquations(toy.Toy(), toy.Toy()), Cells.of(problem)) is None
 
 

@@ -8,9 +8,9 @@ import toy
 
 import calibrate
 from calibrate import InputError
+from calibrate.data.hazards import HEIGHT, LEVEL, OTHER, hazard_of
 from calibrate.interventions.causes import PRIOR_CASES, cases_by_hazard
-from calibrate.interventions.mechanisms import HEIGHT, LEVEL, OTHER, hazard_of
-from calibrate.study.variants import with_parts
+from calibrate.study.study import with_parts
 
 NATIONAL = 0.145
 

@@ -28,7 +28,7 @@ def site(*interventions, **keys):
 
 def ratios(fit, *names):
     """[draw, forecast period]: the accident rate with these interventions, over that without."""
-    joint = fit.joint_draws()
+    joint = fit.forecast.joint
     actions = [each for each in fit.problem.actions if each.name in names]
     assert len(actions) == len(names)
     after, before = (joint.outputs(["accident_rate"], some) for some in (actions, ()))

@@ -8,8 +8,8 @@ import pytest
 
 import calibrate
 from calibrate.decisions.outcomes import outcomes
+from calibrate.inference.problem import build_problem
 from calibrate.interventions import catalogue
-from calibrate.problem.pose import pose
 
 MONTHS = pd.date_range("2023-01-01", periods=24, freq="MS")
 STARTS = {"A": date(2024, 1, 1), "B": date(2024, 4, 16)}
@@ -29,7 +29,7 @@ def log(ratio=0.6):
 
 
 def posed(**change):
-    return pose(calibrate.Study("contagion", log(), changes=[{"name": "It", **change}]))
+    return build_problem(calibrate.Study("contagion", log(), changes=[{"name": "It", **change}]))
 
 
 def component(problem, name):
@@ -82,8 +82,8 @@ def test_controls_tell_a_programme_from_a_general_fall_and_the_ranking_learns_it
         interventions=[{"use": "training"}],
         sampling={"draws": 150, "warmup": 200, "attempts": 1},
     )
-    ratio = np.exp(fit.posterior["recordables_change_1"]).mean()
+    ratio = np.exp(fit.posterior.draws["recordables_change_1"]).mean()
     # Between the truth and the catalogue's 0.98, and far from the 0.47 of before and after alone.
     assert 0.66 < ratio < 0.85
-    cases = outcomes(fit.joint_draws(), [(), (0,)], "test").cases.mean(axis=1)
+    cases = outcomes(fit.forecast.joint, [(), (0,)], "test").cases.mean(axis=1)
     assert (cases[1] / cases[0])[:5] == pytest.approx([1, 1, ratio, ratio, ratio], abs=0.02)

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import toy
+from toy import fit_problem
 
 import calibrate
-from calibrate.inference.fitting import fit_problem
+from calibrate.inference.problem import build_problem
 from calibrate.latent.component import LinearForm
 from calibrate.model import Parameter, Prior
-from calibrate.problem.pose import pose
 
 NOISE, SIZE, MONTHS = 0.1, 0.2, 12
 LOGS = np.log(3) + np.random.default_rng(0).normal(0, 0.25, MONTHS)
@@ -43,7 +43,7 @@ class Shocks:
 @pytest.fixture(scope="module")
 def fit():
     fixed = {"a": 2.0, "b": 1.0, "noise": NOISE, "rate_scale": 1.0}
-    problem, shocks = pose(toy.study({"index": np.exp(LOGS)}, parameters=fixed)), Shocks()
+    problem, shocks = build_problem(toy.study({"index": np.exp(LOGS)}, parameters=fixed)), Shocks()
     return fit_problem(
         replace(
             problem,
@@ -55,15 +55,15 @@ def fit():
 
 def test_its_posterior_is_the_closed_form(fit):
     shrinkage = SIZE**2 / (SIZE**2 + NOISE**2)
-    shocks = SIZE * fit.posterior["index_shock_scores"].reshape(-1, MONTHS)
+    shocks = SIZE * fit.posterior.draws["index_shock_scores"].reshape(-1, MONTHS)
     exact = shrinkage * (LOGS - np.log(3) + NOISE**2 / 2)
     assert shocks.mean(axis=0) == pytest.approx(exact, abs=0.01)
     assert shocks.std(axis=0) == pytest.approx(NOISE * np.sqrt(shrinkage), rel=0.08)
 
 
 def test_the_future_and_the_prior_draw_its_innovations_afresh(fit):
-    future = fit.joint_draws().outputs(["rate"])["rate"][:, 0, MONTHS:]
-    prior = fit.prior_joint_draws().outputs(["rate"])["rate"][:, 0]
+    future = fit.forecast.joint.outputs(["rate"])["rate"][:, 0, MONTHS:]
+    prior = fit.forecast.prior.outputs(["rate"])["rate"][:, 0]
     for rates in (future, prior):
         assert np.log(rates).std(axis=0) == pytest.approx(SIZE, rel=0.1)
 

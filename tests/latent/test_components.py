@@ -7,13 +7,13 @@ import pytest
 import toy
 from scipy import stats
 
+from calibrate.inference.events import with_events
+from calibrate.inference.problem import build_problem
 from calibrate.latent.events import Clusters, Shifts
 from calibrate.latent.laplace import SCORES, Measures, MixedModel
 from calibrate.latent.search import Candidates
 from calibrate.latent.seasons import Seasons
 from calibrate.latent.trend import DampedTrend
-from calibrate.problem.events import with_events
-from calibrate.problem.pose import pose
 from calibrate.validation.backtest import until
 
 TREND = {"trend": True}
@@ -21,7 +21,7 @@ TREND = {"trend": True}
 
 def posed(cases, period="month", sites=("",), **keys):
     columns = {"cases": cases, "hours": 2e5}
-    return pose(toy.study(columns, sites, period, **{"discrepancy": TREND} | keys))
+    return build_problem(toy.study(columns, sites, period, **{"discrepancy": TREND} | keys))
 
 
 def component(problem, kind):

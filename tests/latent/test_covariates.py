@@ -4,7 +4,7 @@ import pytest
 
 import calibrate
 from calibrate import InputError
-from calibrate.reporting.discrepancy import on_discrepancy
+from calibrate.report.discrepancy import on_discrepancy
 
 RNG = np.random.default_rng(0)
 OVERTIME = RNG.uniform(5, 25, 38).round(1)
@@ -20,8 +20,8 @@ LOG = pd.DataFrame(
 
 def test_a_covariate_is_recovered_planned_and_called_an_association():
     fit = calibrate.fit("contagion", LOG, inputs=["overtime"], discrepancy={"rivals": False})
-    assert fit.passed and (fit.table.columns["hours"] == 2e6).all()
-    slope = fit.posterior["recordables_with_overtime"] / OVERTIME[:36].std()
+    assert fit.passed and (fit.problem.table.columns["hours"] == 2e6).all()
+    slope = fit.posterior.draws["recordables_with_overtime"] / OVERTIME[:36].std()
     assert abs(slope.mean() - 0.05) < 3 * slope.std() < 0.025
     calm, busy = calibrate.predict(fit).query("output == 'recordables'")["q50"].tail(2)
     assert busy / calm == pytest.approx(np.exp(20 * slope.mean()), rel=0.2)

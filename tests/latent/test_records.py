@@ -9,9 +9,9 @@ import pytest
 
 import calibrate
 from calibrate.api import forecasts
+from calibrate.inference.problem import build_problem
 from calibrate.inference.pymc_model.data import Cells
-from calibrate.problem.pose import pose
-from calibrate.reporting import answer
+from calibrate.report import answer
 from calibrate.store.results import Results
 from calibrate.validation.backtest import until
 
@@ -72,7 +72,7 @@ def test_a_folder_records_its_events(cli):
 def test_a_larger_site_starts_from_a_lower_rate():
     def centre(hours):
         log = pd.DataFrame({"date": [2023, 2024], "hours": hours, "recordables": 1})
-        return pose(calibrate.Study("contagion", log)).levels["rate_scale"].mean
+        return build_problem(calibrate.Study("contagion", log)).levels["rate_scale"].mean
 
     assert centre(2e6) < 0.6 * centre(2e5) < 0.36 * centre(2e4)
 
@@ -80,7 +80,7 @@ def test_a_larger_site_starts_from_a_lower_rate():
 def test_an_industry_that_has_outgrown_a_site_can_be_refitted_on_its_past():
     workers = np.geomspace(8_000, 200_000, 16).round()
     table = pd.DataFrame({"year": range(2001, 2017), "workers": workers, "recordables": 300})
-    problem = pose(calibrate.Study("contagion", table))
+    problem = build_problem(calibrate.Study("contagion", table))
     cells = Cells.of(problem)
     assert "recordables_noise" in problem.data_driven
     assert cells.data(until(problem, 8)).by_name().keys() == cells.data(problem).by_name().keys()

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import calibrate
-from calibrate.reviews.scope import scope_of
+from calibrate.monitoring.scope import scope_of
 
 STORED = Path(__file__).parents[1] / "stored"
 # Each case's study, and its results.

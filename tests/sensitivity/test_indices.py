@@ -16,13 +16,13 @@ from SALib.sample import sobol as salib_design
 from scipy import stats
 
 import calibrate
-from calibrate.maths.distributions import Prior
+from calibrate._core.distributions import Prior
+from calibrate.forecast.running import FailedRuns, require_finite
 from calibrate.model.equations import Equations
 from calibrate.sensitivity import classical, sobol_estimator
 from calibrate.sensitivity.experiment import Column, Experiment, Factor, ModelExperiment
 from calibrate.sensitivity.morris_effects import LEVELS, morris_effects, trajectories
 from calibrate.sensitivity.sobol_indices import sobol_indices
-from calibrate.simulation.failures import FailedRuns, require_finite
 
 
 class Plain(Experiment):
@@ -213,7 +213,7 @@ def test_rows_stay_with_their_outputs_across_threads_and_pieces(monkeypatch, met
         return ishigami(*unit)
 
     def in_pieces(function, cores):
-        monkeypatch.setattr("calibrate.runtime.workers.core_count", lambda: cores)
+        monkeypatch.setattr("calibrate._core.workers.core_count", lambda: cores)
         experiment = Plain(function, 3)
         experiment.equations.batching = replace(experiment.equations.batching, chunk=2)
         return ANALYSES[method](experiment)

@@ -5,7 +5,7 @@ import pytest
 import toy
 
 import calibrate
-from calibrate.runtime import checkpoints
+from calibrate._core import checkpoints
 
 
 class Killed(BaseException):
@@ -17,7 +17,7 @@ def test_a_design_goes_on_from_its_checkpoint_to_the_same_numbers(tmp_path, monk
     unbroken = calibrate.sobol(fit, 16384)
     monkeypatch.setattr(checkpoints, "_SECONDS_BETWEEN_SAVES", 0)
     monkeypatch.setattr(checkpoints, "_MOST_OVERHEAD", np.inf)
-    monkeypatch.setattr("calibrate.runtime.workers.core_count", lambda: 1)
+    monkeypatch.setattr("calibrate._core.workers.core_count", lambda: 1)
     runs, run_many = [], toy.Toy.run_many
 
     def counted(self, *arguments):

@@ -3,7 +3,7 @@ from itertools import permutations
 import numpy as np
 import pytest
 
-from calibrate.errors import InputError
+from calibrate._core.errors import InputError
 from calibrate.sensitivity.shapley_effects import shapley_effects
 
 COVARIANCE = np.array([[1, 0.7, 0, 0], [0.7, 1, -0.4, 0], [0, -0.4, 4, 0], [0, 0, 0, 1.0]])

@@ -2,9 +2,9 @@
 
 from pydantic import create_model
 
-from calibrate.settings.fingerprint import hashed_keys
-from calibrate.settings.section import Section
+from calibrate.settings.data import Section
 from calibrate.settings.study import Intervention, StudySettings
+from calibrate.settings.study_file import hashed_keys
 
 
 def test_a_new_key_is_hashed_only_where_it_is_set():

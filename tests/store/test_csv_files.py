@@ -7,7 +7,7 @@ import pandas as pd
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from calibrate.reporting.words import number
+from calibrate._core.words import number
 from calibrate.store.csv_files import from_csv, to_csv
 from calibrate.store.schemas import RANKING, Schema, schema_named, schema_of
 

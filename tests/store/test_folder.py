@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from calibrate.errors import InputError
+from calibrate._core.errors import InputError
 from calibrate.store import folder
 
 OLD, NEW = (

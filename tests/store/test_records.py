@@ -10,9 +10,9 @@ import pytest
 from pydantic import TypeAdapter
 
 import calibrate
-from calibrate.maths.arrays import Booleans, Floats, Integers
+from calibrate._core.arrays import Booleans, Floats, Integers
+from calibrate.model.table import Axis, Table
 from calibrate.store.records import RunRecord, StoredData
-from calibrate.tables.table import Axis, Table
 
 FOLDERS = sorted(path.parent for path in Path(__file__).parents[1].glob("stored/**/run.json"))
 

@@ -11,8 +11,8 @@ import toy
 
 import calibrate
 from calibrate.decisions.spending import best_sets
-from calibrate.problem.pose import pose
-from calibrate.reporting.answer import expectation
+from calibrate.inference.problem import build_problem
+from calibrate.report.answer import expectation
 from calibrate.store import format as stored
 
 GAP, WORK = np.nan, 40_000
@@ -32,7 +32,7 @@ def log(freq="MS", start="2020-01-01", planned=0, **hours):
 
 
 def posed(frame, **keys):
-    return pose(calibrate.Study("contagion", frame, **keys))
+    return build_problem(calibrate.Study("contagion", frame, **keys))
 
 
 @pytest.mark.parametrize(
@@ -112,7 +112,7 @@ def test_without_hours_zeros_before_a_busy_record_get_a_warning():
 
 def test_a_backtest_keeps_the_later_hours_of_a_site_that_has_since_finished():
     study = calibrate.Study("contagion", log(A=[WORK] * 12, B=[WORK] * 8))
-    assert pose(study, 6).exposures["hours"][1, 6:8].tolist() == [WORK, WORK]
+    assert build_problem(study, 6).exposures["hours"][1, 6:8].tolist() == [WORK, WORK]
 
 
 def portfolio(**keys):
@@ -122,8 +122,8 @@ def portfolio(**keys):
     columns = {"cases": 3 * hours / 2e5, "hours": hours}
     study = toy.study(columns, ("Open", "Done"), interventions=interventions, **keys)
     fit = toy.fit_of(study, 400, a=2, b=1, noise=1e-3)
-    ones = np.ones_like(fit.posterior["rate_scale_by_site"])
-    return replace(fit, posterior=fit.posterior | {"rate_scale_by_site": ones})
+    ones = np.ones_like(fit.posterior.draws["rate_scale_by_site"])
+    return replace(fit, posterior=fit.posterior.draws | {"rate_scale_by_site": ones})
 
 
 def test_a_finished_site_adds_nothing_to_totals_costs_or_budgets():

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 import calibrate
-from calibrate.reporting.rivals import on_rivals
-from calibrate.validation.rival_scoring import HeldOut
+from calibrate.forecast.scoring import HeldOut
+from calibrate.report.rivals import on_rivals
 
 ORIGINS = np.repeat([10, 20, 30], 200)
 MODEL = """
@@ -80,7 +80,7 @@ def test_wrong_equations_lose_the_forecast_and_the_folder_reopens_with_it(cli, t
     opening = cli("run", "study.toml", "--out", "results").out
     assert "the model forecast defects worse than a constant did" in " ".join(opening.split())
     results = calibrate.load(tmp_path / "results", trust_code=True)
-    assert results.fit.rivals.verdict == "worse"
+    assert results.fit.baselines.verdict == "worse"
     band = last_band(results)
     assert 70 < band["q05"] < 100 < band["q95"] < 130
     again, stored = calibrate.predict(results), results.tables["bands"]
@@ -91,12 +91,12 @@ def test_wrong_equations_lose_the_forecast_and_the_folder_reopens_with_it(cli, t
 
 def test_right_equations_keep_the_forecast(tmp_path):
     fit = calibrate.fit(study_of(tmp_path, 300 * 2 ** (-0.1 * np.arange(24))))
-    assert (fit.rivals.verdict, fit.rivals.weights, on_rivals(fit)) == ("better", {}, [])
+    assert (fit.baselines.verdict, fit.baselines.weights, on_rivals(fit)) == ("better", {}, [])
 
 
 def test_the_test_can_be_turned_off(tmp_path):
     fit = calibrate.fit(study_of(tmp_path, np.full(24, 100), "[discrepancy]\nrivals = false"))
-    assert fit.rivals is None
+    assert fit.baselines is None
     assert last_band(fit)["q95"] < 70
 
 

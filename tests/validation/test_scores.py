@@ -3,7 +3,7 @@ import pytest
 from scipy import special, stats
 
 from calibrate.forecast.baselines import constant, fitted, trend
-from calibrate.validation.scores import crps, randomised_pit
+from calibrate.forecast.scores import crps, randomised_pit
 
 KINDS = ("count", "proportion", "positive", "real")
 

@@ -6,16 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from calibrate._core.arrays import Array
+from calibrate.inference.problem import Problem
 from calibrate.inference.pymc_model import reparameterisation
 from calibrate.inference.pymc_model.coordinates import anchored, sampled_in_modes
 from calibrate.inference.pymc_model.data import Cells, ModelData
 from calibrate.inference.pymc_model.likelihood import Likelihood
 from calibrate.inference.pymc_model.priors import Priors
 from calibrate.inference.quiet_pymc import pm, pt, pytensor
-from calibrate.maths.arrays import Array
-from calibrate.model.equations import EMULATOR_ERROR
-from calibrate.model.fit_equations import FitEquations
-from calibrate.problem.pose import Problem
+from calibrate.model.equations import EMULATOR_ERROR, FitEquations
 
 Tensors = dict[str, Any]
 

@@ -11,11 +11,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from calibrate.maths import links
-from calibrate.maths.arrays import Array, Floats
-from calibrate.maths.distributions import Prior
+from calibrate._core import links
+from calibrate._core.arrays import Array, Floats
+from calibrate._core.distributions import Prior
+from calibrate.inference.problem import Problem
 from calibrate.model.observation import Series
-from calibrate.problem.pose import Problem
 
 # The equations are run at the nodes, and a spline fills in the finer grid. Both are in prior SDs.
 _NODES, _GRID = np.linspace(-5, 5, 10), np.linspace(-5, 5, 40)

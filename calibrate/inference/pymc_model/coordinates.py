@@ -4,12 +4,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from calibrate._core import links
+from calibrate._core.arrays import Floats
+from calibrate.inference.problem import Problem
 from calibrate.inference.pymc_model.modes import LinearTerms, linear_terms
-from calibrate.maths import links
-from calibrate.maths.arrays import Floats
 from calibrate.model import families
 from calibrate.model.observation import Series, by_site_name
-from calibrate.problem.pose import Problem
 
 
 def stand_in(name: str) -> str:

@@ -10,13 +10,20 @@ from typing import Any, Self
 
 import numpy as np
 
+from calibrate._core.arrays import (
+    Array,
+    Booleans,
+    Floats,
+    Integers,
+    Values,
+    padded_times,
+    padded_to,
+)
+from calibrate.inference.problem import Problem
 from calibrate.inference.pymc_model.centring import pinned, site_levels
 from calibrate.inference.pymc_model.coordinates import sampled_in_modes
 from calibrate.inference.pymc_model.modes import Modes, modes_of
-from calibrate.maths.arrays import Array, Booleans, Floats, Integers, Values
-from calibrate.maths.padding import padded_times, padded_to
 from calibrate.model import families
-from calibrate.problem.pose import Problem
 
 # With more sites × periods, sampling the padding would take longer than compiling does.
 _MOST_PADDED = 400

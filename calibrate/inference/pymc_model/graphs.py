@@ -6,9 +6,9 @@ from typing import Any
 
 import jax
 
+from calibrate._core.programs import float64
 from calibrate.inference import log_gamma
 from calibrate.inference.quiet_pymc import jax_funcify, pt, pytensor
-from calibrate.runtime.programs import float64
 
 
 def to_jax(outputs: Sequence[Any], values: Sequence[Any], shared: Sequence[Any]) -> Any:

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from calibrate._core.arrays import Array
+from calibrate._core.numerics import jax, jnp
 from calibrate.inference.pymc_model.graphs import to_jax
 from calibrate.inference.pymc_model.jax_op import on_vector
 from calibrate.inference.quiet_pymc import pm
-from calibrate.maths.arrays import Array
-from calibrate.runtime.numerics import jax, jnp
 
 
 class JaxModel(pm.Model):  # type: ignore[misc]

@@ -7,10 +7,10 @@ from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import Any
 
+from calibrate._core.arrays import Array
+from calibrate._core.forks import Compiled
+from calibrate._core.numerics import jax
 from calibrate.inference.quiet_pymc import jax_funcify, pt, pytensor
-from calibrate.maths.arrays import Array
-from calibrate.runtime.forks import Compiled
-from calibrate.runtime.numerics import jax
 
 
 class JaxOp(pytensor.graph.Op):  # type: ignore[misc]

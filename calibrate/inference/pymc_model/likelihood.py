@@ -8,16 +8,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from calibrate._core.arrays import Array, Values
+from calibrate.inference import response
+from calibrate.inference.problem import Problem
 from calibrate.inference.pymc_model.centring import approximate_posterior, pinned
 from calibrate.inference.pymc_model.data import Cells, ModelData
 from calibrate.inference.quiet_pymc import pm, pt, pytensor
 from calibrate.latent.discrepancy import Designs
-from calibrate.maths.arrays import Array, Values
 from calibrate.model import families
 from calibrate.model.equations import EMULATOR_ERROR, Equations, Schedule
 from calibrate.model.observation import CustomNoise
-from calibrate.problem.pose import Problem
-from calibrate.simulation import response
 
 
 @dataclass(frozen=True, eq=False)

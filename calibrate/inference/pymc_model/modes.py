@@ -12,12 +12,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
+from calibrate._core.arrays import Array, Floats, padded_to
+from calibrate.inference.problem import Problem
 from calibrate.latent.component import LinearForm, ScaledInnovations
-from calibrate.maths.arrays import Array, Floats
-from calibrate.maths.padding import padded_to
 from calibrate.model import families
 from calibrate.model.observation import Series
-from calibrate.problem.pose import Problem
 
 
 @dataclass(frozen=True, eq=False)

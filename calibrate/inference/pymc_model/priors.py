@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from calibrate._core.arrays import Values
+from calibrate.inference.problem import Problem
 from calibrate.inference.quiet_pymc import pm
-from calibrate.maths.arrays import Values
-from calibrate.problem.pose import Problem
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,15 +7,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from calibrate._core import links
+from calibrate._core.arrays import Values
+from calibrate.inference.problem import Problem
 from calibrate.inference.pymc_model.coordinates import stand_in
 from calibrate.inference.pymc_model.modes import LinearTerms, Modes
 from calibrate.inference.pymc_model.priors import Priors
 from calibrate.inference.quiet_pymc import pm, pt
-from calibrate.maths import links
-from calibrate.maths.arrays import Values
+from calibrate.inference.unknowns import spread_name
 from calibrate.model.observation import by_site_name
-from calibrate.problem.pose import Problem
-from calibrate.problem.unknowns import spread_name
 
 
 def non_centred(problem: Problem, name: str, scalars: Values) -> Any:

@@ -5,12 +5,12 @@ from dataclasses import replace
 import jax
 import numpy as np
 
+from calibrate._core.files import digest
+from calibrate.inference.problem import Problem
 from calibrate.inference.pymc_model.coordinates import sampled_in_modes
 from calibrate.inference.pymc_model.data import Cells
 from calibrate.latent.changes import DatedChange
-from calibrate.model.fit_equations import FitEquations
-from calibrate.problem.pose import Problem
-from calibrate.runtime.files import digest
+from calibrate.model.equations import FitEquations
 
 
 def structure_key(problem: Problem, equations: FitEquations, cells: Cells) -> str | None:

@@ -15,15 +15,15 @@ import jax
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from calibrate._core import progress
+from calibrate._core.arrays import Booleans, Floats
+from calibrate._core.checkpoints import Checkpoint
+from calibrate._core.distributions import stream
+from calibrate._core.programs import Program, on_device
 from calibrate.inference.diagnostics import mixing
 from calibrate.inference.sampler.nuts import CHAINS, Chains, NutsOptions
 from calibrate.inference.sampler.optima import Position, near_optima
 from calibrate.inference.sampler.trajectories import Data, Energy
-from calibrate.maths.arrays import Booleans, Floats
-from calibrate.maths.seeds import stream
-from calibrate.runtime import progress
-from calibrate.runtime.checkpoints import Checkpoint
-from calibrate.runtime.programs import Program, on_device
 
 # Each is a half of a chain, as split R-hat has them. A step of all costs JAX one call.
 _WALKERS = 2 * CHAINS

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from calibrate._core.arrays import Array, Floats
 from calibrate.inference.sampler.skew import SkewCorrection, estimate_skew
-from calibrate.maths.arrays import Array, Floats
 
 # Up to this many unknowns, the mass matrix is dense.
 _MOST_DIRECTIONS = 96

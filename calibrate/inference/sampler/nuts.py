@@ -10,6 +10,12 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from calibrate._core import progress
+from calibrate._core.arrays import Booleans, Floats
+from calibrate._core.checkpoints import Checkpoint
+from calibrate._core.distributions import stream
+from calibrate._core.programs import on_device
+from calibrate._core.workers import parallel_map
 from calibrate.inference.sampler.metric import Preconditioner, estimate
 from calibrate.inference.sampler.optima import Position, near_optima
 from calibrate.inference.sampler.trajectories import (
@@ -24,12 +30,6 @@ from calibrate.inference.sampler.trajectories import (
     NutsKernel,
     initial_tuning,
 )
-from calibrate.maths.arrays import Booleans, Floats
-from calibrate.maths.seeds import stream
-from calibrate.runtime import progress
-from calibrate.runtime.checkpoints import Checkpoint
-from calibrate.runtime.programs import on_device
-from calibrate.runtime.workers import parallel_map
 
 CHAINS = 4
 # Shares of the warm-up. The preconditioner is estimated after each but the last.

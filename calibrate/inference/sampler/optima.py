@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from calibrate.errors import InputError
-from calibrate.maths.arrays import Array, Booleans, Floats
+from calibrate._core.arrays import Array, Booleans, Floats
+from calibrate._core.errors import InputError
 
 # Optima this close in log-density to the best get chains too, so that rival modes show in R-hat.
 _RIVAL_OPTIMA = 4.0

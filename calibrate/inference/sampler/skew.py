@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from calibrate.maths.arrays import Array, Floats
+from calibrate._core.arrays import Array, Floats
 
 # The slope turns from 1 - asymmetry to 1 + asymmetry over about this many SDs on each side.
 _TRANSITION = 2.0

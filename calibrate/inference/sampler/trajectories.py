@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from calibrate._core.arrays import Array, Floats
+from calibrate._core.programs import Program
 from calibrate.inference.sampler.metric import Preconditioner
 from calibrate.inference.sampler.optima import Position
-from calibrate.maths.arrays import Array, Floats
-from calibrate.runtime.programs import Program
 
 # Any tree of arrays. It is an argument, so that other data of its shape need no compilation.
 Data = Any

@@ -7,8 +7,8 @@ from calibrate.models.climate import MODEL, flows, reproduce
 from calibrate.models.climate.equations import Climate
 
 import calibrate
+from calibrate._core.numerics import jax
 from calibrate.model.equations import Schedule
-from calibrate.runtime.numerics import jax
 
 LEVERS = [lever.name for lever in MODEL.levers]
 

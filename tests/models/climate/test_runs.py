@@ -6,8 +6,8 @@ from calibrate.models.climate import MODEL, curves
 from calibrate.models.climate.equations import Climate
 
 from benchmarks.numpy_peer import climate_cost
+from calibrate._core.numerics import jax, jnp
 from calibrate.model.equations import Schedule
-from calibrate.runtime.numerics import jax, jnp
 
 POINTS = (1, 4), (0.3, 0.9, 0.1, 0.5)
 RUNS = 71

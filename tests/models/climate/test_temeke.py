@@ -14,9 +14,9 @@ from calibrate.models.climate.published import ITEMS
 
 import calibrate
 from calibrate.inference.quiet_pymc import pm
+from calibrate.inference.refits import Refitter
 from calibrate.inference.sampler.metric import Preconditioner
 from calibrate.settings.study import Sampling
-from calibrate.validation.refits import Refitter
 
 CONTRACT = {
     "parameters": "parameter mean sd q05 q50 q95 r_hat ess_bulk ess_tail contraction verdict",
@@ -64,7 +64,7 @@ def test_the_bands_hold_the_data(results, series, reach):
 
 def test_other_seeds_pass_too_and_gradients_agree_with_finite_differences(results):
     fit = results.fit
-    refitter = Refitter(fit.problem, fit.fit_equations)
+    refitter = Refitter(fit.problem, fit.posterior.fit_equations)
     assert all(refitter.fit(fit.problem, seed, Sampling()).diagnostics.passed for seed in (1, 2))
     fitter = refitter._fitter
     density, point = fitter.density, fitter._starts(fit.problem, 0, 0)[0]
@@ -93,14 +93,16 @@ def test_pm_sample_on_the_same_model_agrees(results):
             compute_convergence_checks=False,
         ).posterior
     for name, prior in fit.problem.priors.items():
-        ours, other = (prior.cdf(np.ravel(each)) for each in (fit.posterior[name], theirs[name]))
+        ours, other = (
+            prior.cdf(np.ravel(each)) for each in (fit.posterior.draws[name], theirs[name])
+        )
         assert abs(ours.mean() - other.mean()) < 0.25 * ours.std(), name
         assert other.std() == pytest.approx(ours.std(), rel=0.2), name
 
 
 def test_the_loadings_are_in_the_likelihood_and_the_levers_rest_on_their_priors(results):
     table = results.fit.parameters.set_index("parameter")
-    draws = np.arctanh(results.fit.posterior["loading_ERF1"])
+    draws = np.arctanh(results.fit.posterior.draws["loading_ERF1"])
     assert (draws.mean(), draws.std()) == pytest.approx((np.arctanh(0.888), 252**-0.5), abs=0.01)
     assert set(table.loc[list(ITEMS), "verdict"]) == {"rests on its prior"}
     assert set(results.fit.problem.observed) == {"spf4", "spe14"}

@@ -4,7 +4,7 @@ from calibrate.models.contagion import MODEL
 from calibrate.models.contagion.agents import run_agents
 from calibrate.models.contagion.paper import effect, published, rerun, rms_errors, simulated
 
-from calibrate.runtime import workers
+from calibrate._core import workers
 
 BASE = MODEL.defaults({})
 

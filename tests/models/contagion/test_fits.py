@@ -10,11 +10,11 @@ from calibrate.models.contagion import MODEL
 from calibrate.models.contagion.paper import fit_constants
 
 import calibrate
-from calibrate.forecast.bands import predict
+from calibrate.forecast.bands import predictive
 from calibrate.inference.diagnostics import parameter_table
-from calibrate.problem.pose import pose
+from calibrate.inference.prior_draws import match_levels
+from calibrate.inference.problem import build_problem
 from calibrate.settings.study import Sampling
-from calibrate.simulation.prior_draws import match_levels
 
 RATES = pd.read_csv(files("calibrate.datasets") / "bls" / "rates.csv")
 BRIEF = Sampling(draws=200, warmup=200, attempts=1)
@@ -25,9 +25,11 @@ def forecast(bands, output):
 
 
 def refitted(refitter, log, sampling=BRIEF):
-    problem = match_levels(pose(calibrate.Study.load("contagion", log)), refitter.fit_equations)
+    problem = match_levels(
+        build_problem(calibrate.Study.load("contagion", log)), refitter.fit_equations
+    )
     posterior = refitter.fit(problem, 0, sampling)
-    return problem, posterior, predict(refitter.joint_draws(problem, posterior, 0), 0).bands()
+    return problem, posterior, predictive(refitter.joint_draws(problem, posterior, 0), 0).bands()
 
 
 @pytest.fixture(scope="module")

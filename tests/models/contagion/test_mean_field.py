@@ -9,9 +9,9 @@ from calibrate.models.contagion.paper import LEVERS, at_points, simulated
 from calibrate.models.contagion.rules import LARGEST_GOAL, rules_of
 from scipy import stats
 
-from calibrate.errors import InputError
+from calibrate._core.errors import InputError
+from calibrate._core.numerics import jax
 from calibrate.model.equations import Schedule
-from calibrate.runtime.numerics import jax
 
 BASE = MODEL.defaults({})
 TIMES = np.array(MODEL.times)

@@ -9,10 +9,10 @@ from calibrate.models.contagion import MODEL
 from calibrate.models.contagion.findings import beside_peers, standings
 
 import calibrate
-from calibrate.errors import InputError
+from calibrate._core.errors import InputError
+from calibrate.inference.problem import build_problem
 from calibrate.model.learned import learned_priors
-from calibrate.problem.pose import pose
-from calibrate.tables.table import Axis, RateBase, Table
+from calibrate.model.table import Axis, RateBase, Table
 
 NAN = np.nan
 # The size at which a site has its trade's rate.
@@ -87,7 +87,7 @@ def test_counts_without_hours_do_not_move_the_rate():
     observation = observe(yearly(2020, recordables=[200, 190]))
     assert observation.series[0].anchor == "size_scale"
     assert "cases and no rate" in observation.warnings[0]
-    assert "accident_rate" in observation.unfounded
+    assert "accident_rate" in observation.unidentified
 
 
 def test_a_site_stands_beside_its_trade_and_size():
@@ -145,11 +145,11 @@ def test_describing_the_model_loads_nothing_heavy():
 def test_management_differs_by_site_only_where_audits_can_tell():
     log = pd.DataFrame({"site": list("aabb"), "year": [2023, 2024] * 2, "hours": 1e5})
     log = log.assign(recordables=[1, 2, 0, 3], violations=[30, 20, 10, 50])
-    logged = pose(calibrate.Study("contagion", log))
+    logged = build_problem(calibrate.Study("contagion", log))
     assert "proac_man" not in logged.pooled
     assert "rank the levers alike" in " ".join(logged.notes)
-    audited = pose(calibrate.Study("contagion", log.assign(workers_observed=100)))
-    asked = pose(calibrate.Study("contagion", log, parameters={"proac_man_spread": 0.3}))
+    audited = build_problem(calibrate.Study("contagion", log.assign(workers_observed=100)))
+    asked = build_problem(calibrate.Study("contagion", log, parameters={"proac_man_spread": 0.3}))
     for problem in (audited, asked):
         assert "proac_man" in problem.pooled
         assert "sites share" not in " ".join(problem.notes)

@@ -14,10 +14,10 @@ from calibrate.models.contagion.settled import (
 )
 
 from calibrate import Study
-from calibrate.errors import InputError
+from calibrate._core.errors import InputError
+from calibrate.inference.problem import build_problem
 from calibrate.inference.region import region_of
 from calibrate.model.equations import EMULATOR_ERROR, Schedule
-from calibrate.problem.pose import pose
 
 USUAL = box_holding({})
 OUTPUTS = ["accident_rate", *Rates._fields]
@@ -32,7 +32,7 @@ def emulated():
 
 def region(**keys):
     log = pd.DataFrame({"year": [2022, 2023, 2024], "hours": 4e5, "recordables": [4, 6, 3]})
-    return region_of(pose(Study.load("contagion", log, **keys)))
+    return region_of(build_problem(Study.load("contagion", log, **keys)))
 
 
 def test_settled_rates_are_those_of_the_agents_second_half_year():

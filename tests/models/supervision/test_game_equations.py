@@ -12,10 +12,10 @@ import pytest
 from calibrate.models.supervision import MODEL
 from scipy.integrate import solve_ivp
 
-from calibrate.errors import InputError
+from calibrate._core.errors import InputError
+from calibrate._core.numerics import jax, jnp
+from calibrate.inference.step import halved
 from calibrate.model.equations import Schedule
-from calibrate.runtime.numerics import jax, jnp
-from calibrate.simulation.step import halved
 
 REFERENCE = pd.read_csv(Path(__file__).with_name("reference.csv"))
 SHARES = ["supervision", "compliance_1", "compliance_2"]

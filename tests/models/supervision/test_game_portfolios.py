@@ -7,13 +7,13 @@ import pandas as pd
 import pytest
 
 import calibrate
-from calibrate.forecast.bands import predict
+from calibrate.forecast.bands import predictive
 from calibrate.forecast.league import league
-from calibrate.inference import fitting
-from calibrate.model.fit_equations import FitEquations
-from calibrate.problem.events import with_events
-from calibrate.problem.pose import pose
-from calibrate.simulation.prior_draws import draw_prior
+from calibrate.inference import sampling as fitting
+from calibrate.inference.events import with_events
+from calibrate.inference.prior_draws import draw_prior
+from calibrate.inference.problem import build_problem
+from calibrate.model.equations import FitEquations
 
 WEEKS = 40
 SHARES = np.array([[0.9], [0.4], [0.8], [0.95]]) * np.ones(WEEKS)
@@ -29,7 +29,7 @@ RECORD = pd.DataFrame(
 
 
 def test_a_step_at_one_site_is_found_where_most_inspections_fail():
-    problem = with_events(pose(calibrate.Study("supervision", RECORD)))
+    problem = with_events(build_problem(calibrate.Study("supervision", RECORD)))
     found = problem.discrepancy.structures["inspections_failed"].shifts.found
     assert [(each.site, each.period) for each in found] == [(0, 12)]
 
@@ -37,22 +37,22 @@ def test_a_step_at_one_site_is_found_where_most_inspections_fail():
 def test_sites_far_apart_are_fitted_without_absurd_costs():
     fit = calibrate.fit("supervision", RECORD, discrepancy={"rivals": False})
     assert fit.passed
-    assert np.quantile(fit.posterior["supervision_cost"], 0.95) < 5
+    assert np.quantile(fit.posterior.draws["supervision_cost"], 0.95) < 5
     bands = calibrate.predict(fit).query("output == 'inspections_failed' and kind == 'fit'")
     shares = bands.groupby("site")["mean"].agg(lambda means: means.tail(20).mean() / 8)
     assert shares.to_numpy() == pytest.approx(SHARES[:, -1], abs=0.09)
-    unit = league(predict(fit.joint_draws(), 0)).attrs["unit"]
+    unit = league(predictive(fit.forecast.joint, 0)).attrs["unit"]
     assert unit == "failed inspections as a share of inspections"
 
 
 def test_one_site_has_no_intercept():
     alone = RECORD.query("site == 'A'").drop(columns="site")
-    assert not pose(calibrate.Study("supervision", alone)).discrepancy.components
+    assert not build_problem(calibrate.Study("supervision", alone)).discrepancy.components
 
 
 def test_divergences_where_one_site_outruns_the_step_refine_it():
     spread = {"supervision_cost_spread": 0.2}
-    problem = pose(calibrate.Study("supervision", RECORD, parameters=spread))
+    problem = build_problem(calibrate.Study("supervision", RECORD, parameters=spread))
     game = problem.model.equations(problem.study.options)
     draws = draw_prior(problem, FitEquations(game, game), 1000, 0)
     draws |= {name: np.full(1000, 1.0) for name in ("gap_1", "gap_2")}

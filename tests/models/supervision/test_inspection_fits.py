@@ -8,9 +8,9 @@ from calibrate.models.supervision import MODEL
 from calibrate.models.supervision.simulated import bundled_record, simulate_record, true_values
 
 import calibrate
-from calibrate.errors import InputError
-from calibrate.forecast.rival_scores import RivalScores
-from calibrate.problem.pose import pose
+from calibrate._core.errors import InputError
+from calibrate.forecast.baseline_scores import BaselineScores
+from calibrate.inference.problem import build_problem
 
 MONEY = ["revenue_1", "revenue_2", "loss_1", "loss_2"]
 
@@ -33,7 +33,7 @@ def with_totals(record):
 
 
 def columns_used(record):
-    problem = pose(calibrate.Study("supervision", record))
+    problem = build_problem(calibrate.Study("supervision", record))
     return {series.column for series in problem.series}, " ".join(problem.warnings)
 
 
@@ -85,17 +85,17 @@ def test_the_findings_cover_the_true_rest_point(fit):
 
 @pytest.mark.parametrize("verdict", ["level", "worse"])
 def test_a_game_that_does_not_beat_the_rivals_claims_no_long_run(fit, verdict):
-    assert (fit.rivals.verdict, fit.rivals.weights) == ("better", {})
-    series = tuple(replace(each, verdict=verdict) for each in fit.rivals.series)
-    destination, penalties, _ = MODEL.findings(replace(fit, rivals=RivalScores(series=series)))
+    assert (fit.baselines.verdict, fit.baselines.weights) == ("better", {})
+    series = tuple(replace(each, verdict=verdict) for each in fit.baselines.series)
+    destination, penalties, _ = MODEL.findings(replace(fit, rivals=BaselineScores(series=series)))
     assert "support no claim" in destination.headline
     assert "%" not in destination.headline + penalties.headline
     assert penalties.title == "Which penalty is best (in the equations only)"
 
 
 def test_noncompliance_follows_the_contractors_to_their_rivals(fit, record):
-    series = tuple(replace(each, weights={"constant": 1.0}) for each in fit.rivals.series)
-    outputs = replace(fit, rivals=RivalScores(series=series)).outputs()
+    series = tuple(replace(each, weights={"constant": 1.0}) for each in fit.baselines.series)
+    outputs = replace(fit, rivals=BaselineScores(series=series)).outputs()
     first, second, both = (
         outputs[name][:, -1] for name in ("compliance_1", "compliance_2", "noncompliance")
     )
@@ -105,8 +105,8 @@ def test_noncompliance_follows_the_contractors_to_their_rivals(fit, record):
 
 
 def test_short_records_and_misordered_fines_are_flagged(fit, record):
-    short = pose(calibrate.Study("supervision", record[:8]))
-    swapped = fit.posterior | {"k_1": fit.posterior["k_1"] * 0 + 1.2}
+    short = build_problem(calibrate.Study("supervision", record[:8]))
+    swapped = fit.posterior.draws | {"k_1": fit.posterior.draws["k_1"] * 0 + 1.2}
     destination, _, order = MODEL.findings(replace(fit, problem=short, posterior=swapped))
     assert destination.headline.startswith("Extrapolation")
     assert "2.0 years" in destination.paragraphs[0]

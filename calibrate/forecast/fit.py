@@ -1,0 +1,102 @@
+"""A finished fit, as a user holds it."""
+
+import html
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+import xarray as xr
+
+from calibrate._core.errors import unknown
+from calibrate._core.notices import Notice
+from calibrate.forecast.baseline_scores import BaselineScores
+from calibrate.forecast.forecast import Forecast
+from calibrate.forecast.tree import for_arviz, to_tree
+from calibrate.inference.posterior import Posterior
+from calibrate.inference.problem import Problem
+from calibrate.inference.region import within_emulator
+from calibrate.study.study import Study
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit:
+    """The posterior of a study, with its scores against the baseline forecasts.
+
+    The public parts are `study`, `passed`, `notices`, `parameters`, `idata`, `to_arviz` and
+    `pymc_model`.
+    """
+
+    posterior: Posterior
+    # None where the study turned the scoring off.
+    baselines: BaselineScores | None = None
+
+    @property
+    def problem(self) -> Problem:
+        return self.posterior.problem
+
+    @property
+    def study(self) -> Study:
+        return self.problem.study
+
+    @property
+    def seed(self) -> int:
+        return self.study.settings.seed
+
+    @property
+    def passed(self) -> bool:
+        """Whether the chains passed their diagnostics, and the posterior is not cut short."""
+        return self.posterior.diagnostics.passed
+
+    @property
+    def notices(self) -> tuple[Notice, ...]:
+        """The notes and caveats on the data and on the sampling."""
+        return (*self.problem.notices, *self.posterior.notices)
+
+    @property
+    def parameters(self) -> pd.DataFrame:
+        """Each parameter's posterior summary, as in `parameters.csv`."""
+        return self.posterior.parameters
+
+    @cached_property
+    def forecast(self) -> Forecast:
+        """Over the study's own window, with no intervention."""
+        return Forecast(self.posterior, self.baselines, self.problem)
+
+    @cached_property
+    def idata(self) -> xr.DataTree:
+        """The ArviZ tree that `posterior.nc` holds."""
+        return to_tree(self.forecast)
+
+    def to_arviz(self, series: str | None = None) -> Any:
+        """What the installed ArviZ takes: an `InferenceData`, or from 1.0 on a `DataTree`.
+
+        The log-likelihood is one variable, of all the series or of the one named.
+        """
+        if series not in (None, *self.problem.observed):
+            raise unknown("series", str(series), self.problem.observed)
+        return for_arviz(self.idata, [series] if series else list(self.problem.observed))
+
+    @cached_property
+    def pymc_model(self) -> Any:
+        """The `pm.Model` that was sampled."""
+        from calibrate.inference.pymc_model.build import build_model
+        from calibrate.inference.pymc_model.jax_model import JaxModel
+
+        equations = self.posterior.fit_equations
+        return build_model(within_emulator(self.problem, equations), equations, kind=JaxModel)
+
+    def __repr__(self) -> str:
+        return f"{self._heading}\n{self.parameters.to_string(index=False, float_format='%.3g')}"
+
+    def _repr_html_(self) -> str:
+        table = self.parameters.to_html(index=False, float_format="%.3g")
+        return f"<p>{html.escape(self._heading)}</p>{table}"
+
+    @property
+    def _heading(self) -> str:
+        fitted = f"Fit of {self.study.model.name} to {self.problem.table.source}."
+        if self.passed:
+            return f"{fitted} Diagnostics passed."
+        reasons = " ".join(each.text for each in self.posterior.diagnostics.failures)
+        return f"{fitted} Diagnostics FAILED. {reasons}"

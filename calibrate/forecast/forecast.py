@@ -1,0 +1,100 @@
+"""A forecast: the posterior, carried over a window and under some interventions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from calibrate._core.files import digest
+from calibrate.forecast.bands import Predictive, predictive
+from calibrate.forecast.baseline_scores import BaselineScores
+from calibrate.forecast.joint_draws import JointDraws
+from calibrate.forecast.stacking import stacked
+from calibrate.inference.posterior import Posterior
+from calibrate.inference.prior_draws import Draws, draw_prior
+from calibrate.inference.problem import Problem
+from calibrate.interventions.actions import Action
+from calibrate.interventions.causes import CasesByHazard
+
+# Draws × sites × periods, which bounds the memory of one output.
+_MOST_CELLS = 8_000_000
+_LEAST_DRAWS = 200
+_MOST_PRIOR_DRAWS = 1024
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Forecast:
+    """The draws that every band, ranking and finding of one scenario rests on.
+
+    Each part is worked out when it is first asked for, and only once.
+    """
+
+    posterior: Posterior
+    # None where the study turned the scoring off.
+    baselines: BaselineScores | None
+    # The posterior's, over the scenario's window and hours.
+    problem: Problem
+    # The interventions that are applied, and the forecast without them, whose draws this shares.
+    actions: tuple[Action, ...] = ()
+    as_fitted: Forecast | None = None
+
+    def under(self, actions: Sequence[Action]) -> Forecast:
+        """The same futures, with these interventions applied in place of its own."""
+        as_fitted = self.as_fitted or self
+        if not actions:
+            return as_fitted
+        return replace(as_fitted, actions=tuple(actions), as_fitted=as_fitted)
+
+    @property
+    def seed(self) -> int:
+        return self.problem.study.settings.seed
+
+    @cached_property
+    def key(self) -> str:
+        """Names the posterior and the window, for checkpoints."""
+        return digest(self.problem.study.fingerprint, self.posterior.statistics["lp"].tobytes())
+
+    @cached_property
+    def joint(self) -> JointDraws:
+        """As many joint draws as the equations' speed allows."""
+        return self.as_fitted.joint if self.as_fitted else self.thinned(self._usual_count)
+
+    def thinned(self, count: int) -> JointDraws:
+        """Evenly spaced draws of the model's own, stacked with any baselines that have weight."""
+        own = self.own(count)
+        if self.baselines and self.baselines.weights:
+            return stacked(own, self.baselines.weights, self.seed)
+        return own
+
+    def own(self, count: int | None = None) -> JointDraws:
+        """Evenly spaced draws of the model alone."""
+        draws = self.posterior.thinned(count or self._usual_count)
+        return JointDraws.of(self.problem, self.posterior.equations, draws, self.seed)
+
+    @cached_property
+    def predictive(self) -> Predictive:
+        """The posterior predictive, over the data's periods and the window."""
+        return predictive(self.joint, self.seed, self.actions)
+
+    @cached_property
+    def prior_draws(self) -> Draws:
+        count = min(_MOST_PRIOR_DRAWS, self._usual_count)
+        return draw_prior(self.problem, self.posterior.fit_equations, count, self.seed)
+
+    @cached_property
+    def prior(self) -> JointDraws:
+        """Joint draws before any data, the causes of the cases included."""
+        problem = replace(self.problem, causes=CasesByHazard())
+        return JointDraws.of(problem, self.posterior.equations, self.prior_draws, self.seed)
+
+    @cached_property
+    def prior_predictive(self) -> Predictive:
+        """At the data's own sites, without the draws on which the model fails."""
+        return predictive(self.prior.known_sites(), self.seed, strict=False)
+
+    @property
+    def _usual_count(self) -> int:
+        cells = len(self.problem.table.sites) * len(self.problem.timeline.axis)
+        affordable = 4 * self.posterior.equations.batching.samples
+        return max(_LEAST_DRAWS, min(affordable, _MOST_CELLS // cells))

@@ -1,0 +1,51 @@
+"""A problem's posterior draws, with their diagnostics."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from calibrate._core.arrays import Integers
+from calibrate._core.notices import Notice
+from calibrate.inference.diagnostics import Diagnostics
+from calibrate.inference.prior_draws import Draws
+from calibrate.inference.problem import Problem
+from calibrate.model.equations import Equations, FitEquations
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Posterior:
+    """What sampling gives, and all that a forecast starts from."""
+
+    # With its priors and events as they were fitted.
+    problem: Problem
+    fit_equations: FitEquations
+    # How many times the integrator's step was halved.
+    refinements: int
+    # Each is [chain, draw, ...].
+    draws: Draws
+    log_likelihood: Draws
+    statistics: Draws
+    diagnostics: Diagnostics
+    # As in `parameters.csv`.
+    parameters: pd.DataFrame
+    # On how it was sampled. Those on the data are the problem's.
+    notices: tuple[Notice, ...] = ()
+
+    @property
+    def equations(self) -> Equations:
+        """Those that forecast."""
+        return self.fit_equations.forecast
+
+    @property
+    def draw_count(self) -> int:
+        return int(self.statistics["lp"].size)
+
+    def spaced_rows(self, count: int) -> Integers:
+        """Up to `count` evenly spaced positions among the draws of all chains."""
+        return np.linspace(0, self.draw_count - 1, min(count, self.draw_count)).round().astype(int)
+
+    def thinned(self, count: int) -> Draws:
+        """The draws at `spaced_rows`, as [draw, ...]."""
+        rows = self.spaced_rows(count)
+        return {name: each.reshape(-1, *each.shape[2:])[rows] for name, each in self.draws.items()}

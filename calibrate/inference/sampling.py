@@ -1,0 +1,123 @@
+"""From a study to a fit: prepare the equations, sample, and refine them where they need it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from calibrate._core.errors import InputError
+from calibrate._core.notices import log, untyped
+from calibrate.inference import notice, step
+from calibrate.inference.diagnostics import (
+    MOST_DIVERGENT,
+    parameter_table,
+)
+from calibrate.inference.events import with_events
+from calibrate.inference.fitter import Fitter, Samples
+from calibrate.inference.posterior import Posterior
+from calibrate.inference.prior_draws import (
+    Draws,
+    draw_prior,
+    match_levels,
+    model_values,
+    values_at_sites,
+)
+from calibrate.inference.problem import Problem
+from calibrate.inference.region import region_of, within_box
+from calibrate.model.equations import Equations, FitEquations, equations_for_fit
+from calibrate.study.derived import sources_of
+
+_MOST_FAILED_RUNS = 0.02
+
+
+def sample(problem: Problem) -> tuple[Posterior, Fitter]:
+    """The posterior, and the compiled sampler that made it, for refits."""
+    if not problem.priors:
+        raise InputError(f"{problem.study.origin}: every parameter is fixed; give one a prior")
+    equations = problem.model.equations(problem.study.options)
+    prior = draw_prior(problem, FitEquations(equations, equations), 256, seed=0)
+    refinements = 0
+    if step.refinable(equations):
+        equations, refinements, _ = _refine(
+            problem, equations, 0, model_values(problem, prior), step.OVER_PRIOR
+        )
+    while True:
+        fitted, fit_equations, posterior, fitter = _fit_with(problem, equations, refinements)
+        equations, needed, error = _refine_over(posterior, problem, equations, refinements)
+        if error is None or needed == refinements:
+            break
+        refinements = needed
+        log.info("Fitting again with the finer step of %g.", error.step)
+    notes: list[str] = []
+    warnings: list[str] = []
+    faults = list(fit_equations.failures)
+    if fit_equations.emulator is not None:
+        notes.append(fit_equations.emulator.describe())
+    if error is not None:
+        (notes if error.acceptable else warnings).append(str(error))
+    if (failed := np.mean(posterior.statistics.get("failed_runs", 0))) > _MOST_FAILED_RUNS:
+        faults.append(notice("failed_runs", share=float(failed)))
+    if fit_equations.direct:
+        # A search from the priors takes more runs than a short refit's sampling does.
+        fitter.starts = posterior.points[:, -1]
+    found = Posterior(
+        problem=fitted,
+        fit_equations=fit_equations,
+        refinements=refinements,
+        draws=posterior.draws,
+        log_likelihood=posterior.log_likelihood,
+        statistics=posterior.statistics,
+        diagnostics=replace(posterior.diagnostics, faults=tuple(faults)),
+        parameters=parameter_table(fitted, posterior.draws, posterior.mixing),
+        notices=tuple(dict.fromkeys([*fit_equations.notices, *untyped(notes, warnings)])),
+    )
+    return found, fitter
+
+
+def prepare(problem: Problem, equations: Equations) -> tuple[Problem, FitEquations]:
+    """The equations that a fit will use, and the problem with its priors and events made final."""
+    fit_equations = equations_for_fit(equations, region_of(problem))
+    if fit_equations.emulator is not None and fit_equations.refine is None:
+        # This emulator forecasts too, so its box is a part of the prior.
+        problem = within_box(problem, fit_equations.emulator.box, problem.priors)
+    return with_events(match_levels(problem, fit_equations)), fit_equations
+
+
+def _fit_with(
+    problem: Problem, equations: Equations, refinements: int
+) -> tuple[Problem, FitEquations, Samples, Fitter]:
+    settings = problem.study.settings
+    problem, fit_equations = prepare(problem, equations)
+    while True:
+        fitter = Fitter(problem, fit_equations)
+        for posterior in fitter.attempts(problem, settings.seed, settings.sampling):
+            # A step or an emulator that is about to be replaced is not worth a harder attempt.
+            coarse = step.refinable(equations) and not posterior.diagnostics.passed
+            if coarse and _refine_over(posterior, problem, equations, refinements)[1] > refinements:
+                return problem, fit_equations, posterior, fitter
+            sharper = (
+                fit_equations.refine and fit_equations.refine(posterior.flat)
+            ) or fit_equations
+            if sharper.emulator is not fit_equations.emulator:
+                break
+        else:
+            return problem, sharper, posterior, fitter
+        fit_equations = sharper
+
+
+def _refine_over(
+    posterior: Samples, problem: Problem, equations: Equations, done: int
+) -> tuple[Equations, int, step.StepError | None]:
+    """Where the integrator blows up it cuts the posterior short, and chains diverge there."""
+    draws, diverged = posterior.flat, posterior.statistics["diverging"].ravel() > 0
+    if step.refinable(equations) and diverged.mean() > MOST_DIVERGENT:
+        edge = values_at_sites(problem, {name: each[diverged] for name, each in draws.items()})
+        equations, done, _ = _refine(problem, equations, done, edge, step.OVER_POSTERIOR)
+    return _refine(problem, equations, done, values_at_sites(problem, draws), step.OVER_POSTERIOR)
+
+
+def _refine(
+    problem: Problem, equations: Equations, done: int, values: Draws, tolerance: step.Tolerance
+) -> tuple[Equations, int, step.StepError | None]:
+    wanted = [*problem.likelihood_outputs, problem.goal.output.name]
+    outputs = sources_of(wanted, problem.study.derived)
+    return step.refine(equations, values, problem.times, outputs, tolerance, done)

@@ -1,0 +1,164 @@
+"""Which parameters a study fits, with what priors and outside figures, and which it fixes."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from calibrate._core import links
+from calibrate._core.distributions import Prior, parse_prior
+from calibrate._core.errors import InputError, unknown
+from calibrate.latent.discrepancy import KINDS
+from calibrate.model.definition import Parameter, require_within_bounds
+from calibrate.model.observation import Evidence, Observation
+from calibrate.study.study import Study
+
+_LEAST_MASS_KEPT = 0.05
+
+
+def with_study_values(
+    study: Study, parameters: Iterable[Parameter], *, strict: bool = True
+) -> dict[str, Parameter]:
+    """The parameters under `[parameters]`: each then has a prior, or none and a default."""
+    defaults = study.model.defaults(study.options)
+    found = {
+        each.name: replace(each, default=defaults.get(each.name, each.default))
+        for each in parameters
+    }
+    for name, given in study.settings.parameters.items():
+        place = f"{study.origin}, parameters.{name}"
+        if name in found and found[name].role != "setting":
+            assert not isinstance(given, list)
+            found[name] = _as_given(found[name], given, place)
+            continue
+        known = {each.name for each in study.model.parameters if each.role != "setting"}
+        if name in (option.name for option in study.model.options):
+            raise InputError(f"{place}: this is an option; set it under [options]")
+        if name not in known and (strict or not name.startswith(_column_stems(study))):
+            known |= {each.name for each in found.values() if each.role != "setting"}
+            raise unknown("parameter", name, sorted(known), f"{study.origin}, parameters")
+    for name, parameter in found.items():
+        if parameter.prior is None and parameter.default is None:
+            raise InputError(
+                f'{study.origin}: "{name}" has no value; give it a number or a prior in '
+                "[parameters]"
+            )
+    return found
+
+
+def model_parameters(study: Study) -> dict[str, Parameter]:
+    """What the equations read, for work without data."""
+    parameters = (each for each in study.model.parameters if each.role != "observation")
+    return with_study_values(study, parameters, strict=False)
+
+
+def central_value(parameter: Parameter) -> float:
+    """The paper's or the study's value; failing that, the prior's median."""
+    if parameter.default is not None:
+        return parameter.default
+    assert parameter.prior is not None
+    return float(parameter.prior.quantile(0.5))
+
+
+def spread_name(name: str) -> str:
+    return f"{name}_spread"
+
+
+def site_spreads(parameters: Mapping[str, Parameter], declared: bool) -> dict[str, Parameter]:
+    """For each parameter that differs between sites, the unknown that says by how much.
+
+    Where the model declares none, all of its fitted parameters differ, by half their priors' width.
+    """
+    spreads = {}
+    for name, parameter in parameters.items():
+        if parameter.prior is None:
+            continue
+        median = parameter.site_spread
+        if not declared and parameter.role == "model":
+            ends = links.unbound(parameter.prior.quantile([0.16, 0.84]), parameter.prior.support)
+            median = abs(ends[1] - ends[0]) / 4
+        if median:
+            prior = Prior("LogNormal", {"mu": float(np.log(median)), "sigma": 0.6})
+            spreads[name] = replace(spread_of(parameter), prior=prior)
+    return spreads
+
+
+def spread_of(parameter: Parameter) -> Parameter:
+    """The standard deviation of a pooled parameter between sites."""
+    return Parameter(
+        spread_name(parameter.name),
+        label=f"Spread between sites: {parameter.label or parameter.name}",
+        unit="link scale",
+        source="This package's default",
+        reason="Sites differ, by an amount that many sites reveal",
+        bounds=links.POSITIVE,
+        role="observation",
+    )
+
+
+def _column_stems(study: Study) -> tuple[str, ...]:
+    """Trends, changes and spreads exist only once there are data."""
+    columns = (column.name for column in study.model.layout.columns)
+    stems = [f"{column}_{kind}" for column in columns for kind in KINDS]
+    return (*stems, *(spread_name(each.name) for each in study.model.parameters))
+
+
+def _as_given(parameter: Parameter, given: float | Mapping[str, object], place: str) -> Parameter:
+    stated = replace(parameter, source="The study", reason="")
+    if not isinstance(given, Mapping):
+        require_within_bounds(parameter, given, place)
+        return replace(stated, default=given, prior=None)
+    prior = parse_prior(given, place)
+    kept = prior.within(*parameter.bounds)
+    if kept.support[0] >= kept.support[1] or not (
+        kept.mass_kept > max(_LEAST_MASS_KEPT * prior.mass_kept, 1e-9)
+    ):
+        low, high = kept.lower, kept.upper
+        raise InputError(
+            f"{place}: {prior} lies almost wholly outside {low:g} to {high:g}; move it inside"
+        )
+    return replace(stated, prior=kept)
+
+
+def gather_evidence(
+    study: Study, observation: Observation, parameters: Mapping[str, Parameter]
+) -> tuple[Evidence, ...]:
+    found = [*observation.evidence, *_from_survey(study, parameters)]
+    known = [*parameters, *(output.name for output in study.model.outputs)]
+    for number, figure in enumerate(study.settings.evidence, 1):
+        if figure.about not in known:
+            place = f"{study.origin}, evidence[{number}]"
+            raise unknown("parameter or output", figure.about, known, place)
+        name = f"{figure.about}_evidence_{number}"
+        found.append(Evidence(name, figure.about, figure.value, figure.sd, source=figure.source))
+    fixed = {name for name, parameter in parameters.items() if parameter.prior is None}
+    return tuple(each for each in found if each.about not in fixed)
+
+
+def _from_survey(study: Study, parameters: Mapping[str, Parameter]) -> list[Evidence]:
+    if study.survey is None:
+        return []
+    given = study.settings.survey
+    constructs = given.constructs or study.model.survey.constructs
+    bottom, top = (given if "scale" in given.model_fields_set else study.model.survey).scale
+    found = []
+    for score in study.survey.scores:
+        if not score.parameter:
+            continue
+        place = f"{study.origin}, survey.constructs.{score.construct}"
+        parameter = parameters.get(score.parameter)
+        if parameter is None or parameter.prior is None:
+            if score.parameter in study.settings.parameters:
+                continue
+            raise InputError(f'{place}: "{score.parameter}" is not fitted; give it a prior')
+        low, high = constructs[score.construct].maps_to or (bottom, top)
+        slope = (high - low) / (top - bottom)
+        value = low + slope * (score.mean - bottom)
+        if not parameter.bounds[0] - 1e-9 <= value <= parameter.bounds[1] + 1e-9:
+            raise InputError(
+                f"{place}: its score of {value:.3g} is out of range for {parameter.name}; give "
+                "maps_to = [a, b], the parameter's values at the two ends of the scale"
+            )
+        name, error = f"{score.construct}_score", abs(slope) * score.standard_error
+        found.append(Evidence(name, score.parameter, value, error, source="The questionnaire"))
+    return found

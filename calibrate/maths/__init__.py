@@ -1,1 +1,0 @@
-"""Array types, prior distributions, link functions and random streams."""

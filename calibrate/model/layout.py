@@ -1,0 +1,114 @@
+"""What a model asks of a data file."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from calibrate.model.sheet import Sheet
+    from calibrate.settings.data import DataSettings
+
+Kind = Literal["count", "trials", "hours", "workers", "rate", "value", "days", "money"]
+
+
+@dataclass(frozen=True)
+class CaseClass:
+    """A class of case by its outcome, such as days away from work."""
+
+    name: str
+    aliases: tuple[str, ...]
+    # Without it, a sum of classes is narrower than their case definition.
+    essential: bool = True
+    # Almost always 0, so that people leave it empty.
+    rare: bool = False
+    # Named by what its cases are not, so that any other class in the same header says more.
+    residual: bool = False
+
+
+@dataclass(frozen=True)
+class CaseDefinition:
+    """Classes that do not overlap, and that add up to a count of cases."""
+
+    classes: tuple[CaseClass, ...]
+    # What the sum is called, if it is not what the model means.
+    label: str | None = None
+
+    def is_met_by(self, classes: Collection[CaseClass]) -> bool:
+        return all(each in classes for each in self.classes if each.essential)
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    kind: Kind
+    meaning: str
+    aliases: tuple[str, ...] = ()
+    # The column of trials that a count cannot exceed.
+    out_of: str | None = None
+    # The column of counts that a rate is checked against.
+    rate_of: str | None = None
+    # A count's own denominator, which spares it the need for hours.
+    per: str | None = None
+    # Headers that serve when no alias is there, but name another definition of the thing counted.
+    stand_ins: tuple[str, ...] = ()
+    definitions: tuple[CaseDefinition, ...] = ()
+    # The base that a rate's header implies by custom; None where customs differ.
+    bases: Mapping[str, str | None] = field(default_factory=dict, hash=False)
+    # An input is not fitted, and may be planned ahead.
+    is_input: bool = False
+
+    @property
+    def classes(self) -> tuple[CaseClass, ...]:
+        return tuple(dict.fromkeys(each for known in self.definitions for each in known.classes))
+
+
+@dataclass(frozen=True)
+class Format:
+    """A published kind of file, known by its headers."""
+
+    name: str
+    headers: tuple[str, ...]
+    # Gives the rows to read, and the settings with which to read them.
+    prepare: Callable[[Sheet, DataSettings], tuple[Sheet, DataSettings]]
+    # The keys of `[data]` that mean something for this format alone.
+    keys: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Layout:
+    columns: tuple[Column, ...]
+    # Headers of a plain number that may stand for the dates, in the model's unit of time.
+    numeric_time: tuple[str, ...] = ()
+    # Whether a file may have no time at all; its rows are then numbered from 0.
+    time_optional: bool = False
+    formats: tuple[Format, ...] = ()
+    # Days lost and cost, which are kept beside the cases and are not fitted.
+    outcomes: tuple[Column, ...] = ()
+    # Words that show a header or a type of event to be none of the above.
+    unrelated: tuple[str, ...] = ()
+    # Those that also say that an event is no case, whatever else is said of it.
+    non_cases: tuple[str, ...] = ()
+    # Words that divide the cases in another way than by class, such as by the part of the body.
+    details: tuple[str, ...] = ()
+
+    @property
+    def cases(self) -> str | None:
+        """The column of injuries, which the rate is of."""
+        return next((column.rate_of for column in self.columns if column.rate_of), None)
+
+    @property
+    def observed(self) -> tuple[Column, ...]:
+        return tuple(each for each in self.of_kind("count", "rate", "value") if not each.is_input)
+
+    def name_of(self, kind: Kind) -> str:
+        return next((column.name for column in self.of_kind(kind)), "")
+
+    def of_kind(self, *kinds: Kind) -> tuple[Column, ...]:
+        return tuple(column for column in self.columns if column.kind in kinds)
+
+
+def spellings(listed: str) -> tuple[str, ...]:
+    """The headers in a list written with commas."""
+    return tuple(" ".join(header.split()) for header in listed.split(","))

@@ -1,0 +1,172 @@
+"""The tidy table: one value a site and period, on a grid that all sites share."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from datetime import date, timedelta
+from typing import Literal, Self
+
+import numpy as np
+import pandas as pd
+
+from calibrate._core.arrays import Floats
+from calibrate._core.errors import InputError
+from calibrate._core.notices import Notice
+
+Period = Literal["day", "week", "four-week period", "month", "quarter", "year"]
+
+YEARS: Mapping[str, float] = {
+    "day": 1 / 365.25,
+    "week": 7 / 365.25,
+    "four-week period": 28 / 365.25,
+    "month": 1 / 12,
+    "quarter": 1 / 4,
+    "year": 1.0,
+}
+_STEP = {
+    "day": {"days": 1},
+    "week": {"days": 7},
+    "four-week period": {"days": 28},
+    "month": {"months": 1},
+    "quarter": {"months": 3},
+    "year": {"months": 12},
+}
+
+
+@dataclass(frozen=True)
+class Axis:
+    """When the rows are.
+
+    With dates, `first` starts the first period and `positions` are 0, 1, 2, ... without gaps.
+    Without dates, `positions` are the file's own times, rising.
+    """
+
+    positions: tuple[float, ...]
+    period: Period | None = None
+    first: date | None = None
+
+    @classmethod
+    def dated(cls, first: date, period: Period, length: int) -> Self:
+        return cls(tuple(float(index) for index in range(length)), period, first)
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    @property
+    def step(self) -> float:
+        return float(np.median(np.diff(self.positions))) if len(self) > 1 else 1.0
+
+    def resized(self, length: int) -> Self:
+        """Cut short, or continued at the usual step."""
+        more = self.positions[-1] + self.step * np.arange(1, length - len(self) + 1)
+        return replace(self, positions=(*self.positions, *more.tolist())[:length])
+
+    def start(self, index: int) -> date:
+        """The first day of a period, which may lie beyond the rows."""
+        assert self.first is not None and self.period is not None
+        offset = pd.DateOffset(**{unit: n * index for unit, n in _STEP[self.period].items()})
+        day: date = (pd.Timestamp(self.first) + offset).date()
+        return day
+
+    def end(self, index: int) -> date:
+        return self.start(index + 1) - timedelta(days=1)
+
+    def position_of(self, day: date) -> float:
+        """The number of periods from `first` to the start of `day`."""
+        assert self.first is not None and self.period is not None
+        index = int((day - self.first).days / 365.25 / YEARS[self.period]) + 1
+        while self.start(index) > day:
+            index -= 1
+        start = self.start(index)
+        return index + (day - start).days / (self.start(index + 1) - start).days
+
+    def position(self, moment: float | date, place: str, *, end: bool = False) -> float:
+        """Where a date or time of the study file lies. With `end`, its day or year is included."""
+        if self.period is None:
+            if isinstance(moment, date):
+                raise InputError(
+                    f"{place}: the data have no dates; give a time such as {len(self)}"
+                )
+            return moment
+        if isinstance(moment, date):
+            return self.position_of(date.fromordinal(moment.toordinal() + end))
+        if not (float(moment).is_integer() and 1800 <= moment <= 3000):
+            raise InputError(
+                f"{place}: the data are dated; give a year, or a date such as 2027-03-01"
+            )
+        return self.position_of(date(int(moment) + end, 1, 1))
+
+    @property
+    def calendar_years(self) -> bool:
+        return self.period == "year" and self.start(0).timetuple().tm_yday == 1
+
+    def labels(self) -> list[str]:
+        """The `time` of each row in files: an ISO date, a year, or the file's own number."""
+        if self.first is None:
+            return [f"{position:.12g}" for position in self.positions]
+        starts = [self.start(index) for index in range(len(self))]
+        return [str(day.year) if self.calendar_years else day.isoformat() for day in starts]
+
+
+@dataclass(frozen=True)
+class RateBase:
+    """What a rate is counted per: its words, and the hours of work that they stand for."""
+
+    label: str = "200,000 hours"
+    hours: float = 200_000.0
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """`columns` are [site, period] under the model's names, with NaN for what is missing.
+
+    Exposure is always in `hours`, whatever the file held. A rate stays in `rate_base`.
+    """
+
+    source: str
+    axis: Axis
+    columns: Mapping[str, Floats]
+    sites: tuple[str, ...] = ("",)
+    rate_base: RateBase = field(default_factory=RateBase)
+    hours_per_worker_year: float = 2000.0
+    notices: tuple[Notice, ...] = ()
+    # What a column counts, where the file names something else than the model means by it.
+    definitions: Mapping[str, str] = field(default_factory=dict)
+    # By site, the first days of the periods after its last count that have 0 hours.
+    idle: Mapping[str, tuple[date, ...]] = field(default_factory=dict, kw_only=True)
+    # An event log's cases by site, and then by their hazard. The causes' own words are not kept.
+    hazards: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
+    # The classes of the cases, such as "deaths", with "days_lost" and "cost". None is fitted.
+    breakdown: Mapping[str, Floats] = field(default_factory=dict)
+    # The file's own short name for its rate, such as TRIR.
+    rate_name: str = ""
+
+    @property
+    def pooled(self) -> bool:
+        return len(self.sites) > 1
+
+    def has(self, column: str) -> bool:
+        return column in self.columns and bool(np.isfinite(self.columns[column]).any())
+
+    def place(self, column: str, site: int, period: int) -> str:
+        """Names a cell in a message."""
+        where = [self.source, self.sites[site], self.axis.labels()[period], f'"{column}"']
+        return ", ".join(part for part in where if part)
+
+    def to_frame(self, *, breakdown: bool = False) -> pd.DataFrame:
+        """One row a site and period, without the periods in which a site has nothing."""
+        axis = self.axis
+        time = "time" if axis.first is None else "year" if axis.calendar_years else "date"
+        columns = {**self.columns, **(self.breakdown if breakdown else {})}
+        frame = pd.DataFrame(
+            {
+                "site": np.repeat(self.sites, len(axis)),
+                time: np.tile(axis.labels(), len(self.sites)),
+                **{name: values.ravel() for name, values in columns.items()},
+            }
+        ).dropna(how="all", subset=list(self.columns), ignore_index=True)
+        # What the numbers mean goes with them, so that the file reads back as it was.
+        if "rate" in self.columns and self.rate_base != RateBase():
+            frame["rate_per"] = self.rate_base.label
+        for name, definition in self.definitions.items():
+            frame[f"{name}_definition"] = definition
+        return frame if any(self.sites) else frame.drop(columns="site")

@@ -1,0 +1,123 @@
+"""A verdict on each dated change, and how much longer an open one would take to settle."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from calibrate._core import links
+from calibrate._core.arrays import Booleans, Floats
+from calibrate._core.distributions import Z95
+from calibrate.forecast.bands import Predictive
+from calibrate.inference.problem import ALL_SITES
+from calibrate.latent.changes import DatedChange
+from calibrate.model import families
+from calibrate.model.table import YEARS
+from calibrate.monitoring.findings import Changes
+from calibrate.monitoring.year import Measure
+
+HELPED, HARMED, TOO_EARLY = "helped", "harmed", "too early to tell"
+# For a series that may move because reporting does.
+ROSE, FELL = "rose", "fell"
+LONGEST_WAIT_MONTHS = 60
+# Where the estimate is too near no effect to settle, the wait is given for a change of this share.
+CLEAR_CHANGE = 0.3
+# For a power of 80%.
+_Z80 = 0.8416
+COLUMNS = ["site", "change", "output", "ratio", "low", "high", "verdict"]
+
+
+def changes(measure: Measure, prediction: Predictive, waiting: Sequence[str]) -> Changes:
+    """`changes.csv`. Its `attrs` hold what the sentence on each change needs besides."""
+    problem = measure.problem
+    dated = [each for each in problem.discrepancy.components if isinstance(each, DatedChange)]
+    dated.sort(key=lambda each: (each.series is not measure.series, each.number))
+    whole = ALL_SITES if problem.table.pooled else problem.table.sites[0]
+    rows = [_judged(prediction, each, whole) for each in dated]
+    main = {"site": whole, "output": measure.series.column, "verdict": TOO_EARLY}
+    rows += [main | {"change": name} for name in waiting]
+    table = pd.DataFrame(rows, columns=COLUMNS).astype(dict.fromkeys(COLUMNS[3:6], float))
+    return Changes(table, more=[row.get("more", {}) for row in rows])
+
+
+def _judged(prediction: Predictive, change: DatedChange, whole: str) -> dict[str, Any]:
+    joint, series = prediction.joint, change.series
+    problem, support = joint.problem, families.support(series)
+    count, fitted = len(problem.table.sites), problem.timeline.fitted
+    size = np.broadcast_to(change.size(joint.values)[:, 0], len(joint))
+    seen = np.isfinite(problem.observed[series.column])
+    after, treated = change.after(fitted)[:-1] * seen, np.isfinite(change.starts[:-1])
+    level = joint.level(series, prediction.outputs)[:, :count, :fitted]
+    # On a log link this is the step itself; on the others it is the ratio of the means.
+    typical = np.average(level[:, after > 0], axis=1) if after.any() else level[:, :, -1].mean(1)
+    ratio, low, high = np.quantile(
+        typical / links.moved(typical, -size, support), [0.5, 0.05, 0.95]
+    )
+    verdict, ends = TOO_EARLY, np.quantile(size, [0.05, 0.95])
+    if ends.prod() > 0 and series.output != problem.goal.output.name:
+        verdict = ROSE if ends[0] > 0 else FELL
+    elif ends.prod() > 0:
+        loss = problem.goal.sign * (-1 if series.complement else 1) * ends[0]
+        verdict = HARMED if loss > 0 else HELPED
+    names = [site for site, has in zip(problem.table.sites, treated, strict=True) if has]
+    prior = problem.priors.get(change.name)
+    months = clear = None
+    if verdict == TOO_EARLY and prior is not None and after.any():
+        ends = change.size({change.name: prior.quantile([0.05, 0.95])})
+        information = after * _information(prediction, change, level)
+        prior_sd = np.ptp(ends) / (2 * Z95)
+        waits, precision = _precision_to_come(size, prior_sd, information, change)
+        months = _first(waits, abs(size.mean()) * np.sqrt(precision + prior_sd**-2) >= Z95)
+        if support == links.POSITIVE:
+            clear = _first(waits, -np.log1p(-CLEAR_CHANGE) * np.sqrt(precision) >= Z95 + _Z80)
+    return {
+        "site": whole if treated.all() else ", ".join(names),
+        "change": change.title,
+        "output": series.column,
+        "ratio": ratio,
+        "low": low,
+        "high": high,
+        "verdict": verdict,
+        "more": {
+            "sites": len(names),
+            "controls": count - len(names),
+            "evidence": change.programme is not None,
+            "months": months,
+            "months_if_clear": clear,
+        },
+    }
+
+
+def _information(prediction: Predictive, change: DatedChange, level: Floats) -> Floats:
+    """[site, period]: each value's Fisher information on a step in its link scale."""
+    series, (_, sites, periods) = change.series, level.shape
+    exposure = prediction.joint.problem.exposure(series)[:, :periods]
+    mean = families.mean(series, level, exposure)
+    step = 1e-3 * change.unit
+    moved = families.mean(series, links.moved(level, step, families.support(series)), exposure)
+    noise = (prediction.series[series.column][:, :sites, :periods] - mean).var(axis=0)
+    slope = (moved - mean).mean(axis=0) / step
+    return np.asarray(np.nan_to_num(slope**2 / np.where(noise > 0, noise, np.nan)))
+
+
+def _precision_to_come(
+    size: Floats, prior_sd: float, information: Floats, change: DatedChange
+) -> tuple[Floats, Floats]:
+    """Each wait in months, and the precision that the data alone would then give the step.
+
+    More data shrink only the part of the variance that is due to the periods since the start. The
+    rest, from the level before it and from the trend, stays.
+    """
+    months = 12 * YEARS[str(change.timeline.axis.period)]
+    more = np.arange(1, int(LONGEST_WAIT_MONTHS / months) + 1, dtype=np.float64)
+    learned = 1 / size.var() - 1 / prior_sd**2
+    if learned <= 0:
+        return more * months, np.zeros(len(more))
+    lasting = max(1 / learned - 1 / information.sum(), 0.0)
+    total = information.sum() + more * information[:, -3:].sum(axis=0).max()
+    return more * months, 1 / (lasting + 1 / total)
+
+
+def _first(waits: Floats, enough: Booleans) -> int | None:
+    return int(np.ceil(waits[enough][0] - 1e-9)) if enough.any() else None

@@ -1,0 +1,186 @@
+"""What a review covers: the data up to its date, the year under way, and the changes begun."""
+
+import re
+from dataclasses import dataclass, replace
+from datetime import date, timedelta
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from calibrate._core.errors import InputError
+from calibrate.inference.problem import Problem
+from calibrate.latent.changes import place_of, programme_of, starts_of
+from calibrate.model.table import YEARS, Axis, Table
+from calibrate.monitoring import notice
+from calibrate.settings.study import Change, ForecastSettings
+from calibrate.study.study import Study, with_parts
+
+
+@dataclass(frozen=True)
+class Scope:
+    # With the review's data and window, and only the changes that can be judged.
+    study: Study
+    # The changes that have no data after them yet.
+    waiting: tuple[str, ...]
+    # Whether the latest period ended a year to which the study's target applied.
+    closed: bool
+    cautions: tuple[str, ...]
+
+
+def periods_a_year(axis: Axis) -> int:
+    return round(1 / YEARS[str(axis.period)])
+
+
+def scope_of(study: Study, as_of: date | None) -> Scope:
+    """The study as a review fits it."""
+    whole, settings = study.table, study.settings
+    if whole is None:
+        raise InputError(f"{study.origin}: there are no data; give --data FILE, or file in [data]")
+    if whole.axis.period is None:
+        raise InputError(f"{whole.source}: a review needs dates; add them, or use `calibrate run`")
+    table = whole if as_of is None else _until(study, whole, as_of)
+    fitted = _periods_recorded(study, table)
+    forecast, closed, cautions = _year(study, table, fitted)
+    changes = [_begun(study, each, whole, table, fitted) for each in settings.changes]
+    update = {
+        "forecast": forecast,
+        "changes": list(filter(None, changes)),
+        "parameters": _renumbered(settings.parameters, changes),
+    }
+    waiting = [
+        given.name for given, kept in zip(settings.changes, changes, strict=True) if not kept
+    ]
+    narrowed = with_parts(study, table=table, settings=settings.model_copy(update=update))
+    return Scope(narrowed, tuple(waiting), closed, cautions)
+
+
+def year_ahead(problem: Problem) -> ForecastSettings:
+    """The next twelve months, at the pace of work that the study plans."""
+    study, count = problem.study, periods_a_year(problem.table.axis)
+    hours = None
+    if study.settings.forecast.hours is not None:
+        planned = count * problem.exposures["hours"][:, problem.timeline.window].mean(axis=1)
+        hours = dict(zip(problem.table.sites, np.nan_to_num(planned).tolist(), strict=True))
+    return ForecastSettings(horizon=count, hours=hours)
+
+
+def _recorded(study: Study, table: Table) -> Any:
+    """[site, period]: where any series has a value."""
+    columns = [
+        table.columns[each.column] for each in study.model.observe(table, study.options).series
+    ]
+    return np.isfinite(columns or [*table.columns.values()]).any(axis=0)
+
+
+def _periods_recorded(study: Study, table: Table) -> int:
+    return int(np.flatnonzero(_recorded(study, table).any(axis=0)).max(initial=0)) + 1
+
+
+def _until(study: Study, table: Table, as_of: date) -> Table:
+    """The periods that had ended by that day, at the sites that had begun."""
+    if as_of >= table.axis.end(_periods_recorded(study, table) - 1):
+        return table
+    stop = max(0, int(table.axis.position_of(as_of + timedelta(days=1))))
+    begun = _recorded(study, table)[:, :stop].any(axis=1)
+    if not begun.any():
+        first = int(_recorded(study, table).any(axis=0).argmax())
+        raise InputError(
+            f"as of {as_of}: no {table.axis.period} of {table.source} had ended; "
+            f"use {table.axis.end(first)} or later"
+        )
+    sites = tuple(site for site, kept in zip(table.sites, begun, strict=True) if kept)
+    last = table.axis.end(stop - 1)
+    return replace(
+        table,
+        idle={
+            site: past
+            for site, days in table.idle.items()
+            if (past := tuple(day for day in days if day <= last))
+        },
+        axis=table.axis.resized(stop),
+        sites=sites,
+        columns={name: each[begun, :stop] for name, each in table.columns.items()},
+        breakdown={name: each[begun, :stop] for name, each in table.breakdown.items()},
+        hazards={site: each for site, each in table.hazards.items() if site in sites},
+        notices=(*table.notices, notice("later_rows_left_out", last=last)),
+    )
+
+
+def _year(
+    study: Study, table: Table, fitted: int
+) -> tuple[ForecastSettings, bool, tuple[str, ...]]:
+    """The study's own window until it is over, and then the year that holds the next period."""
+    given, axis = study.settings.forecast, table.axis
+    latest, coming = (
+        axis.start(each) + (axis.start(each + 1) - axis.start(each)) / 2
+        for each in (fitted - 1, fitted)
+    )
+    start, stop = _day(given.start, 0, study), _day(given.end, 1, study)
+    dated = bool(start or stop)
+    usual = study.settings.data.year_start or (axis.first if axis.period == "year" else None)
+    start = start or (_later(stop, -1) if stop else usual or date(coming.year, 1, 1))
+    stop = stop or _later(start, 1)
+    own = dated and coming < stop
+    closed = dated and latest < stop <= coming
+    if not own:
+        years = coming.year - stop.year
+        years -= _later(stop, years) > coming
+        start, stop = _later(stop, years), _later(stop, years + 1)
+        closed = closed or (not dated and latest < start)
+    cautions = []
+    if dated and not own:
+        cautions.append(
+            "The study's own year is over, so this review looks at the one that follows"
+            f"{', with the same target' * (given.target is not None)}. Update [forecast]."
+        )
+    hours = given.hours
+    a_year = given.horizon in (None, periods_a_year(axis))
+    fits = given.start is not None if own else not dated and axis.period != "year"
+    if hours is not None and not (fits and a_year):
+        hours = None
+        cautions.append("The planned hours are for another span than this year, and are not used.")
+    elif isinstance(hours, dict) and study.table is not None:
+        unopened = set(study.table.sites) - set(table.sites)
+        hours = {site: each for site, each in hours.items() if site not in unopened}
+    window = {"from": start, "to": stop - timedelta(days=1), "hours": hours, "target": given.target}
+    return ForecastSettings.model_validate(window), closed, tuple(cautions)
+
+
+def _day(moment: float | date | None, after: int, study: Study) -> date | None:
+    """The first day of a date or a year, or with `after` the day that follows it."""
+    if moment is None or isinstance(moment, date):
+        return moment and moment + timedelta(days=after)
+    if not (float(moment).is_integer() and 1800 <= moment <= 3000):
+        raise InputError(f"{study.origin}, forecast: give a year, or a date such as 2027-03-01")
+    return date(int(moment) + after, 1, 1)
+
+
+def _later(day: date, years: int) -> date:
+    moved: date = (pd.Timestamp(day) + pd.DateOffset(years=years)).date()
+    return moved
+
+
+def _begun(study: Study, change: Change, whole: Table, table: Table, fitted: int) -> Change | None:
+    """The change at the sites that the review has, or None if no data follow it yet."""
+    programme_of(study, change)
+    starts = dict(zip(whole.sites, starts_of(change, whole, place_of(study, change)), strict=False))
+    if min(starts[site] for site in table.sites) >= fitted:
+        return None
+    if change.sites is None or table.sites == whole.sites:
+        return change
+    dates = {site: each for site, each in change.dates.items() if site in table.sites}
+    return change.model_copy(update={"sites": dates, "start": None})
+
+
+def _renumbered(parameters: dict[str, Any], changes: list[Change | None]) -> dict[str, Any]:
+    """A change's priors go by its number, which falls when an earlier one is left out."""
+    kept = [number for number, each in enumerate(changes, 1) if each]
+    found = {}
+    for name, given in parameters.items():
+        match = re.fullmatch(r"(.*_change_)(\d+)(.*)", name)
+        if not match or int(match[2]) > len(changes):
+            found[name] = given
+        elif int(match[2]) in kept:
+            found[f"{match[1]}{kept.index(int(match[2])) + 1}{match[3]}"] = given
+    return found

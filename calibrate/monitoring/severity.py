@@ -1,0 +1,130 @@
+"""How bad the year's cases are: their classes, the days lost, the cost, and deaths."""
+
+import tomllib
+from importlib.resources import files
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from calibrate._core.arrays import Floats, Integers
+from calibrate._core.distributions import stream
+from calibrate.forecast.bands import Predictive
+from calibrate.interventions.causes import PRIOR_CASES
+from calibrate.monitoring.year import Measure
+
+DEATHS, LOST_TIME, DAYS, COST = "deaths", "days_away_cases", "days_lost", "cost"
+COLUMNS = ["quantity", "so_far", "rolling", "recorded", "per_case", "share", "q05", "q50", "q95"]
+_LEAST_CASES_A_BLOCK, _LEAST_BLOCKS = 3, 3
+# Totals of up to this many cases are simulated, and larger ones are scaled from the largest.
+_MOST_CASES, _SIMULATED = 400, 1000
+
+
+def severity(measure: Measure, prediction: Predictive) -> pd.DataFrame:
+    """`severity.csv`: what each quantity has come to, and its range for the whole year."""
+    problem, series = measure.problem, measure.series
+    if not (
+        measure.counts and series.column == problem.model.layout.cases and problem.table.breakdown
+    ):
+        return pd.DataFrame(columns=COLUMNS)
+    known = tomllib.loads((files("calibrate.priors") / "severity.toml").read_text(encoding="utf-8"))
+    national = (
+        {} if series.column in problem.table.definitions else known["shares"]["of_recordables"]
+    )
+    cases, fitted = problem.observed[series.column], problem.timeline.fitted
+    parts = {
+        name: np.where(np.isfinite(cases), each[:, :fitted], np.nan)
+        for name, each in problem.table.breakdown.items()
+    }
+    parts = {name: each for name, each in parts.items() if np.isfinite(each).any()}
+    coming = prediction.series[series.column][:, : len(cases), problem.timeline.window]
+    coming, rows = np.nansum(coming, axis=(1, 2)), []
+    for name, values in parts.items():
+        rng, seen = stream(prediction.seed, "severity", name), np.isfinite(values)
+        so_far = np.nansum(values[:, measure.elapsed])
+        row = {
+            "quantity": name,
+            "so_far": so_far,
+            "rolling": np.nansum(values[:, measure.year_to(fitted)]),
+            "recorded": np.nansum(values),
+        }
+        # Cases of this year whose figure is blank are as unknown as those to come.
+        unknown = (coming + np.nansum((cases * ~seen)[:, measure.elapsed])).astype(np.int64)
+        more = None
+        if name in known["log_sd"]:
+            # A death's cost and the days charged for it say nothing of the next injury's.
+            usual = seen & ~(parts.get(DEATHS, np.zeros(1)) > 0)
+            counts, amounts = (np.where(usual, each, 0).sum(axis=0) for each in (cases, values))
+            more = totals(counts, amounts, unknown, known["log_sd"][name]["median"], rng)
+            row["per_case"] = amounts.sum() / counts.sum() if counts.any() else np.nan
+        elif name != DEATHS:
+            shapes = _share(values[seen].sum(), cases[seen].sum(), national.get(name))
+            more = rng.binomial(unknown, rng.beta(*shapes, len(unknown))).astype(float)
+            row["share"] = shapes[0] / sum(shapes)
+        if more is not None:
+            ends = np.quantile(so_far + more, [0.05, 0.5, 0.95], method="inverted_cdf")
+            row |= dict(zip(COLUMNS[-3:], ends, strict=True))
+        rows.append(row)
+    return pd.DataFrame(rows, columns=COLUMNS).astype(dict.fromkeys(COLUMNS[1:], float))
+
+
+def _share(own: float, cases: float, national: float | None) -> tuple[float, float]:
+    """The Beta posterior of a class's share; with no national share, from a flat prior."""
+    weight, centre = (2.0, 0.5) if national is None else (PRIOR_CASES, national)
+    return weight * centre + own, weight * (1 - centre) + max(cases - own, 0.0)
+
+
+def totals(
+    counts: Floats, amounts: Floats, cases: Integers, log_sd: float, rng: np.random.Generator
+) -> Floats | None:
+    """A draw of the total amount of each number of `cases`; None where the record is too short.
+
+    Each case's amount is log-normal. The record gives only totals by period, whose logarithms are
+    taken as normal, with moments found by simulation for each width on a grid.
+    """
+    sizes, sums = _blocks(counts, amounts)
+    if len(sizes) < _LEAST_BLOCKS:
+        return None
+    steps = np.linspace(-3.5, 2, 23)
+    widths, scores = log_sd * np.exp(0.3 * steps), rng.normal(size=(_SIMULATED, _MOST_CASES))
+    fits = []
+    for step, width in zip(steps, widths, strict=True):
+        simulated = np.log(_sums(scores, width, sizes, np.arange(_SIMULATED)[:, None]))
+        misses, precisions = np.log(sums) - simulated.mean(axis=0), 1 / simulated.var(axis=0)
+        centre = np.average(misses, weights=precisions)
+        # The likelihood, with the median's flat prior integrated out.
+        misfit = precisions @ (misses - centre) ** 2 + np.log(precisions.sum())
+        misfit -= np.log(precisions).sum()
+        fits.append((-(misfit + step**2) / 2, centre, precisions.sum() ** -0.5))
+    weights, centres, errors = np.transpose(fits)
+    chosen, drawn = (
+        rng.choice(len(widths), len(cases), p=special.softmax(weights)),
+        np.zeros(len(cases)),
+    )
+    for number in np.unique(chosen):
+        some = (chosen == number) & (cases > 0)
+        medians = rng.lognormal(centres[number], errors[number], some.sum())
+        rows = rng.integers(_SIMULATED, size=some.sum())
+        drawn[some] = medians * _sums(scores, widths[number], cases[some], rows)
+    return drawn
+
+
+def _sums(scores: Floats, width: float, cases: Integers, rows: Integers) -> Floats:
+    """Simulated totals of that many log-normal amounts with a median of 1."""
+    most = np.minimum(cases, _MOST_CASES)
+    means = np.exp(width * scores[:, : most.max(initial=0)]).cumsum(axis=1)[rows, most - 1] / most
+    limit = np.exp(width**2 / 2)
+    return np.asarray(cases * limit * (means / limit) ** np.sqrt(most / cases))
+
+
+def _blocks(counts: Floats, amounts: Floats) -> tuple[Integers, Floats]:
+    """Runs of periods with a few cases and some amount, since amounts lag behind their cases."""
+    blocks = [np.zeros(2)]
+    for period in np.column_stack([counts, amounts]):
+        if blocks[-1][0] >= _LEAST_CASES_A_BLOCK and blocks[-1][1] > 0 and period[0] > 0:
+            blocks.append(np.zeros(2))
+        blocks[-1] += period
+    if len(blocks) > 1 and blocks[-1][1] <= 0:
+        blocks[-2:] = [blocks[-2] + blocks[-1]]
+    sizes, sums = np.transpose(blocks)
+    return sizes.astype(np.int64), sums

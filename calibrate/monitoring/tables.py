@@ -1,0 +1,44 @@
+"""All the tables of one review."""
+
+from calibrate._core.notices import untyped
+from calibrate._core.result import Result
+from calibrate.forecast.findings import Bands, Summary
+from calibrate.forecast.forecast import Forecast
+from calibrate.monitoring.changes import changes
+from calibrate.monitoring.findings import (
+    PastForecasts,
+    Reviews,
+    Revisions,
+    Rolling,
+    Severity,
+    Sites,
+    Year,
+)
+from calibrate.monitoring.history import KEPT, Earlier, history
+from calibrate.monitoring.scope import Scope, periods_a_year
+from calibrate.monitoring.severity import severity
+from calibrate.monitoring.signals import signals
+from calibrate.monitoring.sites import sites
+from calibrate.monitoring.year import Measure, rolling, year
+
+TABLES = ("year", "signals", "rolling", "severity", "sites", "changes", *KEPT)
+
+
+def review_findings(
+    forecast: Forecast, scope: Scope, bands: Bands, summary: Summary, earlier: Earlier | None
+) -> list[Result]:
+    """All that a review adds to the forecast."""
+    problem, prediction = forecast.problem, forecast.predictive
+    measure, flags = Measure(problem), signals(problem)
+    standing = year(measure, summary.table)
+    whole_year = problem.timeline.fitted >= periods_a_year(problem.table.axis)
+    kept = history(measure, standing, bands.table, True, earlier)
+    return [
+        Year(standing, scope.closed and whole_year, untyped((), scope.cautions)),
+        flags,
+        Rolling(rolling(measure)),
+        Severity(severity(measure, prediction)),
+        Sites(sites(measure, prediction, standing, flags)),
+        changes(measure, prediction, scope.waiting),
+        *(kind(kept[kind.stem]) for kind in (Reviews, PastForecasts, Revisions)),
+    ]

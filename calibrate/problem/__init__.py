@@ -1,1 +1,0 @@
-"""A study resolved into the series, priors and interventions of a fit."""

@@ -1,1 +1,0 @@
-"""Readers of people's spreadsheets and text files."""

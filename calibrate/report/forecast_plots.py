@@ -1,0 +1,176 @@
+"""Fan charts, the league table's chart, and priors beside posteriors."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
+
+from calibrate._core.distributions import Z95, Prior
+from calibrate._core.words import number
+from calibrate.inference.prior_draws import normal_scores
+from calibrate.report.style import BLUE, GREEN, GREY, INK, ORANGE, panels, rows_panel, shortened
+from calibrate.report.words import interval
+
+# Up to this count, a band that joined the periods would be a solid block.
+_SMALL_COUNT = 5
+
+
+def time_values(labels: pd.Series) -> Any:
+    numbers = pd.to_numeric(labels, errors="coerce")
+    return (numbers if numbers.notna().all() else pd.to_datetime(labels)).to_numpy()
+
+
+def time_axis(axes: Axes, times: Any) -> None:
+    if times.dtype.kind == "M":
+        locator = AutoDateLocator(minticks=3, maxticks=8)
+        axes.xaxis.set_major_locator(locator)
+        axes.xaxis.set_major_formatter(ConciseDateFormatter(locator, show_offset=False))
+    else:
+        axes.xaxis.set_major_locator(MaxNLocator(8, integer=bool((times % 1 == 0).all())))
+
+
+def fans(
+    bands: pd.DataFrame,
+    titles: Mapping[tuple[str, str], str],
+    time_label: str = "",
+    across: int = 1,
+) -> Figure:
+    """A panel for each (site, output) of `titles`. A `scenario` column draws two fans in each."""
+    figure, every = panels(len(titles), 2.6 if across == 1 else 2.2, across)
+    scenarios = list(dict.fromkeys(bands["scenario"])) if "scenario" in bands else []
+    centre = "mean"
+    drawn = bands[pd.MultiIndex.from_frame(bands[["site", "output"]]).isin(list(titles))]
+    if bands.attrs.get("prior") or (drawn["mean"] > drawn["q95"].clip(lower=1)).any():
+        # The mean of a wide prior or a long tail lies far outside its band.
+        bands, centre = bands.assign(mean=bands["q50"]), "median"
+    span = np.unique(time_values(drawn["time"]))
+    for axes, ((site, output), title) in zip(every, titles.items(), strict=True):
+        rows = bands[(bands["site"] == site) & (bands["output"] == output)]
+        if scenarios:
+            for name, colour in zip(scenarios, (BLUE, GREEN), strict=False):
+                _fan(axes, rows[rows["scenario"] == name], colour, colour, span)
+        else:
+            _fan(axes, rows, BLUE, ORANGE, span)
+        if len(span):
+            # One time axis for all, since a new site's panel may hold a single period.
+            axes.set_xlim(span[0] - 0.6 * _step(span), span[-1] + 0.6 * _step(span))
+            time_axis(axes, span)
+        axes.set_title(title)
+        axes.set_xlabel(time_label)
+        axes.grid(axis="y")
+        largest = rows["observed"].max()
+        if (rows["q05"] >= 0).all() and 0 < 10 * largest < rows["q95"].max():
+            # Or the data would lie flat along the axis.
+            axes.set_yscale("symlog", linthresh=10 ** np.ceil(np.log10(largest)))
+            axes.yaxis.set_major_formatter("{x:g}")
+            axes.set_ylim(bottom=-0.02 * largest)
+        elif (rows["q05"] >= 0).all() and rows["q05"].min() < 0.5 * rows["q95"].max():
+            axes.set_ylim(bottom=-0.04 * axes.get_ylim()[1])
+    names = [shortened(name) for name in scenarios] or ["fitted", "forecast"]
+    colours = (BLUE, GREEN if scenarios else ORANGE)
+    handles = [
+        Line2D([], [], color=INK, marker="o", markersize=4, linestyle="", label="observed"),
+        *(
+            Line2D([], [], color=c, label=f"{centre}, {name}")
+            for name, c in zip(names, colours, strict=False)
+        ),
+        Patch(color=GREY, alpha=0.7, label="50% band"),
+        Patch(color=GREY, alpha=0.3, label="90% band"),
+    ]
+    figure.legend(handles=handles, loc="outside upper right", ncols=5, fontsize=8.5)
+    return figure
+
+
+def _fan(axes: Axes, rows: pd.DataFrame, past: str, future: str, span: Any) -> None:
+    if rows.empty:
+        return
+    times = time_values(rows["time"])
+    fitted = int((rows["kind"] == "fit").sum())
+    small = _are_small_counts(rows)
+    apart = small or len(rows) == 1
+    ahead = slice(fitted if apart else max(fitted - 1, 0), None)
+    for part, colour in ((slice(fitted), past), (ahead, future)):
+        some = rows.iloc[part]
+        for low, high, alpha in (("q05", "q95", 0.15), ("q25", "q75", 0.25)):
+            style: dict[str, Any] = {"color": colour, "alpha": alpha, "lw": 0}
+            if not apart:
+                axes.fill_between(times[part], some[low], some[high], **style)
+            elif len(some):
+                # The margin shows a band that holds one value alone.
+                margin = 0.08 * small
+                heights = some[high] - some[low] + 2 * margin
+                axes.bar(times[part], heights, _step(span) / 2, some[low] - margin, **style)
+        axes.plot(times[part], some["mean"], "_-" if len(some) == 1 else "-", color=colour, lw=1.6)
+    axes.plot(times, rows["observed"], "o", color=INK, markersize=3.5 if len(rows) < 80 else 2)
+    if small:
+        axes.yaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
+        # A tiny site's axis still reaches one case.
+        axes.update_datalim([(axes.dataLim.x0, 1)])
+        axes.autoscale_view()
+
+
+def _are_small_counts(rows: pd.DataFrame) -> bool:
+    figures = rows[["observed", "q25", "q75"]].fillna(0)
+    whole = (figures % 1 == 0).to_numpy().mean() > 0.9 and (rows["mean"] % 1 != 0).any()
+    return bool(whole and rows["q05"].min() >= 0 and rows["q95"].median() <= _SMALL_COUNT)
+
+
+def _step(times: Any) -> Any:
+    """The length of a period."""
+    if len(times) > 1:
+        return np.diff(times).min()
+    return np.timedelta64(30, "D") if times.dtype.kind == "M" else 1
+
+
+def league(table: pd.DataFrame) -> Figure:
+    figure, axes = rows_panel(list(table["site"]))
+    rows = np.arange(len(table))
+    axes.hlines(rows, table["q05"], table["q95"], color=BLUE, lw=2)
+    axes.plot(table["mean"], rows, "o", color=BLUE, label="pooled estimate, with its 90% interval")
+    axes.plot(table["own"], rows, "x", color=ORANGE, label="the site's own figure")
+    axes.set_xlabel(table.attrs.get("unit", ""))
+    figure.legend(loc="outside upper right", ncols=2)
+    return figure
+
+
+def learning(
+    parameters: pd.DataFrame, priors: Mapping[str, Prior], names: Mapping[str, str]
+) -> Figure:
+    """Each row is on its prior's own scale, so that all the priors' intervals have one length."""
+    table = parameters.set_index("parameter").loc[list(names)]
+    figure, axes = rows_panel(list(names.values()))
+    scores = np.array(
+        [
+            normal_scores(priors[name], table.loc[name, ["q05", "q50", "q95"]].to_numpy(float))
+            for name in names
+        ]
+    )
+    rows = np.arange(len(names))
+    axes.hlines(rows, -Z95, Z95, color=GREY, alpha=0.45, lw=10, label="prior, 90%")
+    axes.hlines(rows, scores[:, 0], scores[:, 2], color=BLUE, lw=3, label="posterior, 90%")
+    axes.plot(scores[:, 1], rows, "o", color=BLUE, markersize=4.5)
+    axes.set_xticks([-Z95, 0, Z95], ["5%", "50%", "95%"])
+    axes.set_xlabel("position in the prior")
+    values = [f"{number(row.q50)}  ({interval(row.q05, row.q95)})" for row in table.itertuples()]
+    right = axes.secondary_yaxis("right")
+    right.set_yticks(rows, values)
+    right.tick_params(length=0)
+    figure.legend(loc="outside upper right", ncols=2)
+    return figure
+
+
+def pit(table: pd.DataFrame) -> Figure:
+    figure, (axes,) = panels(height=2.6)
+    for output, rows in table.groupby("output", sort=False):
+        axes.ecdf(rows["pit"], label=str(output))
+    axes.plot([0, 1], [0, 1], color=GREY, linestyle="--", label="calibrated")
+    axes.set(xlabel="a left-out value's place in its band", ylabel="share of values")
+    axes.legend()
+    return figure

@@ -1,0 +1,131 @@
+"""The review's two charts, small enough to sit beside their text or to fill a phone's width."""
+
+from datetime import date
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from calibrate._core.words import number
+from calibrate.latent.changes import DatedChange
+from calibrate.monitoring.scope import periods_a_year
+from calibrate.report.review.terms import Review
+from calibrate.report.style import BLUE, GREEN, GREY, INK, ORANGE, shortened
+from calibrate.report.words import sentence_case
+
+_LATEST_PERIODS = 18
+_SMALL = 8
+
+
+def latest_periods(review: Review) -> Figure | None:
+    """Each of the latest values, on the range that earlier data gave for it."""
+    table, measure = review["signals"], review.measure
+    rows = table[(table["output"] == measure.series.column) & (table["site"] == measure.sites[-1])]
+    if rows["p"].isna().all():
+        return None
+    rows, labels = rows.tail(_LATEST_PERIODS), review.fit.problem.timeline.labels
+    days = np.array(
+        [review.fit.problem.table.axis.start(labels.index(each)) for each in rows["time"]]
+    )
+    figure, axes = _panel(f"{sentence_case(review.cases)}, by {review.period}", 1.55)
+    axes.plot([], [], color=BLUE, alpha=0.25, lw=6, label="usual range")
+    for day, row in zip(days, rows.itertuples(), strict=True):
+        axes.plot(
+            [day] * 2, [row.q05, row.q95], color=BLUE, alpha=0.25, lw=6, solid_capstyle="round"
+        )
+    flagged, values = (rows["signal"] != "").to_numpy(), rows["observed"].to_numpy()
+    axes.plot(days[~flagged], values[~flagged], "o", color=INK, ms=3.5, label="recorded")
+    if flagged.any():
+        axes.plot(days[flagged], values[flagged], "D", color=ORANGE, ms=5.5, label="signal")
+    top = max(np.nanmax([values, rows["q95"]]), float(measure.counts))
+    axes.set_ylim(-0.08 * top, 1.1 * top)
+    axes.yaxis.set_major_locator(MaxNLocator(4, integer=measure.counts))
+    _finish(figure, axes)
+    return figure
+
+
+def rolling_year(review: Review) -> Figure:
+    """The rolling twelve months, with the target, the programmes' dates and the year-end range."""
+    timeline, firm = review.fit.problem.timeline, review.firm
+    axis, count = timeline.axis, periods_a_year(timeline.axis)
+    rows = review["rolling"].tail(max(3 * count, 12))
+    whole = rows[rows["periods"] == count]
+    span = "rolling 12 months" if count > 1 else "by year"
+    if len(whole) < 3 and count > 1:
+        span = "over up to 12 months"
+    else:
+        rows = whole
+    figure, axes = _panel(f"{sentence_case(review.name)}, {span}", 1.95)
+    days = np.array([axis.start(each) for each in rows.index])
+    axes.plot(
+        days,
+        rows["rolling"],
+        color=BLUE,
+        lw=1.8,
+        marker="o",
+        ms=3.5,
+        markevery=[-1],
+        label="recorded",
+    )
+    end = axis.start(len(axis) - 1)
+    spread = [[firm["q50"] - firm["q05"]], [firm["q95"] - firm["q50"]]]
+    ends: Any = [end]
+    axes.errorbar(
+        ends, firm["q50"], spread, fmt="s", color=ORANGE, ms=4, capsize=3, label="year end"
+    )
+    if pd.notna(firm["target"]):
+        label = f"target {number(firm['target'], 6)}"
+        axes.axhline(firm["target"], color=GREEN, lw=1.2, ls="--", label=label)
+    axes.set_ylim(min(0, axes.get_ylim()[0]) if firm["q05"] < 0 else 0, 1.1 * axes.get_ylim()[1])
+    axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    _mark_changes(review, axes, axis.start(max(0, rows.index[0] - count)))
+    _finish(figure, axes)
+    return figure
+
+
+def _mark_changes(review: Review, axes: Axes, first: date) -> None:
+    problem = review.fit.problem
+    components = problem.discrepancy.of(review.measure.series)
+    for row, change in enumerate(each for each in components if isinstance(each, DatedChange)):
+        starts = np.unique(change.starts[change.starts < problem.timeline.fitted].astype(int))
+        days: list[Any] = [day for day in map(problem.timeline.axis.start, starts) if day >= first]
+        if not days:
+            continue
+        day, title = days[0], shortened(change.title)
+        axes.axvline(day, color=GREY, lw=1, ls=":")
+        # The other sites' starts.
+        for later in days[1:]:
+            axes.axvline(later, ymax=0.08, color=GREY, lw=1, ls=":")
+        late = axes.xaxis.convert_units(day) > np.mean(axes.get_xlim())
+        axes.annotate(
+            title if len(title) <= 24 else f"{title[:23]}…",
+            (day, 0.1 + 0.11 * (row % 3)),
+            (-2 if late else 2, 0),
+            ("data", "axes fraction"),
+            "offset points",
+            ha="right" if late else "left",
+            va="bottom",
+            size=_SMALL - 0.5,
+        )
+
+
+def _panel(title: str, height: float) -> tuple[Figure, Axes]:
+    figure = Figure(figsize=(3.5, height), layout="constrained")
+    axes = figure.add_subplot()
+    axes.set_title(shortened(title), size=_SMALL + 1)
+    axes.tick_params(labelsize=_SMALL, length=2)
+    axes.grid(axis="y")
+    return figure, axes
+
+
+def _finish(figure: Figure, axes: Axes) -> None:
+    locator = AutoDateLocator(minticks=2, maxticks=7)
+    axes.xaxis.set_major_locator(locator)
+    axes.xaxis.set_major_formatter(ConciseDateFormatter(locator, show_offset=False))
+    figure.legend(
+        loc="outside lower center", ncols=3, fontsize=_SMALL, borderpad=0, borderaxespad=0.1
+    )

@@ -1,1 +1,0 @@
-"""The periodic review: signals, the year ahead, severity, sites and changes, as tables."""

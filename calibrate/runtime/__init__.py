@@ -1,1 +1,0 @@
-"""Files, caches, checkpoints, workers and JAX's set-up. Nothing here knows any statistics."""

@@ -1,0 +1,5 @@
+"""A user's own function, or a Vensim or Stella file, as a model."""
+
+from calibrate._core.notices import Wording
+
+notice = Wording(__name__)

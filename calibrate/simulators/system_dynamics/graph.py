@@ -1,0 +1,189 @@
+"""A model as a graph of scalar operations, in which every loop passes through a state."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container, Iterable, Iterator
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from calibrate.simulators.system_dynamics.operations import OPERATIONS, SINGULAR
+
+# When a value is worked out: to set the states at the start, or from them at each step.
+Phase: TypeAlias = Literal["start", "step"]
+Operand: TypeAlias = "Node | float"
+
+
+class Node:
+    """One number at each time.
+
+    Besides those in OPERATIONS, `op` may be a leaf ("number", "parameter", "time"), or:
+    "lookup", whose `value` is a function; "held", which keeps its value through a Runge-Kutta
+    step; "phased", which is its first argument at a step and its second at the start; and "gate",
+    which is its second argument, but has a derivative only where its first is true.
+    """
+
+    def __init__(self, op: str, *arguments: Node, value: Any = None) -> None:
+        self.op, self.arguments, self.value = op, arguments, value
+
+    def needs(self, phase: Phase) -> tuple[Node, ...]:
+        """The nodes that must be worked out first."""
+        if self.op == "phased":
+            return (self.arguments[phase == "start"],)
+        return self.arguments
+
+    def sources(self) -> tuple[Node, ...]:
+        """The nodes that bear on it at any time."""
+        return self.arguments if self.op == "phased" else self.needs("step")
+
+    def __add__(self, other: Operand) -> Node:
+        return apply("add", self, other)
+
+    def __sub__(self, other: Operand) -> Node:
+        return apply("subtract", self, other)
+
+    def __rsub__(self, other: Operand) -> Node:
+        return apply("subtract", other, self)
+
+    def __mul__(self, other: Operand) -> Node:
+        return apply("multiply", self, other)
+
+    def __truediv__(self, other: Operand) -> Node:
+        return apply("divide", self, other)
+
+    def __lt__(self, other: Operand) -> Node:
+        return apply("less", self, other)
+
+    def __gt__(self, other: Operand) -> Node:
+        return apply("less", other, self)
+
+
+class Variable(Node):
+    """A named node. Its equation is compiled when first needed, so their order does not matter."""
+
+    def __init__(self, name: str, define: Callable[[Variable], Node]) -> None:
+        super().__init__("variable")
+        self.name, self._define = name, define
+        # The lookup that it can be called as, and whether it is nothing else.
+        self.table: Any = None
+        self.is_lookup = False
+
+    @property
+    def definition(self) -> Node:
+        if not self.arguments:
+            self.arguments = (self._define(self),)
+        return self.arguments[0]
+
+    def needs(self, phase: Phase) -> tuple[Node, ...]:
+        return (self.definition,)
+
+
+class State(Node):
+    """A number that is carried from step to step. With no `rate` or `following`, it never moves."""
+
+    def __init__(self, initial: Node, *, non_negative: bool = False) -> None:
+        super().__init__("state")
+        self.initial, self.non_negative = initial, non_negative
+        # Its derivative; or else what it becomes, `lag` steps later if that is set.
+        self.rate: Node | None = None
+        self.following: Node | None = None
+        self.lag: Node | None = None
+
+    @property
+    def updates(self) -> tuple[Node, ...]:
+        return tuple(each for each in (self.rate, self.following, self.lag) if each is not None)
+
+    def needs(self, phase: Phase) -> tuple[Node, ...]:
+        return (self.initial,) if phase == "start" else ()
+
+    def sources(self) -> tuple[Node, ...]:
+        return (self.initial, *self.updates)
+
+
+class Circle(Exception):
+    """Variables that need one another at the same moment."""
+
+    def __init__(self, nodes: Iterable[Node], phase: Phase) -> None:
+        self.names = list(dict.fromkeys(each.name for each in nodes if isinstance(each, Variable)))
+        self.phase = phase
+
+
+def number(value: Operand) -> Node:
+    return value if isinstance(value, Node) else Node("number", value=np.float64(value))
+
+
+def apply(op: str, *operands: Operand) -> Node:
+    """An operation's node, or its result if all the operands are plain numbers."""
+    arguments = list(map(number, operands))
+    if all(each.op == "number" for each in arguments):
+        with np.errstate(all="ignore"):
+            return number(float(OPERATIONS[op](np, *(each.value for each in arguments))))
+    return Node(op, *arguments)
+
+
+def held(node: Node) -> Node:
+    return node if node.op == "number" else Node("held", node)
+
+
+def gate(is_open: Node, node: Node) -> Node:
+    return node if node.op in ("number", "time") else Node("gate", is_open, node)
+
+
+def choose(condition: Node, if_true: Operand, if_false: Operand) -> Node:
+    """One of two values. A division by 0 in the other does not spoil the gradient."""
+    if condition.op == "number":
+        return number(if_true if condition.value else if_false)
+    first = _gated(condition, number(if_true))
+    second = _gated(apply("within", condition, 0.0), number(if_false))
+    return Node("choose", condition, first, second)
+
+
+def _gated(is_open: Node, branch: Node) -> Node:
+    """A copy of a branch's own arithmetic, with a gate on all that it reads."""
+
+    def inner(node: Node) -> tuple[Node, ...]:
+        return node.arguments if node.op in (*OPERATIONS, "gate", "held", "lookup") else ()
+
+    nodes = list(_after_needs([branch], inner, (), None))
+    if not any(node.op in SINGULAR for node in nodes):
+        return branch
+    copies: dict[Node, Node] = {}
+    for node in nodes:
+        own = [copies[each] for each in inner(node)]
+        copies[node] = Node(node.op, *own, value=node.value) if own else gate(is_open, node)
+    return copies[branch]
+
+
+def in_order(targets: Iterable[Node], phase: Phase, known: Container[Node] = ()) -> list[Node]:
+    """The targets and all that they need, each after its needs, less those that are known."""
+    return list(_after_needs(targets, lambda node: node.needs(phase), known, phase))
+
+
+def upstream(targets: Iterable[Node], sources: Callable[[Node], Iterable[Node]]) -> list[Node]:
+    """The targets and all that `sources` leads to from them, through loops too."""
+    return list(_after_needs(targets, sources, (), None))
+
+
+def _after_needs(
+    targets: Iterable[Node],
+    needs: Callable[[Node], Iterable[Node]],
+    known: Container[Node],
+    phase: Phase | None,
+) -> Iterator[Node]:
+    """A depth-first search without recursion. With a phase, a loop is an error."""
+    done: set[Node] = set()
+    path: dict[Node, None] = {}
+    waiting = [iter(targets)]
+    while waiting:
+        node = next(waiting[-1], None)
+        if node is None:
+            waiting.pop()
+            if path:
+                done.add(finished := path.popitem()[0])
+                yield finished
+        elif node in path:
+            if phase:
+                raise Circle(list(path)[list(path).index(node) :], phase)
+        elif node not in done and node not in known:
+            path[node] = None
+            waiting.append(iter(needs(node)))

@@ -1,0 +1,156 @@
+"""A model file once it is read: the same few parts, whichever format it came from."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+from calibrate._core.errors import InputError
+
+Dialect: TypeAlias = Literal["vensim", "xmile"]
+# Vensim's names for its clock.
+CONTROLS = ("initial_time", "final_time", "time_step", "saveper")
+
+
+class Refusal(Exception):
+    """Why a variable cannot be run, as the rest of a sentence that begins with its name."""
+
+
+@contextmanager
+def blamed(file: str, variable: str) -> Iterator[None]:
+    """Turns a refusal into an error that names the file and the variable."""
+    try:
+        yield
+    except Refusal as refusal:
+        raise InputError(f'{file}: "{variable}" {refusal}') from None
+    except RecursionError:
+        raise InputError(f'{file}: "{variable}" is nested too deeply; split it up') from None
+
+
+def key(name: str) -> str:
+    """A name as both formats compare it, whatever its case, quotes, spaces and underscores."""
+    return re.sub(r"(\\n|[\s_])+", "_", unquoted(name)).strip("_").casefold()
+
+
+def unquoted(name: str) -> str:
+    return name[1:-1] if len(name) > 1 and name[0] == name[-1] == '"' else name
+
+
+@dataclass(frozen=True)
+class Name:
+    """A reference. A subscript that ends in "!" is summed over; XMILE's may be an expression."""
+
+    text: str
+    subscripts: tuple[str | Expression, ...] = ()
+
+
+@dataclass(frozen=True)
+class Call:
+    """A function, a lookup, a macro or an operator, with its arguments."""
+
+    function: Name
+    arguments: tuple[Expression, ...]
+
+
+@dataclass(frozen=True)
+class Table:
+    """The points of a lookup, which XMILE calls a graphical function."""
+
+    x: tuple[float, ...]
+    y: tuple[float, ...]
+    kind: Literal["continuous", "extrapolate", "discrete", "forward"] = "continuous"
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """One number for each element of an array, the last subscript moving fastest."""
+
+    values: tuple[float, ...]
+
+
+Expression: TypeAlias = float | Name | Call | Table | Numbers
+
+
+def call(function: str, *arguments: Expression) -> Call:
+    return Call(Name(function), arguments)
+
+
+def parts(expression: Expression | None) -> Iterator[Expression]:
+    """An expression and all those inside it."""
+    waiting = [] if expression is None else [expression]
+    while waiting:
+        yield (part := waiting.pop())
+        if isinstance(part, Call):
+            waiting += reversed(part.arguments)
+
+
+@dataclass(frozen=True)
+class Flows:
+    """An XMILE stock's inflows, and its outflows in order of priority."""
+
+    inflows: tuple[Name, ...]
+    outflows: tuple[Name, ...]
+
+
+@dataclass(frozen=True)
+class Equation:
+    """The definition of a variable, or of some of its elements."""
+
+    name: str
+    # None for a data variable, whose values come from outside the file.
+    expression: Expression | None
+    subscripts: tuple[str, ...] = ()
+    excepted: tuple[tuple[str, ...], ...] = ()
+    # In XMILE, the one element of `subscripts` that it defines.
+    only: tuple[str, ...] | None = None
+    unit: str = ""
+    # How a data variable is read between its times; empty for any other.
+    data: str = ""
+    # In XMILE: the graphical function of its expression, and the flows of a stock.
+    table: Table | None = None
+    flows: Flows | None = None
+    non_negative: bool = False
+
+
+@dataclass(frozen=True)
+class Range:
+    """A subscript range, or dimension. Its members are elements or other ranges."""
+
+    name: str
+    members: tuple[str, ...]
+    # The ranges that it maps to, each with the members that stand against its own, if given.
+    maps: tuple[tuple[str, tuple[str, ...]], ...] = ()
+
+
+@dataclass(frozen=True)
+class Macro:
+    """A function that the file defines. The equation of its own name gives its value."""
+
+    name: str
+    parameters: tuple[str, ...]
+    equations: tuple[Equation, ...]
+    defaults: Mapping[str, Expression] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class ModelFile:
+    """All that a file says about how its model runs."""
+
+    name: str
+    dialect: Dialect
+    equations: tuple[Equation, ...]
+    ranges: tuple[Range, ...]
+    macros: tuple[Macro, ...]
+    # By the names in CONTROLS.
+    clock: Mapping[str, Expression]
+    time_unit: str
+    method: Literal["euler", "midpoint", "heun", "rk4"]
+    # Whether variables with the names in CONTROLS are the clock, and no part of the model.
+    has_controls: bool = True
+    # Where its author's program may give other numbers.
+    warnings: tuple[str, ...] = ()
+    # A Vensim file's equations, with no comments.
+    bare_text: str = ""

@@ -1,0 +1,285 @@
+"""Reads the outline of an XMILE file, such as Stella's: its variables, dimensions and settings.
+
+PySD's own reader drops macros, the integration method, the order of a stock's outflows and parts of
+a graphical function.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import product
+from typing import Any
+from xml.etree.ElementTree import Element, TreeBuilder
+from xml.parsers import expat
+
+import numpy as np
+
+from calibrate._core.errors import InputError
+from calibrate.settings import limits
+from calibrate.simulators.system_dynamics.syntax import (
+    Equation,
+    Expression,
+    Flows,
+    Macro,
+    ModelFile,
+    Name,
+    Range,
+    Refusal,
+    Table,
+    blamed,
+    call,
+    key,
+)
+from calibrate.simulators.system_dynamics.xmile_doubts import doubts
+from calibrate.simulators.system_dynamics.xmile_equations import Arrays, parse_xmile
+from calibrate.simulators.system_dynamics.xmile_modules import flattened, name_of, variables_of
+
+_KINDS = ("aux", "flow", "gf", "stock")
+_NOT_RUN = {
+    "conveyor": "is a conveyor",
+    "queue": "is a queue",
+    "oven": "is an oven",
+    "leak": "is a leak",
+    "overflow": "is a queue's overflow",
+    "multiplier": "converts its units",
+}
+_METHODS: dict[str, Any] = {"euler": "euler", "rk2": "heun", "rk4": "rk4"}
+
+
+def read_xmile(name: str, text: str) -> ModelFile:
+    """The model in a .xmile or .stmx file's text."""
+    root = _tree(name, text)
+    models = root.findall("model")
+    model = next((each for each in models if not each.get("name")), models[0] if models else None)
+    specs = None if model is None else [*model.findall("sim_specs"), *root.findall("sim_specs")]
+    if model is None or not specs:
+        raise InputError(f"{name}: it has no model or no run specs; save it again as XMILE")
+    ranges = tuple(_dimension(name, each) for each in root.findall("dimensions/dim"))
+    reader = _Variables(name, root, ranges, [*root.findall("behavior"), *model.findall("behavior")])
+    equations = reader.read(flattened(name, root, model))
+    method, warnings = _method(name, specs[0].get("method", "euler"))
+    maker = " ".join(root.findtext(f"header/{tag}", "") for tag in ("vendor", "product")).lower()
+    return ModelFile(
+        name,
+        "xmile",
+        equations,
+        ranges,
+        tuple(map(reader.macro, root.findall("macro"))),
+        _clock(name, specs[0]),
+        specs[0].get("time_units", ""),
+        method,
+        has_controls="ventana" in maker,
+        warnings=(*warnings, *doubts(name, root, maker, equations)),
+    )
+
+
+def _tree(name: str, text: str) -> Element:
+    # Without namespaces, as Stella leaves some prefixes undeclared.
+    parser, builder = expat.ParserCreate(), TreeBuilder()
+    parser.StartElementHandler = lambda tag, given: builder.start(tag.rpartition(":")[2], given)
+    parser.EndElementHandler = lambda tag: builder.end(tag.rpartition(":")[2])
+    parser.CharacterDataHandler = builder.data
+    try:
+        parser.Parse(text.strip("\x00\x1a \t\n"), True)
+    except expat.ExpatError as error:
+        raise InputError(
+            f"{name}, line {error.lineno}: the XML is broken or cut short; "
+            "save the model again as XMILE"
+        ) from None
+    return builder.close()
+
+
+def _clock(name: str, specs: Element) -> dict[str, Expression]:
+    clock = {}
+    for control, tag in (("initial_time", "start"), ("final_time", "stop"), ("time_step", "dt")):
+        with blamed(name, tag):
+            clock[control] = parse_xmile(specs.findtext(tag, "1" if tag == "dt" else ""))
+    if any(each.get("reciprocal", "").lower() == "true" for each in specs.findall("dt")):
+        clock["time_step"] = call("/", 1.0, clock["time_step"])
+    return clock | {"saveper": clock["time_step"]}
+
+
+def _method(name: str, asked: str) -> tuple[Any, list[str]]:
+    """A file may list several methods, the one that it prefers first."""
+    methods = [each.strip().lower() for each in (asked or "euler").split(",")]
+    if methods[0] in _METHODS:
+        return _METHODS[methods[0]], []
+    used = next((each for each in methods if each in _METHODS), "rk4")
+    if used not in methods and methods[0] not in ("rk45", "gear"):
+        raise InputError(f'{name}: it asks for integration by "{asked}"; choose Euler, RK2 or RK4')
+    return _METHODS[used], [f"{name} asks for {methods[0]}, and is run by {used} at its step."]
+
+
+def _dimension(file: str, node: Element) -> Range:
+    name, size = node.get("name", ""), node.get("size", "").strip()
+    members = tuple(each.get("name", "") for each in node.findall("elem"))
+    if not members and not (size.isdecimal() and 0 < int(size) <= limits.PERIODS):
+        raise InputError(
+            f'{file}: the dimension "{name}" has no elements; list them, or give a size of 1 to '
+            f"{limits.PERIODS:,}"
+        )
+    return Range(name, members or tuple(str(number + 1) for number in range(int(size))))
+
+
+def _dimensions(node: Element) -> tuple[str, ...]:
+    return tuple(each.get("name", "") for each in node.findall("dimensions/dim"))
+
+
+class _Variables:
+    """Turns the variables of a model or of a macro into equations."""
+
+    def __init__(
+        self, file: str, root: Element, ranges: Sequence[Range], behaviours: Sequence[Element]
+    ) -> None:
+        self.file, self.behaviours = file, behaviours
+        self.elements = {key(each.name): each.members for each in ranges}
+        self.tables: dict[str, Element] = {}
+        stated = (each.get("invalid_index_value", "0") for each in root.iter("uses_arrays"))
+        self.invalid = 0.0 if next(stated, "0").strip() == "0" else math.nan
+
+    def read(self, nodes: Sequence[Element]) -> tuple[Equation, ...]:
+        self.tables |= {key(name_of(each)): each for each in nodes if each.tag == "gf"}
+        for node in nodes:
+            with blamed(self.file, name_of(node)):
+                kinds = (_NOT_RUN[each.tag] for each in node.iter() if each.tag in _NOT_RUN)
+                if kind := next(kinds, "" if node.tag in _KINDS else f"is a <{node.tag}>"):
+                    raise Refusal(
+                        f"{kind}, which is not supported; rewrite it with plain stocks, flows and "
+                        "auxiliaries"
+                    )
+                for dimension in _dimensions(node):
+                    if key(dimension) not in self.elements:
+                        raise Refusal(f'has the dimension "{dimension}", which is not defined')
+        dimensions = {key(name_of(node)): _dimensions(node) for node in nodes}
+        arrays, equations = Arrays(self.elements, dimensions, self.invalid), list[Equation]()
+        for node in sorted(nodes, key=lambda node: _KINDS.index(node.tag)):
+            with blamed(self.file, name_of(node)):
+                equations += self._equations(node, replace(arrays, prefix=node.get("prefix", "")))
+        return tuple(equations)
+
+    def macro(self, node: Element) -> Macro:
+        name, parameters = name_of(node), node.findall("parm")
+        with blamed(self.file, name):
+            if node.find("sim_specs") is not None:
+                raise Refusal("is a macro with a clock of its own; write its result another way")
+            names = tuple((each.text or "").strip() for each in parameters)
+            defaults = {
+                key(parameter): parse_xmile(each.attrib["default"])
+                for parameter, each in zip(names, parameters, strict=True)
+                if "default" in each.attrib
+            }
+            equations, value = self.read(variables_of(node)), parse_xmile(node.findtext("eqn", ""))
+        if key(name) not in (key(each.name) for each in equations):
+            equations = (Equation(name, value), *equations)
+        elif not (isinstance(value, Name) and key(value.text) == key(name)):
+            raise InputError(f'{self.file}: the macro "{name}" has a variable of its own name')
+        return Macro(name, names, equations, defaults)
+
+    def _equations(self, node: Element, arrays: Arrays) -> Iterator[Equation]:
+        own = _dimensions(node)
+        whole = Equation(name_of(node), None, own, unit=node.findtext("units", "").strip())
+        texts = [each.text or "" for each in node.findall("eqn")] or [""]
+        listed = []
+        for element in node.findall("element"):
+            listed.append(only := self._element(element.get("subscript", ""), own))
+            text = element.findtext("eqn", texts[0])
+            yield self._defined(replace(whole, only=only), text, [node, element], arrays)
+        if len(texts) > 1:
+            # Vensim exports one equation for each element, in order.
+            elements = list(product(*(self.elements[key(each)] for each in own)))
+            if len(texts) != len(elements):
+                raise Refusal(f"has {len(texts)} equations for {len(elements)} elements")
+            for only, text in zip(elements, texts, strict=True):
+                yield self._defined(replace(whole, only=only), text, [node], arrays)
+        elif texts[0].strip() or not listed:
+            yield self._defined(replace(whole, excepted=tuple(listed)), texts[0], [node], arrays)
+
+    def _element(self, text: str, own: Sequence[str]) -> tuple[str, ...]:
+        given = [each.strip() for each in text.split(",")]
+        if len(given) != len(own):
+            raise Refusal(f'has the element "{text}" but {len(own)} dimensions')
+        found = []
+        for subscript, dimension in zip(given, own, strict=True):
+            members = self.elements[key(dimension)]
+            numbered = {str(at + 1): each for at, each in enumerate(members)}
+            known = numbered | {key(each): each for each in members}
+            if key(subscript) not in known:
+                raise Refusal(f'has the element "{subscript}", which is not in {dimension}')
+            found.append(known[key(subscript)])
+        return tuple(found)
+
+    def _defined(
+        self, equation: Equation, text: str, nodes: Sequence[Element], arrays: Arrays
+    ) -> Equation:
+        """`nodes` are the variable, then its element if any, whose settings come first."""
+        kind, own = nodes[0].tag, equation.subscripts
+        graphs = [each for node in nodes for each in node.iter("gf") if each in (node, *node)]
+        table = self._table(graphs[-1], arrays) if graphs else None
+        if table and kind == "stock":
+            raise Refusal("is a stock with a graphical function; move that to an auxiliary")
+        if table and not text.strip():
+            return replace(equation, expression=table)
+        expression = arrays.explicit(parse_xmile(text), own)
+        # Stella's form of ACTIVE INITIAL.
+        for start in [each.text for node in nodes for each in node.findall("init_eqn")][-1:]:
+            if start and (table or kind == "stock"):
+                raise Refusal("has an initial equation beside its own; move it to an auxiliary")
+            if start:
+                first = arrays.explicit(parse_xmile(start), own)
+                expression = call("active_initial", expression, first)
+        places = [each for top in self.behaviours for each in (top, *top.findall(kind))]
+        flags = [each for node in (*places, *nodes) for each in node.findall("non_negative")]
+        non_negative = bool(flags) and (flags[-1].text or "").strip().lower() != "false"
+        flows = None
+        if kind == "stock":
+            inflows, outflows = (
+                tuple(
+                    _flow(each.text or "", own, arrays)
+                    for each in nodes[-1].findall(tag) or nodes[0].findall(tag)
+                )
+                for tag in ("inflow", "outflow")
+            )
+            flows = Flows(inflows, outflows)
+        return replace(
+            equation,
+            expression=expression,
+            table=table,
+            flows=flows,
+            non_negative=non_negative and kind in ("stock", "flow"),
+        )
+
+    def _table(self, node: Element, arrays: Arrays) -> Table:
+        if node.find("ypts") is None:
+            node = self.tables.get(key(arrays.qualified(name_of(node))), node)
+        kind: Any = node.get("type", "continuous").lower()
+        kind = "discrete" if node.get("discrete", "").lower() == "true" else kind
+        if kind not in ("continuous", "extrapolate", "discrete"):
+            raise Refusal(f'has a graphical function of the unknown type "{kind}"')
+        try:
+            y, x = _points(node.find("ypts")), _points(node.find("xpts"))
+            for scale in () if x else node.findall("xscale"):
+                ends = float(scale.get("min", "")), float(scale.get("max", ""))
+                x = tuple(np.linspace(*ends, len(y)).tolist())
+        except ValueError:
+            x = y = ()
+        if not y or len(x) != len(y):
+            raise Refusal("has a graphical function without one x for each y; enter it again")
+        return Table(x, y, kind)
+
+
+def _flow(text: str, own: Sequence[str], arrays: Arrays) -> Name:
+    # A flow's name may be left unquoted here.
+    is_name = key(arrays.qualified(text.strip())) in arrays.dimensions
+    flow = Name(text.strip()) if is_name else parse_xmile(text)
+    if not isinstance(flow := arrays.explicit(flow, own), Name):
+        raise Refusal(f'has "{text.strip()}" as a flow; give that a name of its own')
+    return flow
+
+
+def _points(node: Element | None) -> tuple[float, ...]:
+    if node is None:
+        return ()
+    pieces = (node.text or "").strip().split(node.get("sep", ",").strip() or None)
+    return tuple(map(float, pieces[:-1] if pieces[-1:] == [""] else pieces))

@@ -1,0 +1,81 @@
+"""XMILE's modules, written out as one model whose variables are called `module.variable`."""
+
+from collections.abc import Iterator, Mapping
+from copy import copy
+from xml.etree.ElementTree import Element, SubElement
+
+from calibrate.simulators.system_dynamics.syntax import Refusal, blamed, key
+
+
+def name_of(node: Element) -> str:
+    return " ".join(node.get("name", "").replace("\\n", " ").split())
+
+
+def variables_of(model: Element) -> list[Element]:
+    # Stella keeps notes of its own among the variables, with no names. Before XMILE 1.0, the
+    # variables stood in the model itself.
+    named = model.findall("variables/*[@name]") or model.findall("*[@name]")
+    return [each for each in named if each.tag != "group"]
+
+
+def flattened(file: str, root: Element, top: Element) -> list[Element]:
+    """Every variable of `top` and of its modules. Each has the `prefix` of its module's names."""
+    models = {key(name_of(each)): each for each in root.findall("model") if each is not top}
+    nodes = list(_with_modules(file, top, "", models))
+    variables = [node for node in nodes if node.tag != "module"]
+    named = {key(name_of(node)): node for node in variables}
+    for module in (node for node in nodes if node.tag == "module"):
+        with blamed(file, name_of(module)):
+            for link in module.findall("connect"):
+                target = _end(link.get("to", ""), f"{name_of(module)}.", named)
+                _connect(target, _end(link.get("from", ""), module.attrib["prefix"], named), nodes)
+    return variables
+
+
+def _with_modules(
+    file: str, model: Element, prefix: str, unused: dict[str, Element]
+) -> Iterator[Element]:
+    for given in variables_of(model):
+        node, name = copy(given), name_of(given)
+        own = name if node.tag == "module" else prefix + name
+        node.attrib = {**given.attrib, "name": own, "prefix": prefix}
+        yield node
+        if node.tag == "module":
+            with blamed(file, name):
+                inner = _model_of(node, unused)
+            yield from _with_modules(file, inner, f"{name}.", unused)
+
+
+def _model_of(module: Element, unused: dict[str, Element]) -> Element:
+    model = unused.pop(key(name_of(module)), None)
+    if model is None or "resource" in (*module.attrib, *model.attrib):
+        raise Refusal("is a module with no model of its own in this file; save it in the file")
+    tags = {each.tag for each in (*module, *model)}
+    if tags & {"dimensions", "sim_specs", "behavior"}:
+        raise Refusal(
+            "is a module with dimensions, run specs or behaviours of its own; remove them"
+        )
+    return model
+
+
+def _end(text: str, prefix: str, named: Mapping[str, Element]) -> Element:
+    """A connection's variable. A name that begins with a full stop is the top model's."""
+    plain = text.replace('"', "")
+    for name in [plain[1:]] if plain.startswith(".") else [prefix + plain, plain]:
+        if key(name) in named:
+            return named[key(name)]
+    raise Refusal(f'is a module that connects "{text}", which is not defined; connect it again')
+
+
+def _connect(target: Element, source: Element, nodes: list[Element]) -> None:
+    """The target gives up its own equation, and takes the source's value."""
+    for stock in nodes:
+        outflows = (stock.attrib["prefix"] + (e.text or "") for e in stock.findall("outflow"))
+        if key(name_of(target)) in (key(each.replace('"', "").strip()) for each in outflows):
+            raise Refusal(
+                f'is a module that feeds the outflow "{name_of(target)}" from elsewhere; '
+                "connect an auxiliary, and let the flow read that"
+            )
+    target.tag = "aux"
+    target[:] = [each for each in target if each.tag in ("dimensions", "units")]
+    SubElement(target, "eqn").text = f'".{name_of(source)}"'

@@ -1,0 +1,178 @@
+"""Brings a folder of an earlier format to the current one, as it is read.
+
+Nothing outside this file knows what an earlier format lacked. Format 1 recorded no checksums and
+no latent components. Formats 1 and 2 kept notices as sentences, and a log's causes word for word.
+A folder of format 1 that a later release rewrote is of format 2, with some tables still as they
+were.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import fields, replace
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from calibrate._core.notices import Kind, Notice
+from calibrate.data.hazards import count_hazards
+from calibrate.inference.problem import ALL_SITES, Problem, build_problem
+from calibrate.latent.structure import Structure
+from calibrate.model.table import Axis
+from calibrate.settings.study_file import check_keys
+from calibrate.store import notice
+from calibrate.store.records import RECORD, RunRecord, StoredData
+from calibrate.study import registry
+from calibrate.study.parts import StudyParts, is_model_file
+from calibrate.study.study import Study
+
+if TYPE_CHECKING:
+    from calibrate.store.results import Results
+
+Json = dict[str, Any]
+# The end of a sentence, from where it names a table of the study file.
+_KEY_CLAUSE = re.compile(r"[;.] [^;]*?\[\[?[a-z_.]+\]\]?.*")
+_TIME = r"|\d{4}-\d\d-\d\d|-?\d+(\.\d+)?(e[-+]\d+)?"
+
+
+def upgraded(record: Json, data: Json) -> tuple[RunRecord, StoredData]:
+    """The contents of `run.json` and `data.json`. The record keeps its `format_version`."""
+    keys = dict(record["study"])
+    stated = keys.pop("hazards", {})
+    table, survey = data["table"], data["survey"]
+    stored = StoredData.model_validate(
+        {"table": table and _table(table, stated), "survey": survey and _with_notices(survey)}
+    )
+    changed = {
+        "study": keys,
+        "fit": record["fit"] and _fit(record["fit"]),
+        "tables": {stem: _facts(stem, facts) for stem, facts in record["tables"].items()},
+    }
+    if table and table.get("causes") and not is_model_file(keys["model"]):
+        # The hashes covered the causes' words, where they now cover the counts by hazard.
+        settings, model = check_keys(keys, RECORD), registry.find_model(keys["model"])
+        study = Study(
+            StudyParts("", RECORD, settings, model, stored.table, stored.survey, {}, None)
+        )
+        changed |= {"fingerprint": study.fingerprint, "data_hash": study.data_hash}
+    return RunRecord.model_validate({"checksums": {}} | record | changed), stored
+
+
+def _table(stored: Json, stated: Mapping[str, list[str]]) -> Json:
+    axis = {key.name: stored[key.name] for key in fields(Axis) if key.name in stored}
+    hazards, on_hazards = count_hazards(stored.get("causes", {}), stated, stored["source"])
+    table = _with_notices(stored)
+    return table | {"axis": axis, "hazards": hazards, "notices": table["notices"] + on_hazards}
+
+
+def _fit(stored: Json) -> Json:
+    lacking = {"direct": False, "finished": (), "withheld": (), "components": {}, "rivals": None}
+    return lacking | _with_notices(stored)
+
+
+def _facts(stem: str, stored: Json) -> Json:
+    match stem:
+        case "sensitivity":
+            return {"designs": stored}
+        case "scenario_summary":
+            return {"labels": {}, "measured": False} | _with_notices(stored)
+        case "year":
+            return _with_notices(stored | {"warnings": stored["cautions"]})
+    return stored
+
+
+def _with_notices(stored: Json) -> Json:
+    """Each sentence as a notice, less any remedy that names a key of the study file."""
+    notices = [
+        Notice(kind, "stored_sentence", _KEY_CLAUSE.sub(".", sentence))
+        for key, kind in (("notes", Kind.NOTE), ("warnings", Kind.CAVEAT))
+        for sentence in stored.get(key, ())
+    ]
+    return stored | {"notices": notices}
+
+
+def components(record: RunRecord, study: Study) -> Mapping[str, Structure]:
+    """The fit's latent components. Format 1 gave each series with a trend a local linear one."""
+    assert record.fit is not None
+    if record.format_version > 1:
+        return record.fit.components
+    series = build_problem(study, with_actions=False).series
+    return {each.column: Structure("local linear" if each.trend else None) for each in series}
+
+
+def changed_files(record: RunRecord, study: Study) -> str:
+    """The data's or the model's files, if a record without checksums shows them to have changed."""
+    if record.checksums:
+        return ""
+    if study.data_hash != record.data_hash:
+        return "data.json"
+    if study.code and study.fingerprint != record.fingerprint:
+        return " or ".join(f"model/{name}" for name in study.code)
+    return ""
+
+
+def require_unsaved(table: pd.DataFrame, content: bytes, record_content: bytes) -> None:
+    """Raises ValueError for a table without a checksum that a spreadsheet has saved."""
+    # Git on Windows changes the line ends of every text file, and a spreadsheet of one.
+    other_line_ends = content.endswith(b"\r\n") and b"\r\n" not in record_content
+    other_dates = "time" in table and not table["time"].str.fullmatch(_TIME).all()
+    if other_line_ends or other_dates:
+        raise ValueError("another program saved it, and may have changed its figures")
+
+
+def completed(results: Results) -> Results:
+    """With the labels and caveats that a ranking or a what-if of format 1 lacks."""
+    from calibrate.decisions.findings import Ranking
+    from calibrate.forecast.findings import ScenarioSummary
+
+    if results.fit is None:
+        return results
+    problem = results.fit.problem
+    levers = {each.name: each.label for each in problem.whole_ranges}
+    own = {each.name: each.label for each in problem.actions}
+    # With no interventions in the study, format 1 moved each lever over its whole range.
+    has_own = bool(problem.study.settings.interventions)
+    labels = levers | own if has_own else own | levers
+    overstated: tuple[Notice, ...] = ()
+    if problem.model.injury_rate and not has_own:
+        overstated = (notice("whole_lever_ranges"),)
+    ranking = results.get(Ranking)
+    if ranking and "basis" not in ranking.table:
+        names = ranking.table["intervention"]
+        table = ranking.table.assign(
+            label=names.map(labels).fillna("Do nothing"),
+            basis="user" if has_own else "model",
+            evidence="",
+        )
+        results = results.adding(replace(ranking, table=table, notices=overstated))
+    scenario = results.get(ScenarioSummary)
+    if scenario and not scenario.labels:
+        name = scenario.table["scenario"].iloc[-1]
+        parts = [name] if name in labels else name.split(", ")
+        words = [labels.get(part) or _setting(problem, part) for part in parts]
+        notices = [
+            *(overstated if levers.keys() & parts else ()),
+            *_too_large(problem, scenario.table, words),
+        ]
+        results = results.adding(replace(scenario, labels={name: words}, notices=tuple(notices)))
+    return results
+
+
+def _setting(problem: Problem, assignment: str) -> str:
+    name, equals, value = assignment.partition("=")
+    if not equals or name not in problem.parameters:
+        return assignment
+    return f"{problem.parameters[name].label or name} = {value}"
+
+
+def _too_large(problem: Problem, summary: pd.DataFrame, labels: list[str]) -> list[Notice]:
+    from calibrate.forecast.plausibility import beyond_measured
+
+    rows = summary[summary["quantity"].isin(["rate", "cases", problem.goal.output.name])]
+    if problem.table.pooled:
+        rows = rows[rows["site"] == ALL_SITES]
+    means = rows.groupby("quantity")["mean"]
+    return beyond_measured(
+        problem, ", ".join(labels), 100 * (means.last() / means.first() - 1).min()
+    )

@@ -1,0 +1,62 @@
+"""A real dask cluster on loopback gives the local numbers, even where it loses a worker."""
+
+import os
+from contextlib import contextmanager
+
+import pytest
+import toy
+from distributed import Client, LocalCluster
+
+import calibrate
+from calibrate._core import progress
+from calibrate.validation.backtest import backtest
+
+
+@pytest.fixture(scope="module")
+def client():
+    settings = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+    }
+    with LocalCluster(**settings) as cluster, Client(cluster, set_as_default=False) as connected:
+        yield connected
+
+
+def test_replicates_by_address(client, cli):
+    command = "simulate", "climate", "--replicates", 2500
+    assert cli(*command, "--scheduler", client.scheduler.address).out == cli(*command).out != ""
+
+
+def test_refits(client):
+    fit = toy.fit_of(
+        toy.study(
+            {"cases": [3, 1, 4, 1, 5, 2], "hours": 2e5},
+            sampling={"draws": 50, "warmup": 50, "attempts": 1},
+        )
+    )
+    with calibrate.cluster(client):
+        remote = backtest(fit)
+    assert remote.equals(backtest(fit))
+
+
+def test_a_design_survives_a_worker_lost_midway(client, monkeypatch):
+    fit = toy.fit_of(toy.study())
+    local = calibrate.sobol(fit, 32768)
+    processes, done = client.run(os.getpid), []
+
+    @contextmanager
+    def killing_bar(label, total):
+        def advance(steps):
+            done.append(steps)
+            if sum(done) == 5:
+                os.kill(min(processes.values()), 9)
+
+        yield advance
+
+    monkeypatch.setattr(progress, "bar", killing_bar)
+    with calibrate.cluster(client):
+        assert calibrate.sobol(fit, 32768).equals(local)
+    assert sum(done) > 20
+    assert min(processes.values()) not in client.run(os.getpid).values()

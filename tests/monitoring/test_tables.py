@@ -1,0 +1,160 @@
+"""The review's tables and sentences, from simulated data and fits that need no sampling."""
+
+import io
+from datetime import date
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+import toy
+
+import calibrate
+from calibrate.forecast.bands import predictive
+from calibrate.monitoring import severity, sites
+from calibrate.monitoring.changes import changes
+from calibrate.monitoring.history import is_update, revisions
+from calibrate.monitoring.scope import scope_of
+from calibrate.monitoring.signals import signals
+from calibrate.monitoring.year import Measure, year
+from calibrate.report.review.outlook import on_year
+from calibrate.report.review.terms import Review
+from calibrate.store.results import Results
+from calibrate.store.workbook import to_workbook
+
+STEADY = {"a": 2, "b": 1, "rate_scale": 1, "noise": 0.01}
+FINANCIAL = {"from": date(2024, 4, 1), "to": date(2025, 3, 31)}
+
+
+def predicted(study, **draws):
+    fit = toy.fit_of(study, 1000, **draws)
+    return Measure(fit.problem), predictive(fit.forecast.joint, 0)
+
+
+@pytest.mark.parametrize(
+    ("keys", "as_of", "start", "end", "closed"),
+    [
+        ({}, date(2025, 9, 30), date(2025, 1, 1), date(2025, 12, 31), False),
+        ({}, date(2024, 12, 30), date(2024, 1, 1), date(2024, 12, 31), False),
+        ({}, None, date(2026, 1, 1), date(2026, 12, 31), True),
+        ({"forecast": FINANCIAL}, date(2025, 2, 28), date(2024, 4, 1), date(2025, 3, 31), False),
+        ({"forecast": FINANCIAL}, date(2025, 3, 31), date(2025, 4, 1), date(2026, 3, 31), True),
+        (
+            {"data": {"year_start": date(2023, 7, 1)}},
+            None,
+            date(2025, 7, 1),
+            date(2026, 6, 30),
+            False,
+        ),
+    ],
+)
+def test_the_year_under_way(keys, as_of, start, end, closed):
+    scope = scope_of(toy.study(**keys), as_of)
+    window = scope.study.settings.forecast
+    assert (window.start, window.end, scope.closed) == (start, end, closed)
+
+
+def test_as_of_leaves_out_unfinished_periods_and_changes_yet_to_come():
+    study = toy.study(changes=[{"name": "Later", "from": date(2025, 6, 1)}])
+    scope = scope_of(study, date(2025, 3, 15))
+    assert (len(scope.study.table.axis), scope.waiting) == (14, ("Later",))
+    with pytest.raises(calibrate.InputError, match="use 2024-01-31 or later"):
+        scope_of(study, date(2024, 1, 30))
+
+
+def test_the_year_counts_what_has_happened():
+    study = toy.study({"cases": [3] * 12 + [4] * 9, "hours": 2e5}, forecast={"target": 4})
+    measure, prediction = predicted(scope_of(study, None).study, **STEADY)
+    row = year(measure, prediction.summary()).iloc[0]
+    assert row[["cases", "so_far", "rolling", "cases_allowed"]].tolist() == [36, 4, 3.75, 12]
+    # That of at most 12 from a Poisson distribution with a mean of 9.
+    assert row["chance"] == pytest.approx(0.876, abs=0.03)
+
+
+@pytest.mark.parametrize(("period", "count"), [("month", 24), ("quarter", 8)])
+def test_a_closed_year_is_named_by_its_last_month(period, count):
+    study = toy.study({"cases": [3] * count, "hours": 2e5}, period=period)
+    fit = toy.fit_of(scope_of(study, None).study, 1000, **STEADY)
+    table = year(Measure(fit.problem), predictive(fit.forecast.joint, 0).summary())
+    table.attrs["closed"] = True
+    tables = {"year": table, "reviews": pd.DataFrame({"passed": [True], "window": ["2026"]})}
+    _, sentences = on_year(Review(Results(fit.study, fit, tables), fit))
+    assert sentences[0] == "The year to December 2025 closed at 3."
+
+
+@pytest.mark.parametrize(
+    ("mean", "verdict"), [(-0.5, "helped"), (0.5, "harmed"), (-0.2, "too early to tell")]
+)
+def test_a_changes_verdict_follows_its_interval(mean, verdict):
+    study = toy.study(changes=[{"name": "It", "from": date(2025, 7, 1)}])
+    size = np.random.default_rng(0).normal(mean, 0.2, 1000)
+    table = changes(*predicted(study, **STEADY, cases_change_1=size), ["Not begun"])
+    assert table["verdict"].tolist() == [verdict, "too early to tell"]
+    ends = np.exp(mean + np.array([0, -0.329, 0.329]))
+    assert table.loc[0, ["ratio", "low", "high"]].tolist() == pytest.approx(ends, rel=0.04)
+
+
+def test_the_wait_is_that_of_poisson_counts():
+    study = toy.study(changes=[{"name": "It", "from": date(2025, 7, 1)}])
+    # Six months of 2.2 cases and the prior give a precision of 17.3. A step of 0.3 needs 30.1.
+    size = np.random.default_rng(0).normal(size=1000)
+    size = -0.3 + (size - size.mean()) / size.std() / np.sqrt(17.3)
+    table = changes(*predicted(study, **STEADY, cases_change_1=size), [])
+    assert table.attrs["more"][0]["months"] in (6, 7, 8)
+
+
+def test_sites_to_visit_and_to_check():
+    cases = np.full((5, 24), 6.0)
+    cases[0, -1], cases[1], cases[2, -5:], cases[3, -1] = 25, 12, 0, np.nan
+    study = scope_of(toy.study({"cases": cases, "hours": 2e5}, sites=tuple("ABCDE")), None).study
+    fit = toy.fit_of(study, 1000, a=2, b=1, noise=0.01)
+    fit.posterior.draws["rate_scale_by_site"] = np.broadcast_to([2.0, 4, 2, 2, 2], (4, 250, 5))
+    measure, prediction = Measure(fit.problem), predictive(fit.forecast.joint, 0)
+    standing = year(measure, prediction.summary())
+    table = sites.sites(measure, prediction, standing, signals(fit.problem)).set_index("site")
+    assert table["visit"][table["visit"] != ""].to_dict() == {"A": sites.SIGNAL, "B": sites.ABOVE}
+    assert table["check"][table["check"] != ""].to_dict() == {"C": sites.FALLEN, "D": sites.BLANK}
+
+
+def test_a_large_site_is_not_taken_for_a_bad_one_where_there_are_no_hours():
+    months = pd.date_range("2024-01-01", periods=12, freq="MS")
+    log = pd.concat(
+        pd.DataFrame({"site": site, "date": months, "recordables": cases})
+        for site, cases in (("Large", 30), ("Small", 2))
+    )
+    measure, prediction = predicted(scope_of(calibrate.Study("contagion", log), None).study)
+    standing = year(measure, prediction.summary())
+    table = sites.sites(measure, prediction, standing, signals(measure.problem))
+    assert table["ratio"].isna().all() and (table["visit"] == "").all()
+
+
+def test_a_years_cost_lies_in_its_range_nine_times_in_ten():
+    rng, held = np.random.default_rng(0), []
+    for _ in range(20):
+        counts = rng.poisson(2, 24)
+        amounts = np.array([rng.lognormal(7, 2, each).sum() for each in counts])
+        low, high = np.quantile(
+            severity.totals(counts, amounts, np.full(500, 20), 2.26, rng), [0.05, 0.95]
+        )
+        truth = rng.lognormal(7, 2, (500, 20)).sum(axis=1)
+        held.append(np.mean((low <= truth) & (truth <= high)))
+    assert 0.8 < np.mean(held) < 0.97
+
+
+def test_an_update_is_told_from_other_data_and_its_altered_rows_are_named():
+    cases = np.arange(1.0, 15)
+    before = toy.study({"cases": cases[:12], "hours": 2e5}).table
+    cases[3] = 9
+    after = toy.study({"cases": cases, "hours": 2e5}).table
+    assert is_update(before, after)
+    assert not is_update(before, toy.study({"cases": cases + 1, "hours": 3e5}).table)
+    assert revisions(before, after).to_numpy().tolist() == [["", "cases", "2024-04-01", 4, 9]]
+
+
+def test_users_text_stays_text_in_the_workbook():
+    names = ["=1+1", "{=A1}", "007", "2024-01-01", "https://example.org", "@SUM(A1)", "TRUE"]
+    table = pd.DataFrame({"site": names, "time": "2024-01-01", "p": 0.5})
+    sheet = openpyxl.load_workbook(io.BytesIO(to_workbook({"signals": table})))["signals"]
+    cells = [(cell.value, cell.data_type, cell.hyperlink) for cell in sheet["A"][1:]]
+    assert cells == [(name, "s", None) for name in names]
+    assert sheet["B2"].is_date and sheet["C2"].value == 0.5

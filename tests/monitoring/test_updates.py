@@ -1,0 +1,92 @@
+"""The tutorial's two reviews, of simulated data, in one folder."""
+
+import html
+import shutil
+import tomllib
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from test_docs import documented_columns
+
+import calibrate
+from calibrate.monitoring.tables import TABLES
+from calibrate.report.review import page
+
+TUTORIAL = Path(__file__).parents[2] / "docs" / "tutorial"
+NAME = "=Bridge <b>"
+
+
+def review(month, out):
+    keys = tomllib.loads((TUTORIAL / "study.toml").read_text())
+    log = pd.read_excel(TUTORIAL / f"{month}.xlsx", engine="calamine").replace("Bridge", NAME)
+    sampling = {"draws": 100, "warmup": 150, "attempts": 1}
+    return calibrate.review(keys.pop("model"), log, out=out, sampling=sampling, **keys)
+
+
+def contents(folder):
+    return {each.name: each.read_bytes() for each in folder.iterdir() if each.is_file()}
+
+
+@pytest.fixture(scope="module")
+def folders(tmp_path_factory):
+    root = tmp_path_factory.mktemp("reviews")
+    review("september", root / "first")
+    shutil.copytree(root / "first", root / "second")
+    review("october", root / "second")
+    return root / "first", root / "second"
+
+
+def test_an_update_keeps_the_earlier_forecast_and_names_the_altered_row(folders):
+    first, second = (calibrate.load(each).tables for each in folders)
+    assert second["reviews"]["as_of"].tolist() == ["2025-09-30", "2025-10-31"]
+    kept = second["forecasts"].query("review == 1")
+    pd.testing.assert_frame_equal(kept, first["forecasts"])
+    [row] = second["revisions"].itertuples()
+    assert (row.site, row.time, row.after - row.before) == ("Depot", "2025-09-01", 1)
+
+
+def test_the_page_answers_in_the_users_words(folders):
+    source = (folders[1] / "review.html").read_text()
+    assert NAME not in source
+    for words in [
+        "recordable cases at Depot in September 2025",
+        f"{NAME}: far more than usual",
+        "The TRIR for 2025 should end near",
+        "Lost-time cases:",
+        "Tunnel",
+        "at 3 sites against 5 without it",
+        "With 20,000 a site",
+    ]:
+        assert words in html.unescape(source)
+
+
+def test_the_files_are_as_documented_and_the_workbook_agrees(folders):
+    tables = calibrate.load(folders[1]).tables
+    sheets = pd.read_excel(folders[1] / "review.xlsx", sheet_name=None, engine="calamine")
+    for name in TABLES:
+        assert set(tables[name]) <= documented_columns(f"{name}.csv"), name
+        assert sheets[name].shape == tables[name].shape
+    assert sheets["sites"]["site"][0] == NAME
+
+
+def test_an_update_that_fails_loses_nothing(folders, monkeypatch):
+    def broken(*_):
+        raise OSError("The disk is full")
+
+    before = contents(folders[0])
+    monkeypatch.setattr(calibrate.api.functions, "fit", broken)
+    with pytest.raises(OSError, match="disk is full"):
+        review("october", folders[0])
+    other = pd.DataFrame({"date": [2020, 2021, 2022], "hours": 1e5, "recordables": 2})
+    with pytest.raises(calibrate.InputError, match="that these do not continue"):
+        calibrate.review("contagion", other, out=folders[0])
+    assert contents(folders[0]) == before
+
+
+def test_the_page_is_written_again_from_the_folder_alone(folders):
+    again = page.review_pages(calibrate.load(folders[1]))[page.PAGE].decode()
+    stored = (folders[1] / "review.html").read_text()
+    assert again.count("<img") == 2
+    text = [[line for line in each.splitlines() if "<img" not in line] for each in (again, stored)]
+    assert text[0] == text[1]

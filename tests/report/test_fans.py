@@ -1,0 +1,24 @@
+"""Fan charts of small counts, and of a panel with one period."""
+
+import pandas as pd
+
+from calibrate.report.forecast_plots import fans
+
+
+def bands(site, times, scale):
+    figures = {"observed": 1, "mean": 0.4, "q05": 0, "q25": 0, "q50": 0, "q75": 1, "q95": 1}
+    rows = {name: scale * each for name, each in figures.items()}
+    return pd.DataFrame({"site": site, "output": "cases", "time": times, "kind": "fit", **rows})
+
+
+def test_small_counts_have_a_bar_a_period_on_whole_numbers():
+    months = pd.date_range("2024-01-01", periods=12, freq="MS").astype(str)
+    small, large = (fans(bands("", months, each), {("", "cases"): ""}).axes[0] for each in (1, 31))
+    assert (len(small.patches), len(small.collections), len(large.patches)) == (24, 0, 0)
+    assert (small.get_yticks() % 1 == 0).all()
+
+
+def test_a_panel_of_one_year_has_the_others_axis():
+    table = pd.concat([bands("A", ["2023", "2024", "2025"], 31), bands("new", ["2025"], 31)])
+    old, new = fans(table, {("A", "cases"): "", ("new", "cases"): ""}).axes
+    assert old.get_xlim() == new.get_xlim() == (2022.4, 2025.6) and new.patches
