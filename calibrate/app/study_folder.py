@@ -15,6 +15,7 @@ import tomli_w
 from calibrate._core.errors import InputError
 from calibrate._core.files import digest, write_atomically
 from calibrate.settings.study_file import check_keys, read_keys
+from calibrate.store import format as store
 from calibrate.store.records import RECORD
 from calibrate.study import registry
 
