@@ -61,7 +61,7 @@ def test_errors_that_move_together_share_a_score_and_a_bias_counts():
 def test_it_survives_storage_and_damage_is_refused(emulator):
     stored = Emulator.from_bytes(emulator.to_bytes())
     np.testing.assert_array_equal(stored.predict(INSIDE), emulator.predict(INSIDE))
-    assert (stored.box, stored.describe()) == (BOX, emulator.describe())
+    assert (stored.box, stored.accuracy.values) == (BOX, emulator.accuracy.values)
     for damaged in (b"", b"text", emulator.to_bytes()[:-40]):
         with pytest.raises(InputError, match="damaged"):
             Emulator.from_bytes(damaged)
@@ -107,7 +107,7 @@ def test_failed_runs_are_counted_and_too_many_are_refused():
         return lambda inputs: np.where(inputs[:, 1:] > edge, np.nan, smooth(inputs))
 
     emulator = train(failing_above(0.8), method="kernel")
-    assert 30 < emulator.failed < 50 and f"({emulator.failed} more failed)" in emulator.describe()
+    assert 30 < emulator.failed < 50 and emulator.accuracy.values["failed"] == emulator.failed
     with pytest.raises(InputError, match=r"\d+ of the emulator's 400 runs failed, as at rate = "):
         train(failing_above(-0.5))
 

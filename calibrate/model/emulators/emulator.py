@@ -1,4 +1,4 @@
-"""A quick, differentiable stand-in for a slow model, with its error measured on unseen runs."""
+"""An emulator: a quick, differentiable surrogate of a slow model, tested on unseen runs."""
 
 from __future__ import annotations
 
@@ -12,9 +12,10 @@ import numpy as np
 from calibrate._core.arrays import Array, Floats
 from calibrate._core.errors import InputError
 from calibrate._core.files import cached, digest
+from calibrate._core.notices import Notice
 from calibrate._core.progress import bar
 from calibrate._core.workers import parallel_map
-from calibrate.model.emulators import kernel, network
+from calibrate.model.emulators import kernel, network, notice
 
 Method = Literal["network", "kernel"]
 
@@ -27,7 +28,7 @@ _ERROR_VARIANCE_KEPT = 0.99
 
 @dataclass(frozen=True)
 class Box:
-    """The range of each input over which an emulator holds."""
+    """An emulator's training domain: the range of each input over which it holds."""
 
     names: tuple[str, ...]
     low: tuple[float, ...]
@@ -40,7 +41,7 @@ class Box:
             object.__setattr__(self, part, tuple(map(kind, getattr(self, part))))
         for name, low, high, log in zip(self.names, self.low, self.high, self.log, strict=True):
             if not (0 if log else -np.inf) < low < high < np.inf:
-                need = "finite and rising" + (", and above 0 on a log scale" if log else "")
+                need = "finite, rising and above 0 on a log scale" if log else "finite and rising"
                 raise InputError(f"{name}: cannot emulate {low:g} to {high:g}; it must be {need}")
 
     @property
@@ -122,18 +123,23 @@ class Emulator:
         self.box.check(dict(zip(self.box.names, np.moveaxis(inputs, -1, 0), strict=True)))
         return np.asarray(self._outputs(inputs, np))
 
-    def describe(self) -> str:
-        kind = "a neural network" if self.method == "network" else "a Gaussian process"
+    @property
+    def accuracy(self) -> Notice:
+        """A note of its training, and of its least accurate output's error on held-out runs."""
         unit = 1.0 if self.logs else self.scale
-        rms, worst = (_percent(float(np.max(error / unit))) for error in (self.rms, self.worst))
-        failed = f" ({self.failed:,} more failed)" if self.failed else ""
-        return (
-            f"The fit uses an emulator, {kind} trained on "
-            f"{self.runs - self.held_out - self.failed:,} runs of the model{failed}; on "
-            f"{self.held_out:,} unseen runs its least accurate output was off by {rms} RMS"
-            f"{'' if self.logs else ' of its spread'} ({worst} at worst), "
-            "and that error is a part of the likelihood."
+        return notice(
+            "emulator_accuracy",
+            method=self.method,
+            trained=self.runs - self.held_out - self.failed,
+            failed=self.failed,
+            held_out=self.held_out,
+            logs=self.logs,
+            rms=float(np.max(self.rms / unit)),
+            worst=float(np.max(self.worst / unit)),
         )
+
+    def describe(self) -> str:
+        return self.accuracy.text
 
     def to_bytes(self) -> bytes:
         groups = {"box": vars(self.box), "weights": self.weights, "extras": self.extras}
@@ -151,9 +157,8 @@ class Emulator:
             with np.load(io.BytesIO(content), allow_pickle=False) as stored:
                 for key, array in stored.items():
                     group, _, name = key.rpartition(".")
-                    (fields[group] if group else fields)[name] = (
-                        array if array.ndim else array.item()
-                    )
+                    holder = fields[group] if group else fields
+                    holder[name] = array if array.ndim else array.item()
             fields["box"] = Box(**fields["box"])
             emulator = cls(**fields)
             emulator.predict(np.array(emulator.box.low))
@@ -299,7 +304,3 @@ def error_basis(residuals: Floats) -> Floats:
     basis = (sizes[:, None] * patterns)[: min(needed, _MOST_ERROR_SCORES)]
     kept = np.linalg.norm(basis, axis=0)
     return np.asarray(basis * rms / np.where(kept > 0, kept, 1))
-
-
-def _percent(share: float) -> str:
-    return "under 0.01%" if share < 1e-4 else f"{float(f'{100 * share:.2g}'):g}%"
