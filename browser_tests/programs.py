@@ -24,7 +24,7 @@ class Server:
             text=True,
         )
         said = self.process.stderr.readline()
-        found = re.search(r"http://127\.0\.0\.1:(\d+)", said)
+        found = re.search(r"http://127\.0\.0\.1:(\d+)/[\w-]+", said)
         assert found, said + self.process.stderr.read()
         self.address, self.port = found[0], int(found[1])
 

@@ -3,6 +3,7 @@
 import http.client
 import subprocess
 import sys
+from urllib.parse import urlsplit
 
 from playwright.sync_api import expect
 
@@ -67,6 +68,8 @@ def test_a_restart_in_mid_run_with_markup_for_names(page, server):
     server.kill()
     expect(page.locator("#task")).to_contain_text("The program has stopped")
     server.start()
+    page.goto(server.address)
+    page.get_by_role("listitem").filter(has_text=MARKUP).get_by_role("link").first.click()
     expect(page.locator("main")).to_contain_text("The run was cut short")
     press(page, "Run again")
     expect(results(page).locator("h1")).to_have_text(MARKUP)
@@ -92,9 +95,14 @@ def test_the_server_refuses_before_a_large_body_is_sent_and_another_host(server)
         ("GET", {"Host": f"localhost:{server.port}"}, 200),
     ]:
         connection = http.client.HTTPConnection("127.0.0.1", server.port, timeout=120)
-        connection.request(method, "/", headers=headers)
+        connection.request(method, f"{urlsplit(server.address).path}/", headers=headers)
         assert connection.getresponse().status == status
         connection.close()
+
+
+def test_the_address_without_its_token_shows_nothing(page, server):
+    response = page.request.get(f"http://127.0.0.1:{server.port}/")
+    assert (response.status, "token" in response.text()) == (403, True)
 
 
 def test_a_second_server_on_the_folder_names_the_first(server):

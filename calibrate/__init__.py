@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from calibrate._core.process import redirect_unwritable_folders, set_xla_flags
 
 if TYPE_CHECKING:
-    from calibrate._core.errors import InputError
+    from calibrate._core.errors import FailedFit, InputError
     from calibrate._core.workers import cluster
     from calibrate.api.functions import (
         check,
@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from calibrate.study.study import Study
 
 __all__ = [
+    "FailedFit",
     "Fit",
     "InputError",
     "Results",
@@ -71,6 +72,7 @@ __all__ = [
 ]
 
 _MODULES = {
+    "FailedFit": "_core.errors",
     "Fit": "forecast.fit",
     "InputError": "_core.errors",
     "Results": "store.results",

@@ -85,7 +85,7 @@ def test_a_run_goes_on_after_an_interrupt_and_a_kill_to_the_same_numbers(program
     command = [program, "run", "temeke", "--out", "out"]
     # A quick machine would end the sampling before the first save fell due.
     script = (
-        "from calibrate.runtime import checkpoints; checkpoints._SECONDS_BETWEEN_SAVES = 0;"
+        "from calibrate._core import checkpoints; checkpoints._SECONDS_BETWEEN_SAVES = 0;"
         "from calibrate.cli import main; main()"
     )
     saving = [program.with_name("python"), "-c", script, *command[1:]]
@@ -105,4 +105,4 @@ def test_a_run_goes_on_after_an_interrupt_and_a_kill_to_the_same_numbers(program
     assert "Report: out/report.html" in done.stdout
     assert not saved()
     resumed, unbroken = calibrate.load(tmp_path / "out").fit, calibrate.fit("temeke")
-    assert (resumed.posterior["ERF"] == unbroken.posterior["ERF"]).all()
+    assert (resumed.posterior.draws["ERF"] == unbroken.posterior.draws["ERF"]).all()

@@ -3,9 +3,11 @@
 A damaged or read-only cache only costs time.
 """
 
+import errno
 import hashlib
 import os
 import platform
+import stat
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
@@ -19,10 +21,11 @@ from platformdirs import user_cache_path
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
-def write_atomically(path: Path, content: bytes) -> None:
-    """Replace `path` whole or not at all."""
+def write_atomically(path: Path, content: bytes, mode: int = 0o666) -> None:
+    """Replace `path` whole or not at all. The umask applies to `mode`."""
     temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex}.tmp")
     try:
+        temporary.touch(mode)
         with temporary.open("wb") as file:
             file.write(content)
             file.flush()
@@ -37,7 +40,7 @@ def write_checked(path: Path, content: bytes) -> None:
     """Keep something that can be made again; a failure to keep it is no error."""
     with suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, hashlib.sha256(content).digest() + content)
+        write_atomically(path, hashlib.sha256(content).digest() + content, mode=0o600)
 
 
 def read_checked(path: Path) -> bytes | None:
@@ -65,10 +68,25 @@ def writable(folder: Path) -> bool:
     return nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)
 
 
+def make_private(folder: Path) -> None:
+    """Makes the folder if need be, and shuts other accounts out of it. Raises OSError otherwise."""
+    folder.mkdir(mode=stat.S_IRWXU, parents=True, exist_ok=True)
+    mode = stat.S_IMODE(folder.stat().st_mode)
+    if mode & stat.S_ISVTX:
+        # Such as the system's temporary folder, which other accounts need.
+        raise PermissionError(errno.EACCES, "All accounts share it", str(folder))
+    if mode & (stat.S_IRWXG | stat.S_IRWXO):
+        folder.chmod(mode & stat.S_IRWXU)
+
+
 def cache_folder() -> Path:
-    """`$CALIBRATE_CACHE`, or the user's cache folder."""
+    """`$CALIBRATE_CACHE`, or the user's cache folder. Its checkpoints hold users' figures."""
     chosen = os.environ.get("CALIBRATE_CACHE")
-    return Path(chosen) if chosen else user_cache_path("calibrate")
+    folder = Path(chosen) if chosen else user_cache_path("calibrate")
+    # In a folder that cannot be made private, each entry still is.
+    with suppress(OSError):
+        make_private(folder)
+    return folder
 
 
 def cached(kind: str, key: str, make: Callable[[], bytes]) -> bytes:

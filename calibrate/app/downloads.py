@@ -50,6 +50,14 @@ def file(study: StudyFolder, name: str) -> Response:
     return send_file(io.BytesIO(content), download_name=saved, as_attachment=not shown)
 
 
+@screen.get("/diagnostics")
+def diagnostics(study: StudyFolder) -> Response:
+    """The report of a fit that failed, which holds no forecast."""
+    folder = study.failed_fit or abort(404)
+    with disk.reading(folder):
+        return send_file(io.BytesIO((folder / REPORT).read_bytes()), download_name=REPORT)
+
+
 def _names(study: StudyFolder) -> list[str]:
     reviewed = (study.results / REVIEW).exists()
     return [REVIEW, REPORT, WORKBOOK, CURRENT] if reviewed else [REPORT, TABLES, CURRENT]

@@ -1,6 +1,9 @@
-"""Refuses requests that come from anywhere but the page itself, on this machine."""
+"""Refuses requests that come from anywhere but the page itself, and its owner, on this machine."""
 
-from flask import Response, abort, request
+from wsgiref.types import WSGIApplication
+
+from flask import Flask, Response, abort, request
+from werkzeug.middleware.dispatcher import DispatcherMiddleware
 
 _HOSTS = ("127.0.0.1", "localhost")
 _READING = ("GET", "HEAD")
@@ -9,6 +12,16 @@ _POLICY = (
     "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'; "
     "object-src 'none'; base-uri 'none'; form-action 'self'; frame-ancestors 'self'"
 )
+
+
+def behind_token(app: Flask, token: str) -> WSGIApplication:
+    """The app, under addresses that begin with the token, as any account can reach the port.
+
+    A cookie would not do, since a browser sends it to every port of this machine.
+    """
+    app.config["APPLICATION_ROOT"] = f"/{token}"
+    words = "This address lacks the page's token. Open the one in the window that started the page."
+    return DispatcherMiddleware(Response(words, 403, mimetype="text/plain"), {f"/{token}": app})
 
 
 def refuse_strangers() -> None:

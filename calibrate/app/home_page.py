@@ -60,6 +60,8 @@ def _status(study: StudyFolder) -> tuple[str, str]:
     """How the study stands, and the screen at which to go on."""
     try:
         run, ran_at = services().runner.latest(study), study.ran_at
+        if study.failed_fit and not (run and run.is_active):
+            return "The last run failed its checks", "review.show"
         if run and run.state != "finished":
             return "Running" if run.is_active else "The last run did not finish", "review.show"
         if ran_at is None:

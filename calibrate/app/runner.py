@@ -14,7 +14,9 @@ from typing import Literal
 from calibrate.app import worker
 from calibrate.app.study_folder import StudyFolder
 
-State = Literal["waiting", "running", "finished", "failed", "cancelled", "interrupted"]
+State = Literal[
+    "waiting", "running", "finished", "fit_failed", "failed", "cancelled", "interrupted"
+]
 _DIED = "The calculation was stopped from outside, perhaps for lack of memory"
 
 
@@ -139,7 +141,12 @@ class Runner:
         except OSError as error:
             finished, failure = False, f"{error.filename}: {error.strerror}"
         run.failure = failure or ""
-        run.state = "finished" if finished else "cancelled" if run.cancelling else "failed"
+        if finished:
+            run.state = "finished"
+        elif failure == worker.FIT_FAILED:
+            run.state = "fit_failed"
+        else:
+            run.state = "cancelled" if run.cancelling else "failed"
         run.ended.set()
 
     def _stop_worker(self) -> None:

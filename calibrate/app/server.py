@@ -1,6 +1,7 @@
 """`calibrate serve`: the page on this machine's loopback address."""
 
 import logging
+import secrets
 import shutil
 import socket
 import threading
@@ -12,8 +13,9 @@ from filelock import FileLock, Timeout
 from waitress import create_server
 
 from calibrate._core.errors import InputError
-from calibrate._core.files import write_atomically
+from calibrate._core.files import make_private, write_atomically
 from calibrate.app.confinement import keep_libraries_in
+from calibrate.app.guards import behind_token
 from calibrate.app.runner import Runner
 from calibrate.app.web import REQUEST_BYTES, create_app
 from calibrate.app.workspace import Workspace
@@ -27,7 +29,13 @@ def serve(
 ) -> None:
     """Serves until the process is stopped. With no `port`, the usual one or any free one."""
     folder = (folder or Path.home() / "calibrate-studies").absolute()
-    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        make_private(folder)
+    except OSError as error:
+        raise InputError(
+            f"{folder} cannot be made private to you ({error.strerror}); give a folder of your own "
+            "with --folder"
+        ) from None
     noted = folder / ".address"
     try:
         lock = FileLock(folder / ".lock").acquire(blocking=False)
@@ -36,7 +44,8 @@ def serve(
         raise InputError(f"the page for {folder} is already running{where}; open that") from None
     with lock:
         listener, workspace = listen(port), Workspace(folder)
-        address = f"http://{_LOOPBACK}:{listener.getsockname()[1]}/"
+        token = secrets.token_urlsafe()
+        address = f"http://{_LOOPBACK}:{listener.getsockname()[1]}/{token}/"
         write_atomically(noted, address.encode())
         shutil.rmtree(workspace.temporary, ignore_errors=True)
         keep_libraries_in(folder)
@@ -44,7 +53,7 @@ def serve(
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)
         runner = Runner(folder)
         server = create_server(
-            create_app(workspace, runner),
+            behind_token(create_app(workspace, runner), token),
             sockets=[listener],
             threads=8,
             max_request_body_size=REQUEST_BYTES,
@@ -53,11 +62,20 @@ def serve(
         tell(f"The page is at {address}")
         tell(f"Its studies are kept in {folder}. Leave this window open; Ctrl-C stops the page.")
         if open_browser:
-            threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
+            link = _link_to(address, folder).as_uri()
+            threading.Thread(target=webbrowser.open, args=(link,), daemon=True).start()
         try:
             server.run()
         finally:
             runner.close()
+
+
+def _link_to(address: str, folder: Path) -> Path:
+    """A private file that leads to the address. Any account can read a browser's arguments."""
+    path = folder / "open-the-page.html"
+    page = f'<meta http-equiv="refresh" content="0; url={address}"><a href="{address}">Open</a>'
+    write_atomically(path, f"<!doctype html><title>calibrate</title>{page}".encode())
+    return path
 
 
 def listen(port: int | None) -> socket.socket:

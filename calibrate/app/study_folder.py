@@ -144,11 +144,19 @@ class StudyFolder:
 
     @property
     def passed(self) -> bool:
-        """Whether the results' fit passed its diagnostics."""
+        """Whether the results' fit passed its diagnostics, as stored ones may not have."""
         try:
             return bool(json.loads(self._record.read_bytes())["status"] == "ok")
         except (OSError, ValueError, KeyError, TypeError):
             return False
+
+    @property
+    def failed_fit(self) -> Path | None:
+        """Where the latest fit is, if it failed its diagnostics and so gave no results."""
+        for folder in (self.results / store.FAILED, self.results):
+            if store.is_results_folder(folder) and not store.holds_results(folder):
+                return folder
+        return None
 
     @property
     def changed_since_run(self) -> bool:
@@ -159,7 +167,9 @@ class StudyFolder:
         return self.inside(f"results/{RECORD}")
 
     def _written(self) -> float | None:
-        return self._record.stat().st_mtime if store.is_results_folder(self.results) else None
+        if store.is_results_folder(self.results) and store.holds_results(self.results):
+            return self._record.stat().st_mtime
+        return None
 
 
 def tables_with_files(keys: Keys) -> Iterator[Keys]:

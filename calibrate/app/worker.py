@@ -20,6 +20,8 @@ from calibrate.app.confinement import keep_arviz_in_cache, keep_libraries_in
 from calibrate.app.study_folder import STARTED, StudyFolder
 
 FAULT_LOG = "fault.txt"
+# How a run ends whose fit failed its diagnostics. The study's folder has the reasons.
+FIT_FAILED = "fit_failed"
 # Loaded while the user is still on the first screens.
 _SLOW_IMPORTS = ("calibrate.forecast.scoring", "calibrate.report.review.page")
 
@@ -60,7 +62,9 @@ def _run(folder: StudyFolder) -> str | None:
         if afresh:
             copy = folder.new_folder("earlier-results")
             shutil.copytree(folder.results, copy, symlinks=True, dirs_exist_ok=True)
-        drafts.main_job(study, folder.results, afresh=afresh)
+        fit = drafts.main_job(study, folder.results, afresh=afresh).fit
+        if fit is not None and not fit.passed:
+            return FIT_FAILED
     except InputError as error:
         return str(error)
     except OSError as error:

@@ -48,7 +48,9 @@ class Results:
 
     def about(self, stem: str) -> dict[str, Any]:
         """Temporary: the facts as the report still reads them."""
-        facts = self.found[stem].facts if stem in self.found else {}
+        if stem not in self.found:
+            return {}
+        facts = self.found[stem].facts
         if "designs" in facts:
             return {
                 m: {k: v for k, v in vars(d).items() if v != ""}

@@ -1,4 +1,4 @@
-"""One real run, with chains too short to pass, and what follows from it."""
+"""One real run, and what follows from it."""
 
 import io
 import multiprocessing
@@ -15,6 +15,7 @@ from calibrate._core.errors import InputError
 from calibrate.api.what_if import WhatIf
 
 STUDY = "/studies/log"
+SHORT = {"sampling": {"draws": 50, "warmup": 60, "attempts": 1}}
 PLAN = {"target": 5, "budget": 9000}
 PLAN |= {"training:on": "on", "training:cost": 8000}
 PLAN |= {"fall_protection:on": "on", "fall_protection:cost": 3000}
@@ -24,11 +25,7 @@ PLAN |= {"fall_protection:on": "on", "fall_protection:cost": 3000}
 def finished(start_page, tmp_path_factory, log):
     page = start_page(tmp_path_factory.mktemp("studies"))
     page.drop(log())
-    short = {
-        "sampling": {"draws": 50, "warmup": 60, "attempts": 1},
-        "discrepancy": {"rivals": False},
-    }
-    page.study().save(page.saved() | short)
+    page.study().save(page.saved() | {"discrepancy": {"rivals": False}})
     assert "Working on your review" in page.open(f"{STUDY}/plan").send(PLAN).words
     assert "Review of September 2025" in page.wait().client.get(f"{STUDY}/files/review.html").text
     return page
@@ -49,10 +46,23 @@ def avoided(what_if):
     return what_if.ranking.set_index("intervention")["cases_avoided"].drop("(do nothing)")
 
 
-def test_a_failed_fit_is_marked_wherever_its_figures_are(finished):
-    for screen in ("review", "try", "download"):
-        assert "Do not rely on these figures" in finished.open(f"{STUDY}/{screen}").words
-    assert "failed its checks" in finished.open("/").words
+def test_a_failed_fit_replaces_no_results_and_gives_none(copy, start_page):
+    study, review = copy.study(), copy.client.get(f"{STUDY}/files/review.html").text
+    study.save(copy.saved() | SHORT)
+    copy.post(f"{STUDY}/run")
+    assert "last run failed its checks" in copy.wait().words
+    restarted = start_page(copy.folder)
+    for screen in ("/", f"{STUDY}/review", f"{STUDY}/try", f"{STUDY}/download"):
+        assert "last run failed its checks" in restarted.open(screen).words
+    assert copy.client.get(f"{STUDY}/files/review.html").text == review
+    assert "sampling" not in tomllib.loads(copy.client.get(f"{STUDY}/files/study.toml").text)
+    assert "ESS" in copy.open(f"{STUDY}/diagnostics").words
+
+    shutil.rmtree(study.results)
+    copy.post(f"{STUDY}/run")
+    screen = copy.wait()
+    assert "twice as long" in screen.words and "iframe" not in screen.tags
+    assert copy.client.get(f"{STUDY}/files/report.html").status_code == 404
 
 
 def test_with_nothing_changed_a_what_if_gives_the_reviews_figures(results):

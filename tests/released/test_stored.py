@@ -10,13 +10,18 @@ import pytest
 
 import calibrate
 from calibrate.monitoring.scope import scope_of
+from calibrate.store import format as store
+from calibrate.store.records import FORMAT_VERSION
 
 STORED = Path(__file__).parents[1] / "stored"
 # Each case's study, and its results.
 CASES = {
     "site": (STORED / "study_1", STORED / "format_1"),
     **{case.name: (case, case / "results") for case in sorted(STORED.glob("format_*_cases/*/"))},
+    "page": (STORED / "format_2_page/simulated", STORED / "format_2_page/simulated/results"),
 }
+PASSED = ("two_reviews", "page")
+REVIEWS = ("review", *PASSED)
 # The files hold ten digits. The rest allows for another processor's or library's rounding.
 ROUNDING = 1e-7
 
@@ -38,7 +43,7 @@ def assert_same(now, then):
 
 def test_every_kind_of_fit_is_stored():
     kinds = {"site", "pooled", "change", "supervision", "climate", "function", "emulated_function"}
-    assert set(CASES) == kinds | {"review", "vensim"}
+    assert set(CASES) == kinds | {*REVIEWS, "vensim"}
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -46,8 +51,8 @@ def test_a_stored_fit_gives_its_bands_again(case):
     results = opened(case)
     record = json.loads((results.folder / "run.json").read_text())
     assert set(results.tables) == set(record["tables"])
-    assert_same(calibrate.predict(results), results.tables["bands"])
-    assert_same(calibrate.summarize(results), results.tables["summary"])
+    assert_same(calibrate.predict(results, allow_failed=True), results.tables["bands"])
+    assert_same(calibrate.summarize(results, allow_failed=True), results.tables["summary"])
     if "prior_bands" in results.tables:
         assert_same(calibrate.predict(results, prior=True), results.tables["prior_bands"])
 
@@ -55,7 +60,7 @@ def test_a_stored_fit_gives_its_bands_again(case):
 @pytest.mark.parametrize("case", CASES)
 def test_a_stored_fit_keeps_its_public_parts(case):
     fit = opened(case).fit
-    assert fit.passed is False
+    assert fit.passed is (case in PASSED)
     assert fit.study is opened(case).study
     means = fit.parameters.set_index("parameter")["mean"]
     for name in (name for name in means.index if "[" not in name):
@@ -67,7 +72,10 @@ def test_a_stored_fit_gives_its_interventions_effects_again(case):
     results = opened(case)
     now, then = (
         table.set_index("intervention")[["effect", "effect_low", "effect_high"]]
-        for table in (calibrate.rank(results, "effect"), results.tables["ranking"])
+        for table in (
+            calibrate.rank(results, "effect", allow_failed=True),
+            results.tables["ranking"],
+        )
     )
     assert_same(now.loc[then.index], then)
 
@@ -75,18 +83,23 @@ def test_a_stored_fit_gives_its_interventions_effects_again(case):
 @pytest.mark.parametrize("case", CASES)
 def test_a_stored_study_is_still_the_study_of_its_folder(case):
     study, results = calibrate.Study.load(CASES[case][0]), opened(case)
-    if case == "review":
+    if case in REVIEWS:
         # A review forecasts the year under way.
         study = scope_of(study, None).study
     assert calibrate.check(study).equals(calibrate.check(results.study))
-    assert study.fingerprint == json.loads((results.folder / "run.json").read_text())["fingerprint"]
+    assert store.refusal(results.folder, study, fitted=True) is None
 
 
 @pytest.mark.parametrize("case", CASES)
 def test_a_stored_folder_gets_a_report(cli, tmp_path, case):
     path = shutil.copytree(CASES[case][1], tmp_path / "old")
-    # These fits are too short to pass their diagnostics.
-    assert cli("report", path, "--trust-code").code == 3
+    assert cli("report", path, "--trust-code").code == (0 if case in PASSED else 3)
+    again = calibrate.load(path, trust_code=True)
+    assert json.loads((path / "run.json").read_text())["format_version"] == FORMAT_VERSION
+    assert set(again.tables) == set(opened(case).tables)
+    for name, table in opened(case).tables.items():
+        pd.testing.assert_frame_equal(again.tables[name], table)
+    assert_same(calibrate.predict(again, allow_failed=True), again.tables["bands"])
     assert opened(case).study.settings.title in (path / "report.html").read_text()
 
 
@@ -94,3 +107,32 @@ def test_a_stored_review_gets_its_page_again(cli, tmp_path):
     path = shutil.copytree(CASES["review"][1], tmp_path / "old")
     cli("report", path)
     assert "Better fall protection at 3 sites" in (path / "review.html").read_text()
+
+
+def text_in(folder):
+    return " ".join(
+        path.read_text(errors="ignore") for path in folder.rglob("*.*") if path.is_file()
+    )
+
+
+def test_a_stored_logs_causes_become_counts_and_leave_the_folder(cli, tmp_path):
+    path = shutil.copytree(CASES["two_reviews"][1], tmp_path / "old")
+    assert "epilepsy" in text_in(path) and "Needlestick" in text_in(path)
+    cli("report", path)
+    assert "epilepsy" not in text_in(path) and "Needlestick" not in text_in(path)
+    causes = pd.read_csv(CASES["two_reviews"][0] / "log.csv")["Cause"].value_counts()
+    [hazards] = calibrate.load(path).study.table.hazards.values()
+    assert hazards["fall_from_height"] == causes["Fell from scaffold"]
+    assert sum(hazards.values()) == causes.sum()
+
+
+def test_a_stored_folder_of_two_reviews_takes_a_third(cli, tmp_path):
+    study = shutil.copytree(CASES["two_reviews"][0], tmp_path / "study")
+    for name, row in (("log", "2025-10-14,Lost time,Cut by saw"), ("hours", "2025-10-01,150000")):
+        with (study / f"{name}.csv").open("a") as file:
+            file.write(f"{row}\n")
+    assert cli("review", study, "--out", study / "results").code == 0
+    now, then = calibrate.load(study / "results").tables, opened("two_reviews").tables
+    assert now["reviews"]["as_of"].tolist() == ["2025-08-31", "2025-09-30", "2025-10-31"]
+    for name in ("reviews", "forecasts", "revisions"):
+        assert_same(now[name].head(len(then[name])), then[name])

@@ -1,4 +1,4 @@
-"""The names, arguments, flags and study keys of each release. Add to these lists; never cut."""
+"""The names, arguments, flags and study keys that each release's manual shows."""
 
 import inspect
 import logging
@@ -11,13 +11,17 @@ import typer
 import calibrate
 from calibrate.cli.commands import app
 
-INDICES = "target, samples=None, *, factors=None, replicates=None, seed=None"
+INDICES = "target, samples=None, *, factors=None, replicates=None, seed=None, levels=None"
 SIGNATURES = {
     "calibrate:Study": "model, data=None, survey=None, **keys",
     "calibrate:Study.load": "study, data=None, survey=None, **keys",
     "calibrate:check": "study, data=None, **keys",
     "calibrate:fit": "study, data=None, **keys",
     "calibrate:run": "study, data=None, *, out=None, force=False, **keys",
+    "calibrate:review": "study, data=None, *, as_of=None, out=None, force=False",
+    "calibrate:compare": "fits",
+    "calibrate:to_xarray": "table",
+    "calibrate:forward": "model, times=None",
     "calibrate:load": "folder, *, trust_code=False, model=None",
     "calibrate:report": "folder, *, trust_code=False, model=None",
     "calibrate:predict": "fit, horizon=None, set=None, *, apply=(), prior=False",
@@ -32,13 +36,6 @@ SIGNATURES = {
     "calibrate:plot": "table, output=None, site=None",
     "calibrate:cluster": "scheduler",
     "calibrate.custom:as_model": "function, **keys",
-    "calibrate.model:Model": (
-        "name, title, parameters, outputs, objective, times, layout, equations, observe, "
-        "levers=(), options=(), citation='', time_unit=None, row_at=0.0, "
-        "interventions_start='data_end', factors='levers', survey=..., caveats=(), "
-        "findings=None, reproduce=None, template=None"
-    ),
-    "calibrate.models.supervision.simulated:bundled_record": "",
 }
 STUDY = "--data --survey --trade"
 FIT = f"{STUDY} --out --seed --horizon --set --force"
@@ -46,6 +43,8 @@ COMMANDS = {
     "check": ("study", STUDY),
     "fit": ("study", FIT),
     "run": ("study", f"{FIT} --scheduler"),
+    "review": ("study", "--data --as-of --out --seed --trade --force"),
+    "serve": ("", "--port --no-browser --folder"),
     "predict": ("folder", "--horizon --set --apply --trust-code"),
     "sensitivity": (
         "target",

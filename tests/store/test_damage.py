@@ -1,5 +1,6 @@
 """A damaged file is named and never read, and the advice that comes with it works."""
 
+import dataclasses
 import re
 import shlex
 import shutil
@@ -17,12 +18,13 @@ SITE, OWN = STORED / "format_1", STORED / "format_1_cases" / "function"
 TABLES = sorted(path.name for path in SITE.glob("*.csv"))
 
 
-@pytest.fixture(params=["released", "with checksums"])
-def copied(request, tmp_path):
+@pytest.fixture
+def copied(tmp_path):
+    """Copies a stored folder, and writes it again in the current format."""
+
     def copy(source):
         path = shutil.copytree(source, tmp_path / "my results")
-        if request.param == "with checksums":
-            save(path, calibrate.load(path, trust_code=True))
+        save(path, calibrate.load(path, trust_code=True))
         return path
 
     return copy
@@ -55,8 +57,7 @@ def follow(cli, message, study=""):
     assert commands
     for command in commands:
         code, _, err = cli(*(study if each == "STUDY" else each for each in shlex.split(command)))
-        # These fits are too short to pass their diagnostics.
-        assert code == 3, err
+        assert code == 0, err
 
 
 def test_every_file_that_is_cut_short_is_named(copied):
@@ -86,7 +87,7 @@ def test_a_spreadsheets_changes_are_refused(copied):
             lambda text: re.sub(rb"(\.\d{8})\d+", rb"\1", text).replace(b"\n", b"\r\n"),
         ),
         ("budget.csv", lambda text: text.replace(b"True", b"WAHR")),
-        ("data.json", lambda text: re.sub(rb'("recordables": \[\[)', rb"\g<1>1", text)),
+        ("data.json", lambda text: re.sub(rb'("recordables": ?\[\[)', rb"\g<1>1", text)),
     ]:
         refusal(path, name, damage)
 
@@ -106,6 +107,15 @@ def test_a_changed_model_is_named(copied):
     refusal(path, "model/backlog.py", lambda text: text + b"\n(")
 
 
+def test_a_folder_without_checksums_still_names_changed_data_tables_and_models(tmp_path):
+    site = shutil.copytree(SITE, tmp_path / "site")
+    refusal(site, "data.json", lambda text: re.sub(rb'("recordables": \[\[)', rb"\g<1>1", text))
+    refusal(site, "bands.csv", lambda text: re.sub(rb"(\d{4})-(\d\d)-(\d\d)", rb"\3/\2/\1", text))
+    refusal(site, "summary.csv", lambda text: text.replace(b"\n", b"\r\n"))
+    own = shutil.copytree(OWN / "results", tmp_path / "own")
+    refusal(own, "model/backlog.py", lambda text: text + b"\nRATE = 2\n")
+
+
 def test_an_edited_record_is_refused(tmp_path):
     path = shutil.copytree(SITE, tmp_path / "old")
     save(path, calibrate.load(path))
@@ -113,7 +123,8 @@ def test_an_edited_record_is_refused(tmp_path):
 
 
 def test_the_advice_mends_every_table_though_all_are_damaged(cli, tmp_path):
-    path = shutil.copytree(OWN / "results", tmp_path / "my results")
+    path = tmp_path / "my results"
+    cli("run", "temeke", "--out", path)
     before = calibrate.load(path, trust_code=True).tables
     for name in before:
         (path / f"{name}.csv").write_text("a;b\n")
@@ -133,11 +144,12 @@ def test_the_advice_for_a_budget_names_the_budget(copied):
 
 
 def test_the_advice_mends_the_fits_files(cli, tmp_path):
-    path = shutil.copytree(OWN / "results", tmp_path / "my results")
-    for names in (["posterior.nc", "data.json", "model/backlog.py", "bands.csv"], ["run.json"]):
+    path = tmp_path / "my results"
+    cli("run", "temeke", "--out", path)
+    for names in (["posterior.nc", "data.json", "bands.csv"], ["run.json"]):
         for name in names:
             (path / name).write_bytes(halved((path / name).read_bytes()))
-        follow(cli, cli("report", path, "--trust-code").err, OWN / "study.toml")
+        follow(cli, cli("report", path, "--trust-code").err, "temeke")
         assert "bands" in calibrate.load(path, trust_code=True).tables
 
 
@@ -145,7 +157,9 @@ def test_the_advice_mends_the_fits_files(cli, tmp_path):
 def test_old_and_new_files_are_never_read_together(copied, monkeypatch, moved):
     path = copied(SITE)
     old = calibrate.load(path)
-    new = old.with_tables(**{name: each.assign(new=1) for name, each in old.tables.items()})
+    new = old.adding(
+        *(dataclasses.replace(each, table=each.table.assign(new=1)) for each in old.found.values())
+    )
     moves, replace = iter(range(99)), Path.replace
 
     def dying(source, target):

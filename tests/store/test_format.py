@@ -12,7 +12,7 @@ FORMAT_1 = Path(__file__).parents[1] / "stored" / "format_1"
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 3}, "format 3 is newer than this release knows (2); upgrade"),
+        ({"format_version": 4}, "format 4 is newer than this release knows (3); upgrade"),
         ({"files": ["../elsewhere"]}, "damaged"),
         ({"study": {"model": "mine.py:f"}}, "--trust-code"),
     ],

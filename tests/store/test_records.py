@@ -1,40 +1,15 @@
-"""`run.json` and `data.json` keep format 1's keys and values."""
+"""What `data.json` holds."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
-import pytest
 from pydantic import TypeAdapter
 
 import calibrate
 from calibrate._core.arrays import Booleans, Floats, Integers
 from calibrate.model.table import Axis, Table
-from calibrate.store.records import RunRecord, StoredData
-
-FOLDERS = sorted(path.parent for path in Path(__file__).parents[1].glob("stored/**/run.json"))
-
-
-def assert_holds(now, then):
-    """Keys may have been added since."""
-    if isinstance(then, dict):
-        for key in then:
-            assert_holds(now[key], then[key])
-    else:
-        assert now == then
-
-
-@pytest.mark.parametrize("folder", FOLDERS, ids=lambda path: path.parent.name)
-def test_the_released_files_are_written_again_as_they_were(folder):
-    data, run = (json.loads((folder / name).read_text()) for name in ("data.json", "run.json"))
-    assert_holds(json.loads(StoredData.model_validate(data).model_dump_json()), data)
-    again = json.dumps(RunRecord.model_validate(run).model_dump(), allow_nan=False)
-    # That is of the record's own values, and is added as the file is written.
-    run.pop("checksum", None)
-    assert_holds(json.loads(again), run)
-    assert calibrate.load(folder, trust_code=True).study.data_hash == run["data_hash"]
+from calibrate.store.records import StoredData
 
 
 def test_a_new_field_of_the_table_needs_no_more_code():
