@@ -8,6 +8,7 @@ import os
 import pickle
 import re
 import threading
+import warnings
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from functools import cache, lru_cache
@@ -21,7 +22,6 @@ from llvmlite import binding
 
 from calibrate._core import process as xla_flags
 from calibrate._core.files import cache_folder, code_version, digest, read_checked, write_checked
-from calibrate._core.notices import log
 
 _MOST_KEPT_BYTES = 1e9
 
@@ -145,5 +145,7 @@ def _loops_are_fast() -> bool:
     compiled = loop.lower(jax.ShapeDtypeStruct((512,), "float32")).compile()
     fast = "xla_cpu_small_call" in (compiled.as_text() or "")
     if not fast and jax.default_backend() == "cpu":
-        log.warning("This will be slow, as JAX was used first; import calibrate before that.")
+        # This is about the caller's Python and not their study, so it is no notice.
+        advice = "This will be slow, as JAX was used first; import calibrate before that."
+        warnings.warn(advice, RuntimeWarning, stacklevel=1)
     return fast

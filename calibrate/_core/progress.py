@@ -8,7 +8,9 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
-from calibrate._core.notices import log
+from calibrate._core.notices import Wording, tell
+
+notice = Wording("calibrate._core")
 
 _SECONDS_BETWEEN_LINES = 5.0
 _one_bar = threading.Lock()
@@ -31,7 +33,8 @@ def reported_to(on_stage: StageListener, on_bar: BarListener) -> Iterator[None]:
 
 def stage(name: str) -> None:
     """Says that a stage of a job begins. Only a listener hears it."""
-    for on_stage, _ in _listeners[-1:]:
+    if _listeners:
+        on_stage, _ = _listeners[-1]
         on_stage(name)
 
 
@@ -43,7 +46,8 @@ def bar(label: str, total: int) -> Iterator[Callable[[int], None]]:
         return
     try:
         if _listeners:
-            yield _reported(_listeners[-1][1], label, total)
+            _, on_bar = _listeners[-1]
+            yield _reported(on_bar, label, total)
             return
         console = Console(stderr=True)
         if not (console.is_terminal or console.is_jupyter):
@@ -80,6 +84,6 @@ def _occasional_lines(label: str, total: int) -> Callable[[int], None]:
         done += steps
         if time.monotonic() - last_line > _SECONDS_BETWEEN_LINES:
             last_line = time.monotonic()
-            log.info("%s: %d%%", label, 100 * done // max(total, 1))
+            tell(notice("progress", label=label, percent=100 * done // max(total, 1)))
 
     return advance

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from arviz_stats.base import array_stats
 from calibrate._core.arrays import Floats
 from calibrate._core.notices import Notice
 from calibrate.inference import notice
-from calibrate.inference.prior_draws import normal_scores
+from calibrate.inference.prior_draws import Draws, normal_scores
 from calibrate.inference.problem import Problem
 from calibrate.model import definition
 from calibrate.model.observation import by_site_name
@@ -86,6 +86,12 @@ class Diagnostics:
         return [*missed, *self.faults]
 
     @property
+    def figures(self) -> dict[str, Any]:
+        """R-hat, the lesser ESS and the divergent share, as the values of a notice."""
+        ess = min(self.ess_bulk, self.ess_tail)
+        return {"r_hat": self.r_hat, "ess": ess, "divergent": self.divergent}
+
+    @property
     def shortfall(self) -> float:
         """How many times as long the chains would have to be to pass, were they only too short."""
         least = max(min(self.ess_bulk, self.ess_tail), 1.0)
@@ -126,50 +132,54 @@ def diagnose(figures: Mapping[str, Floats], diverging: Floats) -> Diagnostics:
     )
 
 
-def parameter_table(
-    problem: Problem, posterior: Mapping[str, Floats], figures: Mapping[str, Floats]
-) -> pd.DataFrame:
-    """`parameters.csv`: each parameter's posterior summary, diagnostics and contraction.
+def parameter_verdicts(problem: Problem, draws: Draws) -> dict[str, ParameterVerdict]:
+    """What the data taught about each parameter, by its name in `parameters.csv`."""
+    scores = _prior_scores(problem, draws)
+    with np.errstate(all="ignore"):
+        correlations = np.abs(np.atleast_2d(np.nan_to_num(np.corrcoef(list(scores.values())))))
+    np.fill_diagonal(correlations, 0)
+    verdicts, names = {}, list(scores)
+    for name, correlation in zip(names, correlations, strict=True):
+        contraction, shift = 1 - scores[name].var(), abs(scores[name].mean())
+        if correlation.max() >= 0.5 and contraction < 0.75:
+            verdicts[name] = ParameterVerdict(Identification.JOINT, names[correlation.argmax()])
+        elif contraction >= 0.3 or shift >= 1:
+            verdicts[name] = ParameterVerdict(Identification.LEARNED)
+        else:
+            verdicts[name] = ParameterVerdict(Identification.PRIOR)
+    for name in problem.pooled:
+        for site in problem.table.sites:
+            verdicts[f"{name}[{site}]"] = ParameterVerdict(Identification.POOLED, name)
+    return verdicts
+
+
+def parameter_table(problem: Problem, draws: Draws, figures: Mapping[str, Floats]) -> pd.DataFrame:
+    """`parameters.csv`: each parameter's posterior summary, R-hat and ESS, and contraction.
 
     Contraction is 1 less the posterior variance, on the scale where the prior is standard normal.
     """
-    scores = {
-        name: normal_scores(prior, posterior[name].ravel())
-        for name, prior in problem.priors.items()
-    }
-    correlations = np.atleast_2d(np.nan_to_num(np.corrcoef(list(scores.values()))))
-    np.fill_diagonal(correlations, 0)
-    names = list(scores)
-    rows = []
-    for name, correlation in zip(names, np.abs(correlations), strict=True):
-        contraction = 1 - float(scores[name].var())
-        partner = names[int(correlation.argmax())] if correlation.max() >= 0.5 else None
-        verdict = _verdict(contraction, abs(float(scores[name].mean())), partner)
-        rows.append(_row(name, posterior[name], figures[name], contraction, verdict))
+    rows = [
+        _row(name, draws[name], figures[name], 1 - float(scores.var()))
+        for name, scores in _prior_scores(problem, draws).items()
+    ]
     for name in problem.pooled:
+        by_site, their_figures = draws[by_site_name(name)], figures[by_site_name(name)]
         for index, site in enumerate(problem.table.sites):
-            draws, figure = (each[by_site_name(name)][..., index] for each in (posterior, figures))
-            verdict = ParameterVerdict(Identification.POOLED, name)
-            rows.append(_row(f"{name}[{site}]", draws, figure, np.nan, verdict))
-    return pd.DataFrame(rows)
+            rows.append(_row(f"{name}[{site}]", by_site[..., index], their_figures[..., index]))
+    verdicts = parameter_verdicts(problem, draws)
+    return pd.DataFrame([row | {"verdict": str(verdicts[row["parameter"]])} for row in rows])
 
 
-def _verdict(contraction: float, shift: float, partner: str | None) -> ParameterVerdict:
-    if partner and contraction < 0.75:
-        return ParameterVerdict(Identification.JOINT, partner)
-    learned = contraction >= 0.3 or shift >= 1
-    return ParameterVerdict(Identification.LEARNED if learned else Identification.PRIOR)
+def _prior_scores(problem: Problem, draws: Draws) -> Draws:
+    return {name: normal_scores(each, draws[name].ravel()) for name, each in problem.priors.items()}
 
 
-def _row(
-    name: str, draws: Floats, figure: Floats, contraction: float, verdict: ParameterVerdict
-) -> dict[str, object]:
+def _row(name: str, draws: Floats, figures: Floats, contraction: float = np.nan) -> dict[str, Any]:
     return {
         "parameter": name,
         "mean": draws.mean(),
         "sd": draws.std(ddof=1),
         **dict(zip(("q05", "q50", "q95"), np.quantile(draws, [0.05, 0.5, 0.95]), strict=True)),
-        **dict(zip(("r_hat", "ess_bulk", "ess_tail"), figure, strict=True)),
+        **dict(zip(("r_hat", "ess_bulk", "ess_tail"), figures, strict=True)),
         "contraction": contraction,
-        "verdict": str(verdict),
     }

@@ -10,8 +10,9 @@ import numpy as np
 
 from calibrate._core.arrays import Floats
 from calibrate._core.checkpoints import Checkpoint
-from calibrate._core.notices import log
+from calibrate._core.notices import tell
 from calibrate._core.workers import parallel_map
+from calibrate.inference import notice
 from calibrate.inference.density import Data, Density
 from calibrate.inference.diagnostics import (
     MOST_DIVERGENT,
@@ -52,10 +53,6 @@ class Samples:
     @cached_property
     def diagnostics(self) -> Diagnostics:
         return diagnose(self.mixing, self.statistics["diverging"])
-
-    @property
-    def failures(self) -> str:
-        return " ".join(each.text for each in self.diagnostics.failures).rstrip(".")
 
     @property
     def flat(self) -> Draws:
@@ -119,7 +116,7 @@ class Fitter:
             if attempt + 1 == sampling.attempts or posterior.diagnostics.passed:
                 return
             if chains.state and (factor := _lengthening(posterior.diagnostics)):
-                log.info("Running the chains for longer: %s.", posterior.failures)
+                tell(notice("chains_lengthened", **posterior.diagnostics.figures))
                 checkpoint = Checkpoint(*key, repr((options, factor)))
                 chains = self.sampler.extend(
                     chains, factor, data, options, attempt_seed, checkpoint
@@ -128,9 +125,9 @@ class Fitter:
                 if posterior.diagnostics.passed:
                     return
             if np.mean(chains.statistics.get("n_steps", 0)) > _HOPELESS_STEPS:
-                log.info("No more is tried: the posterior is too narrow and curved for it to help.")
+                tell(notice("sampling_abandoned"))
                 return
-            log.info("Sampling again with more care: %s.", posterior.failures)
+            tell(notice("sampling_again", **posterior.diagnostics.figures))
 
     def _posterior(self, chains: Chains, data: Data) -> Samples:
         """Without the stand-ins and the padding."""

@@ -1,13 +1,15 @@
 """A problem's posterior draws, with their diagnostics."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from calibrate._core.arrays import Integers
 from calibrate._core.notices import Notice
-from calibrate.inference.diagnostics import Diagnostics
+from calibrate.inference.diagnostics import Diagnostics, ParameterVerdict, parameter_verdicts
 from calibrate.inference.prior_draws import Draws
 from calibrate.inference.problem import Problem
 from calibrate.model.equations import Equations, FitEquations
@@ -36,6 +38,11 @@ class Posterior:
     def equations(self) -> Equations:
         """Those that forecast."""
         return self.fit_equations.forecast
+
+    @cached_property
+    def verdicts(self) -> Mapping[str, ParameterVerdict]:
+        """How far the data identify each parameter, by its name in `parameters`."""
+        return parameter_verdicts(self.problem, self.draws)
 
     @property
     def draw_count(self) -> int:

@@ -1,23 +1,22 @@
 """A study, resolved into everything that a fit needs. It loads no sampler."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 
-from calibrate._core.arrays import Booleans, Floats, Integers
+from calibrate._core.arrays import Booleans, Floats
 from calibrate._core.distributions import Prior
-from calibrate._core.errors import InputError
-from calibrate._core.notices import Notice, untyped
-from calibrate._core.words import listed
+from calibrate._core.errors import InputError, Remedy
+from calibrate._core.notices import Notice, tell
+from calibrate.inference import notice
 from calibrate.inference.unknowns import (
     gather_evidence,
-    site_spreads,
+    parameters_in_use,
     spread_name,
     spread_of,
-    with_study_values,
 )
 from calibrate.interventions.actions import Action, to_safe_end
 from calibrate.interventions.causes import CasesByHazard, cases_by_hazard
@@ -31,10 +30,10 @@ from calibrate.model.observation import Evidence, Level, Observation, Series
 from calibrate.model.table import Table
 from calibrate.settings import limits
 from calibrate.settings.study import ForecastSettings
-from calibrate.study.finished import NONE_OPEN, Activity
-from calibrate.study.inputs import input_notes
+from calibrate.study.exposure import Workload, hours_by_site, plan_hours
+from calibrate.study.inputs import input_notices
 from calibrate.study.study import Study, with_window
-from calibrate.study.timeline import Timeline, exposure_over, lay_out
+from calibrate.study.timeline import Timeline, lay_out
 
 ALL_SITES = "(all sites)"
 NEW_SITE = "(new site)"
@@ -42,6 +41,8 @@ NEW_SITE = "(new site)"
 
 @dataclass(frozen=True)
 class Goal:
+    """The output that interventions are to improve."""
+
     output: Output
     # 1 to minimise and -1 to maximise, so that sign × output is a loss.
     sign: int
@@ -56,33 +57,48 @@ class Goal:
 
 @dataclass(frozen=True, eq=False)
 class Problem:
+    """A study's statistical model: its data, parameters and latent terms, and what it forecasts."""
+
     study: Study
-    table: Table
-    timeline: Timeline
+
+    # The likelihood.
     series: tuple[Series, ...]
     # By column: [site, fitted period], NaN where the likelihood has no term.
     observed: Mapping[str, Floats]
-    # By column of the table: [site, period], over the forecast too.
-    exposures: Mapping[str, Floats]
     evidence: tuple[Evidence, ...]
     discrepancy: Discrepancy
-    # Everything in use. One without a prior is held at its default.
+
+    # The priors. A parameter that has none is held at its default.
     parameters: Mapping[str, Parameter]
     # The parameters that differ between sites.
     pooled: tuple[str, ...]
     # The parameters whose default priors follow the data, and those still to be matched to a level.
     data_driven: tuple[str, ...]
     levels: Mapping[str, Level]
-    goal: Goal
+
+    # The forecast.
+    timeline: Timeline
+    # By column of the table: [site, period], over the whole timeline.
+    exposures: Mapping[str, Floats]
+    # The sites that have stopped work. Their exposure in the forecast is NaN.
+    finished: tuple[str, ...]
     actions: tuple[Action, ...]
     causes: CasesByHazard
+    # The outputs whose size these data cannot tell, and those that the tables leave out.
+    unidentified: tuple[str, ...]
+    withheld: tuple[str, ...]
+
+    # A question among them stops `sample`, and nothing before it.
     notices: tuple[Notice, ...]
-    # The sites that have stopped work. Their exposure in the forecast is NaN.
-    finished: tuple[str, ...] = ()
-    # The outputs whose size these data cannot tell, and those of them that the tables leave out:
-    # all, but in a folder of format 1.
-    unidentified: tuple[str, ...] = ()
-    withheld: tuple[str, ...] = ()
+
+    @property
+    def table(self) -> Table:
+        assert self.study.table is not None
+        return self.study.table
+
+    @cached_property
+    def goal(self) -> Goal:
+        return goal_of(self.study)
 
     @property
     def model(self) -> Model:
@@ -153,7 +169,8 @@ class Problem:
 
     def require_open_site(self) -> None:
         if self.finished == self.table.sites:
-            raise InputError(f"{self.table.source}: {NONE_OPEN}")
+            closed = _no_open_site(self.table)
+            raise InputError(closed.placed, *closed.remedies)
 
     def width(self, name: str) -> float:
         """The SD of a parameter's prior, were that normal. A fixed one has next to none."""
@@ -166,24 +183,25 @@ class Problem:
 
     def over(self, window: ForecastSettings) -> "Problem":
         """The same data, priors and interventions, with another window, hours or target."""
-        study, fitted = with_window(self.study, window), self.timeline.fitted
-        observed = {each.column: _observed(self.table, each) for each in self.series}
-        future = _future(study, self.table, self.series, observed, fitted, self.finished)
-        discrepancy = discrepancy_of(
-            study,
+        study, table, own = (
+            with_window(self.study, window),
             self.table,
-            self.series,
-            future.timeline,
-            _seen(observed),
-            self.discrepancy.structures,
+            self.study.settings.forecast,
         )
+        recorded = _recorded({each.column: _observed(table, each) for each in self.series})
+        work = _workload(study, table, self.series, recorded, self.timeline.fitted, self.finished)
+        if (window.hours, window.start) != (own.hours, own.start):
+            tell(*work.questions())
+        structures = self.discrepancy.structures
         return replace(
             self,
             study=study,
-            timeline=future.timeline,
-            exposures=future.exposures,
-            finished=future.finished,
-            discrepancy=discrepancy,
+            timeline=work.timeline,
+            exposures=work.exposures,
+            finished=work.finished,
+            discrepancy=discrepancy_of(
+                study, table, self.series, work.timeline, recorded, structures
+            ),
         )
 
     def as_fitted(self, priors: Mapping[str, Prior], fixed: Mapping[str, float]) -> "Problem":
@@ -212,10 +230,11 @@ def build_problem(
     finished: Collection[str] | None = None,
     structures: Mapping[str, Structure] | None = None,
 ) -> Problem:
-    """`fitted` keeps that many periods in the fit, even if the last ones hold no value.
+    """The study's problem. Without actions it serves the likelihood alone, and asks nothing.
 
-    No site is then finished. `finished` names those of an earlier fit, in place of finding them,
-    and `structures` are its latent components, in place of the defaults.
+    `fitted` keeps that many periods in the fit, even if the last ones hold no value. No site is
+    then finished. `finished` and `structures` are an earlier fit's finished sites and latent
+    components, in place of the defaults. What that fit took as settled is not asked again.
     """
     model, settings, origin, table = study.model, study.settings, study.origin, study.table
     if table is None:
@@ -223,106 +242,59 @@ def build_problem(
     observation = model.observe(table, study.options)
     series = _series(study, observation)
     observed = {each.column: _observed(table, each) for each in series}
-    seen = _seen(observed)
-    if not len(seen):
+    recorded = _recorded(observed)
+    if not recorded.any():
         raise InputError(f"{table.source}: no row has a value to fit; check the file's columns")
-    finished = () if fitted else finished
-    fitted = fitted or int(seen[-1]) + 1
-    future = _future(study, table, series, observed, fitted, finished)
-    timeline, exposures, finished = future.timeline, future.exposures, future.finished
-    discrepancy = discrepancy_of(study, table, series, timeline, seen, structures)
-    if any(each.trend == "local linear" for each in discrepancy.structures.values()):
-        # A format 1 fit had other levels, so the reasons for today's would misdescribe it.
-        observation = replace(observation, levels={})
-    parameters, pooled = _parameters(study, table, observation, series, discrepancy)
-    own = set(parameters) - set(settings.parameters)
-    evidence = gather_evidence(study, observation, parameters)
-    survey = study.survey
-    levels = {name: level for name, level in observation.levels.items() if name in own}
-    resolver = Resolver(model, study.options, series, timeline, goal_of(study).output.name)
+    if fitted:
+        finished = ()
+    else:
+        fitted = int(np.flatnonzero(recorded.any(axis=0))[-1]) + 1
+    work = _workload(study, table, series, recorded, fitted, finished)
+    timeline = work.timeline
+    discrepancy = discrepancy_of(study, table, series, timeline, recorded, structures)
+    parameters, pooled = parameters_in_use(study, table, observation, discrepancy)
+    at_default = set(parameters) - set(settings.parameters)
     causes = cases_by_hazard(table)
-    in_place = [*settings.in_place, *everywhere(study, table, timeline)]
-    return Problem(
+    problem = Problem(
         study=study,
-        table=table,
-        timeline=timeline,
         series=series,
         observed={column: values[:, :fitted] for column, values in observed.items()},
-        exposures=exposures,
-        evidence=evidence,
+        evidence=gather_evidence(study, observation, parameters),
         discrepancy=discrepancy,
         parameters=parameters,
         pooled=pooled,
-        data_driven=tuple(sorted(own & {*observation.priors, *observation.levels})),
-        levels=levels,
-        goal=goal_of(study),
-        actions=resolver.all(settings.interventions, in_place, origin) if with_actions else (),
+        data_driven=tuple(sorted(at_default & {*observation.priors, *observation.levels})),
+        levels={name: level for name, level in observation.levels.items() if name in at_default},
+        timeline=timeline,
+        exposures=work.exposures,
+        finished=work.finished,
+        actions=(),
         causes=causes,
-        notices=(
-            *table.notices,
-            *(survey.notices if survey else ()),
-            *observation.notices,
-            *causes.notices,
-            *untyped(
-                (
-                    *(_sharing_notes(observation, parameters, pooled) if table.pooled else ()),
-                    *(
-                        f'The prior of "{parameters[name].label or name}": {level.reason}.'
-                        for name, level in levels.items()
-                    ),
-                    *future.notes,
-                ),
-                (
-                    *[f"{table.source}: {NONE_OPEN}."] * (finished == table.sites),
-                    *_target_warnings(study, observation),
-                ),
-            ),
-        ),
-        finished=finished,
         unidentified=observation.unidentified,
         withheld=observation.unidentified,
+        notices=(),
     )
-
-
-class _Future(NamedTuple):
-    """The parts of a problem that its `[forecast]` sets."""
-
-    timeline: Timeline
-    exposures: dict[str, Floats]
-    finished: tuple[str, ...]
-    notes: list[str]
-
-
-def _future(
-    study: Study,
-    table: Table,
-    series: tuple[Series, ...],
-    observed: Mapping[str, Floats],
-    fitted: int,
-    finished: Collection[str] | None,
-) -> _Future:
-    settings, origin = study.settings, study.origin
-    timeline = lay_out(study.model, table, fitted, settings.forecast, origin)
-    cells = len(table.sites) * len(timeline.axis)
-    limits.require_between(f"{origin}, sites × periods", cells, 1, 2 * limits.SITE_PERIODS)
-    exposures, notes = _exposures(study, table, series, timeline)
-    worked = _worked(table, observed, exposures)
-    activity = Activity(table, timeline, worked, settings.forecast.hours)
-    finished = activity.finished(finished)
-    return _Future(
-        timeline,
-        {name: activity.applied_to(each, finished) for name, each in exposures.items()},
-        finished,
-        [*notes, *input_notes(table, settings, len(timeline.axis)), *activity.notes(finished)],
-    )
-
-
-def _seen(observed: Mapping[str, Floats]) -> Integers:
-    """The periods in which any series has a value at any site."""
-    return np.flatnonzero(np.isfinite(list(observed.values())).any(axis=(0, 1)))
+    notices = [
+        *table.notices,
+        *(study.survey.notices if study.survey else ()),
+        *observation.notices,
+        *causes.notices,
+        *_on_priors(problem, observation),
+        *input_notices(table, settings, len(timeline.axis)),
+        *work.notices(),
+        *_on_forecast(problem),
+    ]
+    if not with_actions:
+        return replace(problem, notices=tuple(notices))
+    if finished is None:
+        notices += work.questions()
+    in_place = [*settings.in_place, *everywhere(study, table, timeline)]
+    actions = problem.resolver.all(settings.interventions, in_place, origin)
+    return replace(problem, actions=actions, notices=tuple(notices))
 
 
 def goal_of(study: Study) -> Goal:
+    """The study's objective, or else its model's."""
     objective = study.settings.objective
     name = objective.minimize or objective.maximize or study.model.objective
     output = study.output(name, f"{study.origin}, objective")
@@ -358,107 +330,89 @@ def _series(study: Study, observation: Observation) -> tuple[Series, ...]:
     )
 
 
+def is_rate(model: Model, series: Series) -> bool:
+    """Whether the series is a published rate, as against a count."""
+    return any(each.name == series.column and each.kind == "rate" for each in model.layout.columns)
+
+
 def _observed(table: Table, series: Series) -> Floats:
+    """[site, period of the table]: the series' values, checked. Without exposure they are NaN."""
     values = table.columns[series.column].copy()
     wrong, needed = families.impossible(series, values)
-    for site, period in np.argwhere(wrong)[:1]:
+    if wrong.any():
+        site, period = np.argwhere(wrong)[0]
         raise InputError(
             f"{table.place(series.column, site, period)}: {values[site, period]:g} cannot be "
             f"{series.family} noise, which needs {needed}; correct the cell or leave it empty"
         )
     if series.exposure is not None:
-        exposure = table.columns[series.exposure]
-        for site, period in np.argwhere(~(exposure > 0) & (values > 0))[:1]:
+        unexposed = ~(table.columns[series.exposure] > 0)
+        if (wrong := unexposed & (values > 0)).any():
+            site, period = np.argwhere(wrong)[0]
             raise InputError(
                 f"{table.place(series.column, site, period)}: {values[site, period]:g} with no "
                 f"{series.exposure}; fill those in, or leave the cell empty"
             )
-        values[~(exposure > 0)] = np.nan
+        values[unexposed] = np.nan
     return values
 
 
-def _exposures(
-    study: Study, table: Table, series: tuple[Series, ...], timeline: Timeline
-) -> tuple[dict[str, Floats], list[str]]:
-    hours = study.settings.forecast.hours
-    columns = [each.exposure for each in series if each.exposure]
-    if any(is_rate(study.model, each) for each in series) and (hours or table.has("hours")):
-        columns.append("hours")
-    if hours is not None and "hours" not in columns:
-        raise InputError(
-            f"{study.origin}, forecast.hours: the data have no hours to compare them with; "
-            "add hours to the data, or remove this key"
-        )
-    found = {column: exposure_over(table, column, timeline, hours) for column in columns}
-    notes = [note for _, note in found.values()] if len(timeline.axis) > timeline.fitted else []
-    return {column: exposure for column, (exposure, _) in found.items()}, notes
+def _recorded(observed: Mapping[str, Floats]) -> Booleans:
+    """[site, period]: where any series has a value."""
+    return np.asarray(np.isfinite(list(observed.values())).any(axis=0))
 
 
-def _worked(table: Table, observed: Mapping[str, Floats], exposures: Collection[str]) -> Booleans:
-    given = (table.columns[name] > 0 for name in {"hours", *exposures} if name in table.columns)
-    return np.asarray(np.any([*map(np.isfinite, observed.values()), *given], axis=0))
-
-
-def _target_warnings(study: Study, observation: Observation) -> list[str]:
-    goal = goal_of(study)
-    shown = any(each.output == goal.output.name for each in observation.series)
-    if (
-        study.settings.forecast.target is None
-        or shown
-        or goal.output.name not in observation.unidentified
-    ):
-        return []
-    return [f"The target is set aside, as these data cannot tell the {goal.label}."]
-
-
-def is_rate(model: Model, series: Series) -> bool:
-    return any(each.name == series.column and each.kind == "rate" for each in model.layout.columns)
-
-
-def _parameters(
+def _workload(
     study: Study,
     table: Table,
-    observation: Observation,
     series: tuple[Series, ...],
-    discrepancy: Discrepancy,
-) -> tuple[dict[str, Parameter], tuple[str, ...]]:
-    model = study.model
-    used = {name for each in series for name in (*each.noise_parameters, each.scale, each.offset)}
-    used |= {name for output in model.outputs for name in output.scales}
-    used |= {each.about for each in observation.evidence}
-    in_use = [each for each in model.parameters if each.role != "observation" or each.name in used]
-    in_use += [each for component in discrepancy.components for each in component.parameters()]
-    found = []
-    for parameter in in_use:
-        if parameter.name in observation.priors:
-            prior = observation.priors[parameter.name].within(*parameter.bounds)
-            parameter = replace(parameter, prior=prior)
-        elif parameter.name in observation.levels:
-            # A stand-in until the equations are loaded to match the level.
-            level = observation.levels[parameter.name]
-            prior = Prior("LogNormal", {"mu": 0.0, "sigma": level.log_sd})
-            parameter = replace(parameter, prior=prior, reason=level.reason)
-        found.append(parameter)
-    if not table.pooled:
-        return with_study_values(study, found), ()
-    declared = any(parameter.site_spread for parameter in model.parameters)
-    spreads = site_spreads(with_study_values(study, found, strict=False), declared)
-    for name in observation.shared:
-        if spread_name(name) not in study.settings.parameters:
-            spreads.pop(name, None)
-    return with_study_values(study, [*found, *spreads.values()]), tuple(spreads)
+    recorded: Booleans,
+    fitted: int,
+    finished: Collection[str] | None,
+) -> Workload:
+    """The timeline and the work on it, which are all that the study's `[forecast]` sets."""
+    forecast, origin = study.settings.forecast, study.origin
+    timeline = lay_out(study.model, table, fitted, forecast, origin)
+    cells = len(table.sites) * len(timeline.axis)
+    limits.require_between(f"{origin}, sites × periods", cells, 1, 2 * limits.SITE_PERIODS)
+    columns = [each.exposure for each in series if each.exposure]
+    has_rate = any(is_rate(study.model, each) for each in series)
+    if has_rate and (forecast.hours or table.has("hours")):
+        columns.append("hours")
+    if forecast.hours is not None and "hours" not in columns:
+        raise InputError(
+            f"{origin}: hours are planned, and the data have no hours to compare them with; "
+            "add hours to the data, or plan none",
+            Remedy("Plan no hours", "forecast", {"hours": None}),
+        )
+    planned = hours_by_site(forecast.hours, table, origin)
+    return Workload(table, timeline, list(dict.fromkeys(columns)), recorded, planned, finished)
 
 
-def _sharing_notes(
-    observation: Observation, parameters: Mapping[str, Parameter], pooled: tuple[str, ...]
-) -> list[str]:
-    shared = [name for name in observation.shared if parameters[name].prior and name not in pooled]
-    if not shared:
-        return []
-    labels = listed([f'"{parameters[name].label or name}"' for name in shared])
-    alike = all(parameters[name].role == "observation" for name in pooled)
-    return [
-        f"These data cannot tell how the sites differ in {labels}, so the sites share "
-        f"one value{' of each' * (len(shared) > 1)}{', and rank the levers alike' * alike}. To let "
-        f"them differ, give {', '.join(map(spread_name, shared))} in [parameters]."
-    ]
+def _on_priors(problem: Problem, observation: Observation) -> Iterator[Notice]:
+    parameters, pooled = problem.parameters, problem.pooled
+    shared = [name for name in observation.shared if name in problem.priors and name not in pooled]
+    if shared and problem.table.pooled:
+        spreads = {spread_name(name): {"dist": "HalfNormal", "sigma": 0.3} for name in shared}
+        yield notice(
+            "sites_share_parameters",
+            labels=[parameters[name].label or name for name in shared],
+            levers_alike=all(parameters[name].role == "observation" for name in pooled),
+            remedies=[Remedy("Let the sites differ", "parameters", spreads, example=True)],
+        )
+    for name, level in problem.levels.items():
+        yield notice("prior_level", label=parameters[name].label or name, reason=level.reason)
+
+
+def _on_forecast(problem: Problem) -> Iterator[Notice]:
+    if problem.finished == problem.table.sites:
+        yield _no_open_site(problem.table)
+    observed = any(each.output == problem.goal.output.name for each in problem.series)
+    if problem.study.settings.forecast.target is not None and problem.in_percent and not observed:
+        remedy = Remedy("Set no target", "forecast", {"target": None})
+        yield notice("target_set_aside", objective=problem.goal.label, remedies=[remedy])
+
+
+def _no_open_site(table: Table) -> Notice:
+    remedy = plan_hours("Plan the hours to come", table, table.sites[0])
+    return notice("no_open_site", table.source, remedies=[remedy])

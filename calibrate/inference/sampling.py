@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from calibrate._core.errors import InputError
-from calibrate._core.notices import log, untyped
+from calibrate._core.notices import Kind, of_kind, tell
 from calibrate.inference import notice, step
 from calibrate.inference.diagnostics import (
     MOST_DIVERGENT,
@@ -31,6 +31,7 @@ _MOST_FAILED_RUNS = 0.02
 
 def sample(problem: Problem) -> tuple[Posterior, Fitter]:
     """The posterior, and the compiled sampler that made it, for refits."""
+    tell(*of_kind(Kind.QUESTION, problem.notices))
     if not problem.priors:
         raise InputError(f"{problem.study.origin}: every parameter is fixed; give one a prior")
     equations = problem.model.equations(problem.study.options)
@@ -38,7 +39,7 @@ def sample(problem: Problem) -> tuple[Posterior, Fitter]:
     refinements = 0
     if step.refinable(equations):
         equations, refinements, _ = _refine(
-            problem, equations, 0, model_values(problem, prior), step.OVER_PRIOR
+            problem, equations, 0, model_values(problem, prior), step.ROUGH
         )
     while True:
         fitted, fit_equations, posterior, fitter = _fit_with(problem, equations, refinements)
@@ -46,14 +47,14 @@ def sample(problem: Problem) -> tuple[Posterior, Fitter]:
         if error is None or needed == refinements:
             break
         refinements = needed
-        log.info("Fitting again with the finer step of %g.", error.step)
-    notes: list[str] = []
-    warnings: list[str] = []
-    faults = list(fit_equations.failures)
+        tell(notice("fitting_with_finer_step", step=error.step))
+    notices, faults = list(fit_equations.notices), list(fit_equations.failures)
     if fit_equations.emulator is not None:
-        notes.append(fit_equations.emulator.describe())
-    if error is not None:
-        (notes if error.acceptable else warnings).append(str(error))
+        notices.append(fit_equations.emulator.accuracy)
+    if error is not None and error.is_fault:
+        faults.append(error.as_notice())
+    elif error is not None:
+        notices.append(error.as_notice())
     if (failed := np.mean(posterior.statistics.get("failed_runs", 0))) > _MOST_FAILED_RUNS:
         faults.append(notice("failed_runs", share=float(failed)))
     if fit_equations.direct:
@@ -68,7 +69,7 @@ def sample(problem: Problem) -> tuple[Posterior, Fitter]:
         statistics=posterior.statistics,
         diagnostics=replace(posterior.diagnostics, faults=tuple(faults)),
         parameters=parameter_table(fitted, posterior.draws, posterior.mixing),
-        notices=tuple(dict.fromkeys([*fit_equations.notices, *untyped(notes, warnings)])),
+        notices=tuple(dict.fromkeys(notices)),
     )
     return found, fitter
 
@@ -111,8 +112,8 @@ def _refine_over(
     draws, diverged = posterior.flat, posterior.statistics["diverging"].ravel() > 0
     if step.refinable(equations) and diverged.mean() > MOST_DIVERGENT:
         edge = values_at_sites(problem, {name: each[diverged] for name, each in draws.items()})
-        equations, done, _ = _refine(problem, equations, done, edge, step.OVER_POSTERIOR)
-    return _refine(problem, equations, done, values_at_sites(problem, draws), step.OVER_POSTERIOR)
+        equations, done, _ = _refine(problem, equations, done, edge, step.ACCURATE)
+    return _refine(problem, equations, done, values_at_sites(problem, draws), step.ACCURATE)
 
 
 def _refine(

@@ -2,11 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from calibrate._core.arrays import Floats
-from calibrate._core.notices import log
+from calibrate._core.errors import InputError
+from calibrate._core.notices import Notice, tell
+from calibrate.inference import notice
 from calibrate.model.equations import Equations, Integrator, Schedule
 
 _MOST_REFINEMENTS = 4
@@ -15,20 +18,21 @@ _DRAWS = 256
 
 @dataclass(frozen=True)
 class Tolerance:
-    words: str
-    # This share of the runs must change by less than this share of each output's size.
+    """This share of the `runs` must `change` by less than this share of each output's size."""
+
     runs: float
     change: float
 
 
+ACCURATE = Tolerance(0.99, 0.001)
 # The far corners of a prior only have to be recognisable as wrong.
-OVER_PRIOR = Tolerance("prior draws", 0.95, 0.01)
-OVER_POSTERIOR = Tolerance("posterior draws", 0.99, 0.001)
-_OVER_RUNS = Tolerance("runs", 0.99, 0.001)
+ROUGH = Tolerance(0.95, 0.01)
 
 
 @dataclass(frozen=True)
 class StepError:
+    """How far halving the step moves the output that it moves most, as a share of its size."""
+
     step: float
     output: str
     change: float
@@ -39,17 +43,19 @@ class StepError:
     def acceptable(self) -> bool:
         return self.change <= self.tolerance.change
 
-    def __str__(self) -> str:
-        found = (
-            f"Halving the integrator's step of {self.step:g} changes {self.output} by up to "
-            f"{float(f'{100 * self.change:.2g}'):g}% of its size, over {self.tolerance.runs:.0%} "
-            f"of the {self.tolerance.words}."
-        )
+    @property
+    def is_fault(self) -> bool:
+        """Whether the results are wrong. A step that is a part of the model cannot make them so."""
+        return self.refinable and not self.acceptable
+
+    def as_notice(self) -> Notice:
+        """For a check over posterior draws, or for a fault."""
+        found: dict[str, Any] = {"step": self.step, "output": self.output, "change": self.change}
+        if self.is_fault:
+            return notice("step_too_coarse", **found)
         if self.acceptable:
-            return found
-        if self.refinable:
-            return f"{found} The step is not refined further; narrow what sets the model's speed."
-        return f"{found} The step is a part of this model, so it is kept."
+            return notice("step_checked", **found, runs=self.tolerance.runs)
+        return notice("step_kept", **found, runs=self.tolerance.runs)
 
 
 def refine(
@@ -61,9 +67,7 @@ def refine(
     done: int = 0,
 ) -> tuple[Equations, int, StepError | None]:
     """The equations at a step that is fine enough, the halvings so far, and the error left."""
-    count = len(next(iter(values.values())))
-    rows = np.linspace(0, count - 1, min(count, _DRAWS, equations.batching.chunk)).astype(int)
-    schedule = Schedule({name: value[rows] for name, value in values.items()})
+    schedule = Schedule(_some_runs(equations, values))
     while integrator := equations.integrator:
         error = _error(equations, integrator, schedule, times, outputs, tolerance)
         if error.acceptable or not integrator.refinable or done == _MOST_REFINEMENTS:
@@ -87,15 +91,33 @@ def halved(equations: Equations, times: int) -> Equations:
 def fine_enough(
     equations: Equations, values: Mapping[str, Floats], times: Floats, outputs: Sequence[str]
 ) -> Equations:
-    """For plain runs. A step that is a part of the model is left alone."""
+    """The equations at a step that is accurate for plain runs at these values, or a refusal.
+
+    A step that is a part of the model is left alone.
+    """
     if not refinable(equations):
         return equations
-    equations, done, error = refine(equations, values, times, outputs, _OVER_RUNS)
-    if error is not None and not error.acceptable:
-        log.warning("%s", error)
-    elif error is not None and done:
-        log.info("The integrator's step was refined to %g.", error.step)
+    equations, done, error = refine(equations, values, times, outputs, ACCURATE)
+    if error is not None and error.is_fault:
+        # Runs that fail are the caller's to report, with their cause. The others must be accurate.
+        values = _some_runs(equations, values)
+        found = equations.run_many(Schedule(values), times, outputs)
+        ran = np.isfinite(list(found.values())).all(axis=(0, 2))
+        if not ran.any():
+            return equations
+        values = {name: each[ran] for name, each in values.items()}
+        _, _, error = refine(equations, values, times, outputs, ACCURATE, done)
+    if error is not None and error.is_fault:
+        raise InputError(error.as_notice().text)
+    if error is not None and done:
+        tell(notice("step_refined", step=error.step))
     return equations
+
+
+def _some_runs(equations: Equations, values: Mapping[str, Floats]) -> dict[str, Floats]:
+    count = len(next(iter(values.values())))
+    rows = np.linspace(0, count - 1, min(count, _DRAWS, equations.batching.chunk)).astype(int)
+    return {name: value[rows] for name, value in values.items()}
 
 
 def _error(

@@ -8,12 +8,47 @@ import numpy as np
 from calibrate._core import links
 from calibrate._core.distributions import Prior, parse_prior
 from calibrate._core.errors import InputError, unknown
-from calibrate.latent.discrepancy import KINDS
+from calibrate.latent.changes import pending_parameters
+from calibrate.latent.discrepancy import KINDS, Discrepancy
 from calibrate.model.definition import Parameter, require_within_bounds
 from calibrate.model.observation import Evidence, Observation
+from calibrate.model.table import Table
 from calibrate.study.study import Study
 
 _LEAST_MASS_KEPT = 0.05
+
+
+def parameters_in_use(
+    study: Study, table: Table, observation: Observation, discrepancy: Discrepancy
+) -> tuple[dict[str, Parameter], tuple[str, ...]]:
+    """Every parameter that the fit reads, and the names of those that differ between sites."""
+    model = study.model
+    used = {name for output in model.outputs for name in output.scales}
+    used |= {each.about for each in observation.evidence}
+    for series in observation.series:
+        used.update(filter(None, (*series.noise_parameters, series.scale, series.offset)))
+    in_use = [each for each in model.parameters if each.role != "observation" or each.name in used]
+    in_use += [each for component in discrepancy.components for each in component.parameters()]
+    in_use = [_with_default_prior(each, observation) for each in in_use]
+    spreads = {}
+    if table.pooled:
+        declared = any(parameter.site_spread for parameter in model.parameters)
+        spreads = _site_spreads(with_study_values(study, in_use, strict=False), declared)
+    for name in observation.shared:
+        if spread_name(name) not in study.settings.parameters:
+            spreads.pop(name, None)
+    return with_study_values(study, [*in_use, *spreads.values()]), tuple(spreads)
+
+
+def _with_default_prior(parameter: Parameter, observation: Observation) -> Parameter:
+    """With the prior that the model chose for these data, if it chose one."""
+    if prior := observation.priors.get(parameter.name):
+        return replace(parameter, prior=prior.within(*parameter.bounds))
+    if level := observation.levels.get(parameter.name):
+        # A placeholder, until the equations are loaded to match the level.
+        prior = Prior("LogNormal", {"mu": 0.0, "sigma": level.log_sd})
+        return replace(parameter, prior=prior, reason=level.reason)
+    return parameter
 
 
 def with_study_values(
@@ -25,6 +60,7 @@ def with_study_values(
         each.name: replace(each, default=defaults.get(each.name, each.default))
         for each in parameters
     }
+    unused = pending_parameters(study)
     for name, given in study.settings.parameters.items():
         place = f"{study.origin}, parameters.{name}"
         if name in found and found[name].role != "setting":
@@ -34,6 +70,8 @@ def with_study_values(
         known = {each.name for each in study.model.parameters if each.role != "setting"}
         if name in (option.name for option in study.model.options):
             raise InputError(f"{place}: this is an option; set it under [options]")
+        if name in unused or name.removesuffix("_spread") in unused:
+            continue
         if name not in known and (strict or not name.startswith(_column_stems(study))):
             known |= {each.name for each in found.values() if each.role != "setting"}
             raise unknown("parameter", name, sorted(known), f"{study.origin}, parameters")
@@ -61,10 +99,11 @@ def central_value(parameter: Parameter) -> float:
 
 
 def spread_name(name: str) -> str:
+    """The name of a pooled parameter's standard deviation between sites."""
     return f"{name}_spread"
 
 
-def site_spreads(parameters: Mapping[str, Parameter], declared: bool) -> dict[str, Parameter]:
+def _site_spreads(parameters: Mapping[str, Parameter], declared: bool) -> dict[str, Parameter]:
     """For each parameter that differs between sites, the unknown that says by how much.
 
     Where the model declares none, all of its fitted parameters differ, by half their priors' width.
@@ -123,6 +162,7 @@ def _as_given(parameter: Parameter, given: float | Mapping[str, object], place: 
 def gather_evidence(
     study: Study, observation: Observation, parameters: Mapping[str, Parameter]
 ) -> tuple[Evidence, ...]:
+    """The outside figures of the model, the questionnaire and the study, on what is not fixed."""
     found = [*observation.evidence, *_from_survey(study, parameters)]
     known = [*parameters, *(output.name for output in study.model.outputs)]
     for number, figure in enumerate(study.settings.evidence, 1):

@@ -166,6 +166,9 @@ def changes_in(
     components: list[Component] = []
     for number, given in enumerate(study.settings.changes, 1):
         place = place_of(study, given)
+        if given.pending:
+            _require_no_data_after(given, table, timeline, place)
+            continue
         starts = starts_of(given, table, place)
         _require_both_sides(starts, timeline, place)
         programme = programme_of(study, given)
@@ -216,8 +219,29 @@ def everywhere(study: Study, table: Table, timeline: Timeline) -> list[str]:
     return [
         each.use
         for each in study.settings.changes
-        if each.use and starts_of(each, table, "")[:-1].max() < timeline.data_end
+        if each.use
+        and not each.pending
+        and starts_of(each, table, "")[:-1].max() < timeline.data_end
     ]
+
+
+def pending_parameters(study: Study) -> set[str]:
+    """The parameters that the pending changes will have, once they are fitted."""
+    return {
+        f"{column.name}_change_{number}{part}"
+        for number, change in enumerate(study.settings.changes, 1)
+        if change.pending
+        for column in study.model.layout.columns
+        for part in ("", "_spell")
+    }
+
+
+def _require_no_data_after(change: Change, table: Table, timeline: Timeline, place: str) -> None:
+    """A site that the change names may have no rows yet."""
+    dates = change.dates or dict.fromkeys(table.sites, change.start)
+    for moment in map(dates.get, table.sites):
+        if moment is not None and table.axis.position(moment, place) < timeline.data_end:
+            raise InputError(f'{place}: the data go on after {moment}; remove "pending"')
 
 
 def _require_both_sides(starts: Floats, timeline: Timeline, place: str) -> None:

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from calibrate._core.arrays import Array, Floats, Integers, Values, padded_to
+from calibrate._core.arrays import Array, Booleans, Floats, Values, padded_to
 from calibrate._core.errors import InputError
 from calibrate._core.links import REAL
 from calibrate.latent.changes import changes_in
@@ -99,15 +99,15 @@ def discrepancy_of(
     table: Table,
     series: Sequence[Series],
     timeline: Timeline,
-    seen: Integers,
+    recorded: Booleans,
     structures: Mapping[str, Structure] | None,
 ) -> Discrepancy:
     """The components that a study asks for, or with `structures` those of an earlier fit.
 
-    `seen` are the periods that hold a value.
+    `recorded` is [site, period]: where any series has a value.
     """
     positions, origin = timeline.positions, study.origin
-    first = positions[0]
+    first, seen = positions[0], np.flatnonzero(recorded.any(axis=0))
     span = f"{timeline.labels[0]} to {timeline.labels[timeline.fitted - 1]}"
     reference = float(positions[seen[[0, -1]]].mean())
     if study.settings.discrepancy.reference is not None:

@@ -97,6 +97,8 @@ class Change(Section):
     sites: list[Choice] | dict[str, Moment] | None = None
     # The programme of the catalogue that it was.
     use: str | None = None
+    # Whether no data follow it yet. It is then left out of the fit, and keeps its number.
+    pending: bool = False
 
     @model_validator(mode="after")
     def _dated_once(self) -> Self:

@@ -1,19 +1,23 @@
 """Data columns that drive a model, such as overtime or weather, with their planned values."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from calibrate._core.arrays import Floats
+from calibrate._core.arrays import Booleans, Floats
 from calibrate._core.errors import InputError, unknown
+from calibrate._core.notices import Notice
 from calibrate.model.definition import Model
 from calibrate.model.layout import Column, Layout
 from calibrate.model.table import Table
 from calibrate.settings import limits
 from calibrate.settings.study import StudySettings
+from calibrate.study import notice
 
 
 def layout_with_inputs(layout: Layout, settings: StudySettings, origin: str) -> Layout:
+    """The model's layout, with a column for each of the study's inputs."""
     taken = {column.name for column in (*layout.columns, *layout.outcomes)} | {"site", "time"}
     for name in settings.inputs:
         if name in taken or settings.inputs.count(name) > 1:
@@ -21,8 +25,9 @@ def layout_with_inputs(layout: Layout, settings: StudySettings, origin: str) -> 
                 f'{origin}, inputs: the name "{name}" is taken; choose another, and give its '
                 "header in [data.columns]"
             )
-    for name in settings.forecast.inputs.keys() - set(settings.inputs):
-        raise unknown("input", name, settings.inputs, f"{origin}, forecast.inputs")
+    for name in settings.forecast.inputs:
+        if name not in settings.inputs:
+            raise unknown("input", name, settings.inputs, f"{origin}, forecast.inputs")
     columns = (Column(name, "value", "an input", is_input=True) for name in settings.inputs)
     return replace(layout, columns=(*layout.columns, *columns))
 
@@ -55,7 +60,7 @@ def with_data(model: Model, table: Table | None, settings: StudySettings, origin
 
 
 def input_over(
-    table: Table, name: str, settings: StudySettings, periods: int, needed: np.ndarray
+    table: Table, name: str, settings: StudySettings, periods: int, needed: Booleans
 ) -> Floats:
     """[site, period]. After the data come the study's plan, the file's, or else the site's mean."""
     if not table.has(name):
@@ -64,8 +69,8 @@ def input_over(
             "name its header in [data.columns]"
         )
     given = table.columns[name]
-    for site, period in np.argwhere(needed & np.isnan(given))[:1]:
-        raise InputError(f"{table.place(name, site, period)}: an input has no gaps; fill it in")
+    if len(gaps := np.argwhere(needed & np.isnan(given))):
+        raise InputError(f"{table.place(name, *gaps[0])}: an input has no gaps; fill it in")
     ahead = _last(_seen(table, settings)) + 1
     past = np.ma.masked_invalid(given[:, :ahead])
     usual = past.mean(axis=1).filled(past.mean())
@@ -73,7 +78,8 @@ def input_over(
     values[:, : given.shape[1]] = given
     values = np.where(np.isnan(values), usual[:, None], values)
     plan = settings.forecast.inputs.get(name, {})
-    for site, own in (plan if isinstance(plan, dict) else dict.fromkeys(table.sites, plan)).items():
+    by_site = plan if isinstance(plan, dict) else dict.fromkeys(table.sites, plan)
+    for site, own in by_site.items():
         if site not in table.sites:
             raise unknown("site", site, filter(None, table.sites), f"forecast.inputs.{name}")
         # The last planned value goes on.
@@ -82,22 +88,23 @@ def input_over(
     return values[:, :periods]
 
 
-def input_notes(table: Table, settings: StudySettings, periods: int) -> list[str]:
+def input_notices(table: Table, settings: StudySettings, periods: int) -> Iterator[Notice]:
     """Where each input's future came from."""
-    notes, ahead = [], _last(_seen(table, settings)) + 1
-    for name in settings.inputs if periods > ahead else ():
-        planned = np.isfinite(table.columns[name][:, ahead:periods])
+    ahead = _last(_seen(table, settings)) + 1
+    if periods <= ahead:
+        return
+    for name in settings.inputs:
+        planned = np.isfinite(table.columns[name][:, ahead:periods]).sum()
         if name in settings.forecast.inputs:
-            source = "follows the study's plan"
-        elif planned.size == len(planned) * (periods - ahead) and planned.all():
-            source = f"follows the planned rows of {table.source}"
+            planned_in = "study"
+        elif planned == len(table.sites) * (periods - ahead):
+            planned_in = "all rows"
         else:
-            source = f"stays at its mean{', where it is not planned' * bool(planned.any())}"
-        notes.append(f"In the forecast, {name} {source}. The bands take it as known.")
-    return notes
+            planned_in = "some rows" if planned else None
+        yield notice("input_in_forecast", name=name, planned_in=planned_in, source=table.source)
 
 
-def _seen(table: Table, settings: StudySettings) -> np.ndarray:
+def _seen(table: Table, settings: StudySettings) -> Booleans:
     """[site, period]: where there is an outcome."""
     known_ahead = {*settings.inputs, *(each.exposure for each in settings.observe.values())}
     known_ahead |= {"hours", "workers"}
@@ -105,5 +112,5 @@ def _seen(table: Table, settings: StudySettings) -> np.ndarray:
     return np.asarray(np.isfinite(outcomes).any(axis=0))
 
 
-def _last(seen: np.ndarray) -> int:
+def _last(seen: Booleans) -> int:
     return int(np.flatnonzero(seen.any(axis=0)).max(initial=-1))

@@ -20,7 +20,7 @@ def scaled(x):
 # Each prints its result, and whether the code came from the cache.
 SCRIPTS = {
     "numba": """
-from calibrate.runtime.kernels import compiled
+from calibrate._core.kernels import compiled
 from kernel import scaled
 
 kernel = compiled(scaled, 1.0)
@@ -28,7 +28,7 @@ print(kernel(1.0), bool(kernel.stats.cache_hits))
 """,
     "jax": """
 import jax
-from calibrate.runtime.programs import Program
+from calibrate._core.programs import Program
 from kernel import scaled
 
 compiled = []

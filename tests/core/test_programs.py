@@ -108,7 +108,7 @@ def test_the_entries_longest_out_of_use_make_room(tmp_path, monkeypatch):
 def test_a_kept_program_runs_where_jax_has_several_devices():
     script = (
         "import calibrate, jax; jax.config.update('jax_num_cpu_devices', 4)\n"
-        "from calibrate.runtime.programs import Program\n"
+        "from calibrate._core.programs import Program\n"
         "print(*(Program(lambda x: factor * x, 'key')(1.0) for factor in (2, 3)))"
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
@@ -119,7 +119,7 @@ def test_a_kept_program_runs_where_jax_has_several_devices():
 def test_slow_code_from_a_process_that_used_jax_first_is_not_kept(tmp_path):
     script = (
         "import jax; jax.numpy.ones(1) + 1\n"
-        "from calibrate.runtime.programs import Program\n"
+        "from calibrate._core.programs import Program\n"
         "print(Program(lambda x: 2 * x, 'key')(1.0))"
     )
     environment = {name: value for name, value in os.environ.items() if name != "XLA_FLAGS"}

@@ -28,7 +28,7 @@ def log(ratio=0.6):
     return pd.concat(rows)
 
 
-def posed(**change):
+def built(**change):
     return build_problem(calibrate.Study("contagion", log(), changes=[{"name": "It", **change}]))
 
 
@@ -37,7 +37,7 @@ def component(problem, name):
 
 
 def test_each_site_has_its_own_date_and_the_others_have_none():
-    problem = posed(sites=STARTS)
+    problem = built(sites=STARTS)
     after = component(problem, "recordables_change_1").after(24)
     assert after.sum(axis=1).tolist() == [12, 8.5, 0, 0, 0]
     spell = component(problem, "recordables_change_1_spell").periods
@@ -53,23 +53,35 @@ def test_each_site_has_its_own_date_and_the_others_have_none():
         ({"sites": [], "from": 2024}, "names none"),
         ({"sites": STARTS, "from": 2024}, 'leave out "from"'),
         ({"sites": {"A": date(2026, 1, 1)}}, "needs data before and after"),
+        ({"from": 2024, "pending": True}, "the data go on after 2024"),
         ({"from": 2024, "use": "trainning"}, 'did you mean "training"'),
     ],
 )
 def test_a_change_that_cannot_be_placed_is_refused(change, message):
     with pytest.raises(calibrate.InputError, match=message):
-        posed(**change)
+        built(**change)
+
+
+def test_a_pending_change_is_left_out_and_the_others_keep_their_numbers():
+    later = {"name": "Later", "sites": {"A": 2026, "Unopened": 2024}, "use": "training"}
+    changes = [later | {"pending": True}, {"name": "It", "from": 2024}]
+    given = {"recordables_change_1": 0.1, "recordables_change_1_spell_spread": 0.3}
+    given["recordables_change_2"] = 0.2
+    problem = build_problem(calibrate.Study("contagion", log(), changes=changes, parameters=given))
+    assert problem.fixed["recordables_change_2"] == 0.2
+    assert not [name for name in problem.parameters if "change_1" in name]
+    assert "training" in [action.name for action in problem.actions]
 
 
 def test_a_programme_starts_from_its_studies_and_is_not_advised_again():
-    problem = posed(use="training", **{"from": 2024})
+    problem = built(use="training", **{"from": 2024})
     prior, ratio = problem.priors["recordables_change_1"], catalogue.ratios()["training"]
     assert np.exp(prior.quantile([0.05, 0.95])) == pytest.approx(ratio.quantile([0.05, 0.95]))
     assert "training" not in [action.name for action in problem.actions]
 
 
 def test_equipment_acts_on_its_hazards_share():
-    change = component(posed(use="fall_protection", sites=STARTS), "recordables_change_1")
+    change = component(built(use="fall_protection", sites=STARTS), "recordables_change_1")
     size = change.size({change.name: np.log([0.5])})
     assert np.exp(size) == pytest.approx(1 - 0.145 / 2)
 

@@ -10,9 +10,8 @@ import pytest
 import toy
 
 import calibrate
-from calibrate.decisions.spending import best_sets
+from calibrate._core.notices import Kind, of_kind
 from calibrate.inference.problem import build_problem
-from calibrate.report.answer import expectation
 from calibrate.store import format as stored
 
 GAP, WORK = np.nan, 40_000
@@ -31,8 +30,12 @@ def log(freq="MS", start="2020-01-01", planned=0, **hours):
     return pd.concat(frames).dropna(subset="hours")
 
 
-def posed(frame, **keys):
+def built(frame, **keys):
     return build_problem(calibrate.Study("contagion", frame, **keys))
+
+
+def by_code(problem):
+    return {each.code: each for each in problem.notices}
 
 
 @pytest.mark.parametrize(
@@ -51,63 +54,64 @@ def posed(frame, **keys):
     ],
 )
 def test_a_site_is_finished_by_a_quiet_quarter_but_not_by_a_late_report(freq, end, finished):
-    problem = posed(log(freq, "2010-01-01", A=[WORK] * (6 + len(end)), B=[WORK] * 6 + end))
-    assert problem.finished == ("B",) * finished
-    assert ("Taken as finished" if finished else "Taken to go on") in problem.notes[-1]
-    assert "B (last at work" in problem.notes[-1]
+    problem = built(log(freq, "2010-01-01", A=[WORK] * (6 + len(end)), B=[WORK] * 6 + end))
+    assert problem.finished == (("B",) if finished else ())
+    note = by_code(problem)["sites_finished" if finished else "sites_paused"]
+    assert note.values["last_worked"] == {"B": problem.timeline.describe(slice(5, 6))}
 
 
 def test_planned_hours_keep_a_site_open_and_none_close_it():
     quiet = log(A=[WORK] * 12, B=[WORK] * 4 + [0] * 8)
-    assert posed(quiet, forecast={"hours": {"B": 1e5}}).finished == ()
-    assert posed(quiet, forecast={"hours": {"A": 0, "B": 1e5}}).finished == ("A",)
+    assert built(quiet, forecast={"hours": {"B": 1e5}}).finished == ()
+    assert built(quiet, forecast={"hours": {"A": 0, "B": 1e5}}).finished == ("A",)
     plan = log(planned=3, A=[WORK] * 12 + [0] * 3, B=[WORK] * 4 + [0] * 8 + [WORK, 0, WORK])
-    problem = posed(plan)
+    problem = built(plan)
     assert problem.finished == ("A",)
     assert problem.exposures["hours"][1, 12:].tolist() == [WORK, 0, WORK]
 
 
 def test_a_winter_shutdown_that_has_ended_before_finishes_no_site():
     years = ([WORK] * 8 + [0] * 4) * 2
-    problem = posed(log(start="2020-04-01", A=years, B=years))
+    problem = built(log(start="2020-04-01", A=years, B=years))
     assert problem.finished == ()
     assert problem.exposures["hours"][0, problem.timeline.window].sum() == 8 * WORK
 
 
 def test_with_no_open_site_the_file_is_checked_but_not_fitted():
     done = log(A=[WORK] * 8 + [0] * 4)
-    assert "nothing to forecast" in " ".join(calibrate.check("contagion", done).attrs["warnings"])
-    with pytest.raises(calibrate.InputError, match=r"nothing to forecast; plan some.*\[forecast\]"):
+    assert len(calibrate.check("contagion", done)) and "no_open_site" in by_code(built(done))
+    with pytest.raises(calibrate.InputError) as refusal:
         calibrate.fit("contagion", done)
-    assert np.nansum(posed(done, forecast={"hours": 6e5}).exposures["hours"][0, 8:]) == 6e5
+    [remedy] = refusal.value.remedies
+    assert built(done, **{remedy.section: remedy.keys}).finished == ()
+    assert np.nansum(built(done, forecast={"hours": 6e5}).exposures["hours"][0, 8:]) == 6e5
 
 
 def test_zeros_in_months_to_come_are_unfilled_rows():
     start = date.today().replace(day=1) - pd.DateOffset(months=8)
-    problem = posed(log(start=start, A=[WORK] * 8 + [0] * 4))
+    problem = built(log(start=start, A=[WORK] * 8 + [0] * 4))
     assert problem.finished == ()
     assert (problem.exposures["hours"][0, 8:] == WORK).all()
 
 
 def test_rows_of_0_hours_before_a_site_opens_change_nothing():
-    zeros, gaps = (posed(log(A=[WORK] * 12, B=[x] * 6 + [WORK] * 6)) for x in (0, GAP))
+    zeros, gaps = (built(log(A=[WORK] * 12, B=[x] * 6 + [WORK] * 6)) for x in (0, GAP))
     assert zeros.study.data_hash == gaps.study.data_hash
     assert np.isnan(zeros.observed["recordables"][1, :6]).all()
 
 
 def test_without_hours_a_site_is_finished_when_its_values_end():
     frame = log(A=[WORK] * 12, B=[WORK] * 6).drop(columns="hours")
-    assert posed(frame).finished == ("B",)
+    assert built(frame).finished == ("B",)
 
 
-def test_without_hours_zeros_before_a_busy_record_get_a_warning():
-    def warned(counts):
+def test_without_hours_zeros_before_a_busy_record_get_a_caveat():
+    def caveats(counts):
         days = pd.date_range("2020-01-01", periods=len(counts), freq="MS")
         frame = pd.DataFrame({"date": days, "violations": counts})
-        return "0 for 3 months at the start" in " ".join(posed(frame).warnings)
+        return len(of_kind(Kind.CAVEAT, built(frame).table.notices))
 
-    assert warned([0, 0, 0, 22, 18, 21, 17, 20])
-    assert not warned([0, 0, 0, 2, 1, 0, 2, 1])
+    assert caveats([0, 0, 0, 22, 18, 21, 17, 20]) == caveats([0, 0, 0, 2, 1, 0, 2, 1]) + 1
 
 
 def test_a_backtest_keeps_the_later_hours_of_a_site_that_has_since_finished():
@@ -123,7 +127,8 @@ def portfolio(**keys):
     study = toy.study(columns, ("Open", "Done"), interventions=interventions, **keys)
     fit = toy.fit_of(study, 400, a=2, b=1, noise=1e-3)
     ones = np.ones_like(fit.posterior.draws["rate_scale_by_site"])
-    return replace(fit, posterior=fit.posterior.draws | {"rate_scale_by_site": ones})
+    draws = fit.posterior.draws | {"rate_scale_by_site": ones}
+    return replace(fit, posterior=replace(fit.posterior, draws=draws))
 
 
 def test_a_finished_site_adds_nothing_to_totals_costs_or_budgets():
@@ -134,20 +139,21 @@ def test_a_finished_site_adds_nothing_to_totals_costs_or_budgets():
     assert means["(all sites)", "hours"] == means["(new site)", "hours"] == 2.4e6
     assert set(bands.query("site == 'Done'")["kind"]) == {"fit"}
     ranking = calibrate.rank(fit, "effect")
-    for table in (summary, ranking, best_sets(fit, 100), calibrate.summarize(fit, horizon=3)):
+    for table in (
+        summary,
+        ranking,
+        calibrate.spend(fit, 100),
+        calibrate.summarize(fit, horizon=3),
+    ):
         assert "Done" not in set(table["site"])
     whole = ranking.set_index(["site", "intervention"]).loc["(all sites)", "halve"]
     assert (whole["cost"], whole["cases_avoided"]) == pytest.approx((100, 12))
-    sentence = expectation(fit, summary, summary.attrs["window"])
-    assert "at the one open site" in sentence
-    assert "Done is taken as finished" in sentence
 
 
 def test_the_year_so_far_counts_what_a_finished_site_recorded():
     fit = portfolio(forecast={"from": date(2025, 1, 1), "to": date(2026, 3, 31)})
     summary = calibrate.summarize(fit)
     means = summary.set_index(["site", "quantity"])["mean"]
-    assert "across all 2 sites" in expectation(fit, summary, summary.attrs["window"])
     assert means["Done", "cases"] == 120
     assert means["(all sites)", "cases"] == pytest.approx(120 + 45, rel=0.01)
 
@@ -161,7 +167,7 @@ def test_a_folder_keeps_its_finished_sites_and_one_that_records_none_forecasts_a
     cli("fit", "study.toml", "--out", "out")
 
     def forecast_sites():
-        return set(calibrate.summarize(calibrate.load("out"), horizon=3)["site"])
+        return set(calibrate.summarize(calibrate.load("out"), horizon=3, allow_failed=True)["site"])
 
     assert forecast_sites() == {"A", "(new site)", "(all sites)"}
     record = json.loads((tmp_path / "out/run.json").read_text())
