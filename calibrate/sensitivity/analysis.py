@@ -1,12 +1,12 @@
 """Runs a sensitivity method, by its name, on a model or on a fit."""
 
-import pandas as pd
+from dataclasses import replace
 
 from calibrate._core.errors import InputError
 from calibrate.forecast.fit import Fit
-from calibrate.sensitivity import classical, shapley_shares
+from calibrate.sensitivity import classical, shapley
 from calibrate.sensitivity.experiment import Experiment, Factors, FitExperiment, ModelExperiment
-from calibrate.sensitivity.findings import Indices, indices_of
+from calibrate.sensitivity.findings import Indices
 from calibrate.sensitivity.morris_effects import LEVELS, morris_effects
 from calibrate.sensitivity.sobol_indices import sobol_indices
 from calibrate.study.study import Study
@@ -21,58 +21,44 @@ def indices(
     seed: int | None,
     levels: int | None = None,
 ) -> Indices:
-    """One method's rows of `sensitivity.csv`."""
+    """One method's rows of `sensitivity.csv`, with their design."""
+    study = subject.study if isinstance(subject, Fit) else subject
     if seed is None:
-        seed = (subject.study if isinstance(subject, Fit) else subject).settings.seed
+        seed = study.settings.seed
     if isinstance(subject, Study):
-        table = _analyse(
-            method, ModelExperiment(subject, factors, replicates), samples, seed, levels
-        )
-    elif replicates is not None or (
-        factors is not None and (factors != "levers" or method == "shapley")
-    ):
+        return _analyse(method, ModelExperiment(study, factors, replicates), samples, seed, levels)
+    whole_ranges = factors == "levers" and method != "shapley"
+    if replicates is not None or (factors is not None and not whole_ranges):
         raise InputError(
             'on a fit the factors are the interventions, or with "levers" their whole ranges; '
             "leave out other factors and replicates, or use the method shapley for the parameters"
         )
-    elif factors is not None:
-        joint = subject.forecast.joint.with_actions(subject.problem.whole_ranges)
-        table = _analyse(
-            method, FitExperiment(joint, f"levers {subject.forecast.key}"), samples, seed, levels
-        )
-        table.attrs["whole_ranges"] = True
-    elif method == "shapley":
-        table = shapley_shares.on_fit(subject, samples, seed)
-    elif not subject.problem.actions:
-        return indices(method, subject.study, samples, None, None, seed, levels)
-    else:
-        table = _analyse(
-            method,
-            FitExperiment(subject.forecast.joint, subject.forecast.key),
-            samples,
-            seed,
-            levels,
-        )
-    table.attrs |= {"seed": seed, "on": "model" if isinstance(subject, Study) else "fit"}
-    return indices_of(table)
+    forecast = subject.forecast
+    if method == "shapley":
+        return shapley.on_forecast(forecast, samples, seed)
+    if whole_ranges:
+        joint = forecast.joint.with_actions(forecast.problem.whole_ranges)
+        levers = FitExperiment(joint, f"levers {forecast.key}")
+        found = _analyse(method, levers, samples, seed, levels)
+        return Indices(found.table, {method: replace(found.designs[method], whole_ranges=True)})
+    if not forecast.problem.actions:
+        return _analyse(method, ModelExperiment(study), samples, seed, levels)
+    return _analyse(method, FitExperiment(forecast.joint, forecast.key), samples, seed, levels)
 
 
 def _analyse(
     method: str, experiment: Experiment, samples: int | None, seed: int, levels: int | None
-) -> pd.DataFrame:
+) -> Indices:
     match method:
         case "sobol":
-            table = sobol_indices(experiment, samples, seed).table()
+            return sobol_indices(experiment, samples, seed).indices()
         case "morris":
-            table = morris_effects(experiment, samples, seed, levels or LEVELS).table()
+            return morris_effects(experiment, samples, seed, levels or LEVELS).indices()
         case "oat":
-            table = classical.one_at_a_time(experiment, samples, seed)
+            return classical.one_at_a_time(experiment, samples, seed)
         case "factorial":
-            table = classical.factorial(experiment, samples, seed)
-        case _:
-            table = shapley_shares.on_model(experiment, samples, seed)
-    table.attrs |= describe(experiment)
-    return table
+            return classical.factorial(experiment, samples, seed)
+    return shapley.on_model(experiment, samples, seed)
 
 
 def describe(experiment: Experiment) -> dict[str, object]:

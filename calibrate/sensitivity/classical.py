@@ -9,8 +9,8 @@ from calibrate._core.arrays import Floats
 from calibrate._core.distributions import Z95, stream
 from calibrate._core.errors import InputError
 from calibrate.inference.prior_draws import stratified
-from calibrate.sensitivity.experiment import NOISE, Experiment, Factor, evaluate_all
-from calibrate.sensitivity.table import is_constant, rows, stacked
+from calibrate.sensitivity.experiment import NOISE, Experiment, Factor
+from calibrate.sensitivity.findings import Indices
 
 MOST_FACTORIAL_FACTORS = 12
 _MOST_ROWS = 262_144
@@ -19,7 +19,7 @@ _REPEATS = 64
 _FEW_FACTORS = 6
 
 
-def one_at_a_time(experiment: Experiment, samples: int | None, seed: int) -> pd.DataFrame:
+def one_at_a_time(experiment: Experiment, samples: int | None, seed: int) -> Indices:
     """The change in each output as one factor goes from its base to its low and its high end."""
     factors = _ordered(experiment)
     points = np.tile([factor.base for factor in factors], (1 + 2 * len(factors), 1))
@@ -29,11 +29,12 @@ def one_at_a_time(experiment: Experiment, samples: int | None, seed: int) -> pd.
     low, high = outputs[:, 1::2] - outputs[:, :1], outputs[:, 2::2] - outputs[:, :1]
     names = [factor.name for factor in factors]
     changes = {"swing": high - low, "at_low": low, "at_high": high}
-    parts = [_rows("oat", index, names, experiment, each) for index, each in changes.items()]
-    return stacked(parts, samples=len(outputs), runs=outputs.shape[0] * outputs.shape[1])
+    parts = [_rows(index, names, experiment, each) for index, each in changes.items()]
+    design = experiment.design(len(outputs), len(outputs) * len(points), seed)
+    return Indices.of("oat", parts, design)
 
 
-def factorial(experiment: Experiment, samples: int | None, seed: int) -> pd.DataFrame:
+def factorial(experiment: Experiment, samples: int | None, seed: int) -> Indices:
     """Main effects and interactions from every corner of the factors' box."""
     factors = _ordered(experiment)
     if len(factors) > MOST_FACTORIAL_FACTORS:
@@ -43,7 +44,7 @@ def factorial(experiment: Experiment, samples: int | None, seed: int) -> pd.Data
         )
     signs = np.array(list(product((-1.0, 1.0), repeat=len(factors))))
     low, high = np.array([_ends(factor) for factor in factors]).T
-    corners = low + (signs > 0) * (high - low)
+    corners = np.where(signs > 0, high, low)
     outputs = _repeated("Factorial", experiment, corners, samples, seed)
     highest = len(factors) if len(factors) <= _FEW_FACTORS else 2
     terms = [term for n in range(highest) for term in combinations(range(len(factors)), n + 1)]
@@ -52,11 +53,9 @@ def factorial(experiment: Experiment, samples: int | None, seed: int) -> pd.Data
     names = [":".join(factors[number].name for number in term) for term in terms]
     with np.errstate(all="ignore"):
         share = (effects.mean(axis=0) / 2) ** 2 / outputs.mean(axis=0).var(axis=0)
-    parts = [
-        _rows("factorial", "effect", names, experiment, effects),
-        rows("factorial", "share", names, experiment.columns, share),
-    ]
-    return stacked(parts, samples=len(outputs), runs=outputs.shape[0] * outputs.shape[1])
+    parts = [_rows("effect", names, experiment, effects), experiment.rows("share", names, share)]
+    design = experiment.design(len(outputs), len(outputs) * len(corners), seed)
+    return Indices.of("factorial", parts, design)
 
 
 def _ordered(experiment: Experiment) -> list[Factor]:
@@ -85,14 +84,12 @@ def _repeated(
         unit = np.column_stack([np.tile(points, (repeats, 1)), draws]).reshape(
             repeats, len(points), -1
         )
-    outputs = evaluate_all(label, experiment, unit.reshape(-1, unit.shape[-1]))
-    constant = is_constant(outputs.min(axis=0), outputs.max(axis=0), experiment.magnitudes)
+    outputs = experiment.evaluate_all(label, unit.reshape(-1, unit.shape[-1]))
+    constant = experiment.is_constant(outputs.min(axis=0), outputs.max(axis=0))
     return np.where(constant, np.nan, outputs).reshape(*unit.shape[:2], -1)
 
 
-def _rows(
-    method: str, index: str, names: list[str], experiment: Experiment, repeated: Floats
-) -> pd.DataFrame:
+def _rows(index: str, names: list[str], experiment: Experiment, repeated: Floats) -> pd.DataFrame:
     """Over seeds, the interval is that of the mean; over posterior draws, that of the effect."""
     mean = repeated.mean(axis=0)
     if experiment.factors[-1] == Factor(NOISE, "draw"):
@@ -100,4 +97,4 @@ def _rows(
         low, high = mean - margin, mean + margin
     else:
         low, high = np.quantile(repeated, [0.05, 0.95], axis=0)
-    return rows(method, index, names, experiment.columns, mean, low, high)
+    return experiment.rows(index, names, mean, low, high)

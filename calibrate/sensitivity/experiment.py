@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import compress
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
+import pandas as pd
 
-from calibrate._core.arrays import Floats
+from calibrate._core.arrays import Booleans, Floats
 from calibrate._core.distributions import Prior, stream
 from calibrate._core.errors import InputError, unknown
 from calibrate.forecast.joint_draws import JointDraws
@@ -19,11 +19,14 @@ from calibrate.inference.problem import ALL_SITES, goal_of
 from calibrate.inference.unknowns import central_value, model_parameters
 from calibrate.model.definition import Parameter
 from calibrate.model.equations import Equations, Schedule, Stochastic, replicate_count
+from calibrate.sensitivity.findings import Design
 from calibrate.study.study import Study
 
 POSTERIOR = "posterior"
 NOISE = "noise"
 _SEEDS = 2**31
+# An output that varies by less than this part of its size is constant.
+ROUND_OFF = 1e-12
 # About this many numbers stay in the cache, so that the cores do not wait on memory.
 IN_CACHE = 2**18
 # "levers", "all", names, or the names in each group.
@@ -32,6 +35,8 @@ Factors: TypeAlias = str | Sequence[str] | Mapping[str, str | Sequence[str]] | N
 
 @dataclass(frozen=True)
 class Factor:
+    """An input that a design varies, or a group of them."""
+
     name: str
     # A "range" has ends that can be run. A "draw" picks a posterior draw or a seed, so its
     # values have no order.
@@ -43,6 +48,7 @@ class Factor:
     members: tuple["Factor", ...] = ()
 
     def describe(self) -> str:
+        """Its range or distribution, in words."""
         if self.members:
             return "; ".join(f"{each.name}: {each.describe()}" for each in self.members)
         if self.kind == "draw":
@@ -51,6 +57,8 @@ class Factor:
 
 
 class Column(NamedTuple):
+    """One figure that a run gives, and that has indices of its own."""
+
     output: str
     # Empty for the figure over the whole horizon.
     time: str = ""
@@ -58,6 +66,9 @@ class Column(NamedTuple):
 
 
 class Experiment:
+    """A function from the unit cube to columns of outputs, on which any design can be run."""
+
+    on: Literal["model", "fit"] = "model"
     factors: tuple[Factor, ...]
     columns: tuple[Column, ...]
     equations: Equations
@@ -93,6 +104,49 @@ class Experiment:
         chunk = self.equations.batching.chunk
         return max(chunk, 8 * chunk // self.runs_per_row)
 
+    def evaluate_all(self, label: str, unit: Floats) -> Floats:
+        """[row, column] for a whole design, in pieces and with checkpoints."""
+        size = self.rows_per_piece
+        pieces = [unit[first : first + size] for first in range(0, len(unit), size)]
+        key, runs = (self.key, unit.tobytes()), len(unit) * self.runs_per_row
+        found = map_reduce(label, key, self._piece, pieces, joined, self.equations, runs)
+        return np.asarray(found["outputs"])
+
+    def _piece(self, unit: Floats) -> State:
+        return {"outputs": self.evaluate(unit)}
+
+    def is_constant(self, lowest: Floats, highest: Floats) -> Booleans:
+        """Whether each column varies by no more than round-off. Its indices are then undefined."""
+        size = np.maximum(np.maximum(np.abs(lowest), np.abs(highest)), self.magnitudes)
+        return np.asarray(highest - lowest <= ROUND_OFF * size)
+
+    def design(self, samples: int, runs: int, seed: int) -> Design:
+        """What is recorded of a design that was run on this experiment."""
+        factors = {factor.name: factor.describe() for factor in self.factors}
+        return Design(samples, runs, seed, self.on, self.columns[self.focus].output, factors)
+
+    def rows(
+        self,
+        index: str,
+        factors: Sequence[str],
+        value: Floats,
+        low: Floats | None = None,
+        high: Floats | None = None,
+    ) -> pd.DataFrame:
+        """One index's rows of `sensitivity.csv`, from [factor, column], without single sites."""
+        kept = [at for at, column in enumerate(self.columns) if column.site in ("", ALL_SITES)]
+        table = pd.DataFrame(
+            {
+                "output": np.repeat([self.columns[at].output for at in kept], len(factors)),
+                "time": np.repeat([self.columns[at].time for at in kept], len(factors)),
+                "factor": np.tile(factors, len(kept)),
+                "index": index,
+            }
+        )
+        for name, figures in {"value": value, "low": low, "high": high}.items():
+            table[name] = np.nan if figures is None else figures[:, kept].T.ravel()
+        return table
+
 
 class ModelExperiment(Experiment):
     """Varies a model's levers over their ranges, or its parameters over their priors."""
@@ -109,25 +163,9 @@ class ModelExperiment(Experiment):
         self.runs_per_row = self.replicates or 1
         self.values = {name: central_value(each) for name, each in parameters.items()}
         self.times = np.array(study.times, dtype=float)
-        groups = _groups(factors)
-        members = [name for names in groups.values() for name in names]
-        single = {
-            name: Factor(
-                name,
-                "range" if prior.dist == "Uniform" else "prior",
-                float(prior.cdf(self.values[name])),
-                prior,
-            )
-            for name, prior in factor_priors(study, parameters, members or factors).items()
-        }
-        grouped = [
-            Factor(name, "prior", members=tuple(single[each] for each in names))
-            if len(names) > 1
-            else replace(single[names[0]], name=name, members=(single[names[0]],))
-            for name, names in groups.items()
-        ]
-        noise = [Factor(NOISE, "draw")] * bool(self.replicates)
-        self.factors = (*(grouped or single.values()), *noise)
+        self.factors = _factors(study, parameters, factors)
+        if self.replicates:
+            self.factors += (Factor(NOISE, "draw"),)
         goal, self.derived = goal_of(study), study.derived
         self.own = [output.name for output in model.outputs]
         self.over = {name: study.output(name).over for name in (*self.own, *self.derived)}
@@ -177,11 +215,11 @@ class ModelExperiment(Experiment):
 
     def _run(self, values: dict[str, Floats], seeds: np.ndarray) -> dict[str, Floats]:
         if self.replicates and isinstance(self.equations, Stochastic):
-            return mean_of_replicates(self.equations, values, seeds, self.replicates, self.times)
+            return _mean_of_replicates(self.equations, values, seeds, self.replicates, self.times)
         return self.equations.run_many(Schedule(values), self.times, self.own)
 
 
-def mean_of_replicates(
+def _mean_of_replicates(
     equations: Stochastic, values: dict[str, Floats], seeds: np.ndarray, count: int, times: Floats
 ) -> dict[str, Floats]:
     """Runs with one seed share the noise of every replicate."""
@@ -191,6 +229,26 @@ def mean_of_replicates(
     return {
         name: each.reshape(len(seeds), count, -1).mean(axis=1) for name, each in outputs.items()
     }
+
+
+def _factors(
+    study: Study, parameters: Mapping[str, Parameter], chosen: Factors
+) -> tuple[Factor, ...]:
+    """The factors of a model: the parameters that are chosen, or else their groups."""
+    groups = _groups(chosen)
+    members = [name for names in groups.values() for name in names]
+    single = {}
+    for name, prior in factor_priors(study, parameters, members or chosen).items():
+        base = float(prior.cdf(central_value(parameters[name])))
+        single[name] = Factor(name, "range" if prior.dist == "Uniform" else "prior", base, prior)
+    grouped = []
+    for name, names in groups.items():
+        own = tuple(single[each] for each in names)
+        if len(own) == 1:
+            grouped.append(replace(own[0], name=name, members=own))
+        else:
+            grouped.append(Factor(name, "prior", members=own))
+    return tuple(grouped or single.values())
 
 
 def _groups(factors: Factors) -> dict[str, list[str]]:
@@ -248,16 +306,16 @@ class FitExperiment(Experiment):
     marginals are never sampled apart.
     """
 
+    on = "fit"
+
     def __init__(self, joint: JointDraws, key: str, *, over_time: bool = True) -> None:
         problem = joint.problem
         if not problem.actions:
+            remedy = "add [[interventions]], or give a lever its safe end in [levers]"
+            if problem.study.settings.in_place:
+                remedy = "all are named in in_place, so add others under [[interventions]]"
             raise InputError(
-                f"{problem.study.origin}: there is no intervention to compare; "
-                + (
-                    "all are named in in_place, so add others under [[interventions]]"
-                    if problem.study.settings.in_place
-                    else "add [[interventions]], or give a lever its safe end in [levers]"
-                )
+                f"{problem.study.origin}: there is no intervention to compare; {remedy}"
             )
         self.joint, self.equations, self.key = joint, joint.equations, key
         self.output = problem.goal.output.name
@@ -273,21 +331,20 @@ class FitExperiment(Experiment):
         labels = [problem.timeline.labels[period] for period in self.periods]
         self.by_site = len(joint.sites) > 1
         whole = ALL_SITES if self.by_site else ""
-        self.columns = (
-            *(Column(self.output, time, whole) for time in ("", *labels)),
-            *(Column(self.output, "", site) for site in joint.site_names if self.by_site),
-        )
+        self.columns = tuple(Column(self.output, time, whole) for time in ("", *labels))
+        if self.by_site:
+            self.columns += tuple(Column(self.output, "", site) for site in joint.site_names)
         # A new site is ranked too, but is no part of the whole.
         known = joint.known_sites() if self.by_site else joint
         self.shares = np.zeros(len(joint.sites))
         self.shares[: len(known.sites)] = site_shares(known)
-        self.baseline = self._columns(joint, np.zeros((len(joint), len(problem.actions))))
-        self.scale = 100 / self.baseline if problem.in_percent else np.ones((len(joint), 1))
-        self.magnitudes = np.abs(self.scale * self.baseline).max(axis=0)
+        self.as_fitted = self._columns(joint, np.zeros((len(joint), len(problem.actions))))
+        self.scale = 100 / self.as_fitted if problem.in_percent else np.ones((len(joint), 1))
+        self.magnitudes = np.abs(self.scale * self.as_fitted).max(axis=0)
 
     def evaluate(self, unit: Floats) -> Floats:
         rows = np.minimum((unit[:, -1] * len(self.joint)).astype(int), len(self.joint) - 1)
-        change = self._columns(self.joint.take(rows), unit[:, :-1]) - self.baseline[rows]
+        change = self._columns(self.joint.take(rows), unit[:, :-1]) - self.as_fitted[rows]
         return np.asarray(self.scale[rows] * change)
 
     def _columns(self, joint: JointDraws, intensities: Floats) -> Floats:
@@ -295,21 +352,6 @@ class FitExperiment(Experiment):
         by_site = objective(joint, output)
         over_time = np.einsum("dsp,s->dp", output[..., self.periods], self.shares)
         whole = np.einsum("ds,s->d", by_site, self.shares)
-        return np.column_stack([whole, over_time, *([by_site] if self.by_site else [])])
-
-
-def evaluate_all(label: str, experiment: Experiment, unit: Floats) -> Floats:
-    """[row, column] for a whole design."""
-    size = experiment.rows_per_piece
-    pieces = [unit[first : first + size] for first in range(0, len(unit), size)]
-    key = experiment.key, unit.tobytes()
-    work = partial(_outputs, experiment)
-    runs = len(unit) * experiment.runs_per_row
-    outputs: Floats = map_reduce(label, key, work, pieces, joined, experiment.equations, runs)[
-        "outputs"
-    ]
-    return outputs
-
-
-def _outputs(experiment: Experiment, unit: Floats) -> State:
-    return {"outputs": experiment.evaluate(unit)}
+        if self.by_site:
+            return np.column_stack([whole, over_time, by_site])
+        return np.column_stack([whole, over_time])

@@ -1,11 +1,14 @@
 """Sensitivity indices, as a typed result."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
 import pandas as pd
 
+from calibrate._core.notices import Notice
 from calibrate._core.result import Result
+from calibrate.sensitivity import notice
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,25 @@ class Design:
     levels: int | None = None
     # Whether the Sobol sample was enough to settle the order.
     settled: bool | None = None
-    note: str = ""
+    # Where Shapley shares are undefined because their copula misses the posterior: the forecast's
+    # variance under the copula over its real variance.
+    missed_variance_ratio: float | None = None
+
+    @property
+    def notices(self) -> tuple[Notice, ...]:
+        """What a reader of the indices should know of how they came about."""
+        if self.missed_variance_ratio is not None:
+            return (notice("shapley_undefined", variance_ratio=self.missed_variance_ratio),)
+        if self.settled is None:
+            return ()
+        if self.settled:
+            return (notice("sobol_order_settled", samples=self.samples),)
+        return (notice("sobol_order_unsettled", samples=self.samples),)
+
+    @property
+    def note(self) -> str:
+        """The notices as one text, for a table's cell."""
+        return " ".join(each.text for each in self.notices)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +56,13 @@ class Indices(Result):
 
     stem = "sensitivity"
     designs: dict[str, Design]
+
+    @classmethod
+    def of(cls, method: str, rows: Iterable[pd.DataFrame], design: Design) -> "Indices":
+        """One method's indices, from the rows of each index."""
+        table = pd.concat([each for each in rows if len(each)], ignore_index=True)
+        table.insert(0, "method", method)
+        return cls(table, {method: design})
 
     def updated(self, newer: "Indices") -> "Indices":
         """With the newer indices in place of those of the same methods."""

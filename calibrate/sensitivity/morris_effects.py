@@ -1,7 +1,7 @@
 """Morris's elementary effects, on SALib's trajectories."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -9,8 +9,8 @@ import pandas as pd
 from calibrate._core.arrays import Floats
 from calibrate._core.distributions import Z95, stream
 from calibrate._core.errors import InputError
-from calibrate.sensitivity.experiment import Experiment, evaluate_all
-from calibrate.sensitivity.table import is_constant, rows, stacked
+from calibrate.sensitivity.experiment import Experiment
+from calibrate.sensitivity.findings import Indices
 
 LEVELS = 4
 
@@ -22,32 +22,42 @@ class MorrisEffects:
     experiment: Experiment
     # [trajectory, factor, column]: the output's change for the factor's whole range.
     effects: Floats
-    levels: int = LEVELS
+    seed: int
+    levels: int
 
     @property
     def mu_star(self) -> Floats:
         return np.asarray(np.abs(self.effects).mean(axis=0))
 
     def table(self) -> pd.DataFrame:
-        effects, count = self.effects, len(self.effects)
-        about = self.experiment.names, self.experiment.columns
-        parts = []
+        found = self.indices()
+        found.table.attrs = dict(vars(found.designs["morris"]))
+        return found.table
+
+    def indices(self) -> Indices:
+        """μ*, μ and σ, each with the 90% interval of its sampling error."""
+        experiment, names, count = self.experiment, self.experiment.names, len(self.effects)
+
+        def margin(terms: Floats) -> Floats:
+            return np.asarray(Z95 * terms.std(axis=0, ddof=1) / np.sqrt(count))
+
         # A group's members move in different directions, so its effect has no sign.
-        grouped = [len(factor.members) > 1 for factor in self.experiment.factors]
-        sizes, effects = np.abs(effects), np.where(np.array(grouped)[:, None], np.nan, effects)
-        for index, each in (("mu_star", sizes), ("mu", effects)):
-            mean, margin = each.mean(axis=0), Z95 * each.std(axis=0, ddof=1) / np.sqrt(count)
-            low = np.maximum(mean - margin, 0) if index == "mu_star" else mean - margin
-            parts.append(rows("morris", index, *about, mean, low, mean + margin))
+        grouped = np.array([len(factor.members) > 1 for factor in experiment.factors])
+        signed = np.where(grouped[:, None], np.nan, self.effects)
+        mu, sigma = signed.mean(axis=0), signed.std(axis=0, ddof=1)
         # The delta method, from the spread of the squared deviations.
-        sigma = effects.std(axis=0, ddof=1)
-        spread = ((effects - effects.mean(axis=0)) ** 2).std(axis=0, ddof=1) / np.sqrt(count)
-        margin = Z95 * spread / np.where(sigma > 0, 2 * sigma, 1.0)
-        parts.append(
-            rows("morris", "sigma", *about, sigma, np.maximum(sigma - margin, 0), sigma + margin)
-        )
-        runs = count * (len(about[0]) + 1) * self.experiment.runs_per_row
-        return stacked(parts, samples=count, runs=runs, levels=self.levels)
+        sigma_margin = margin((signed - mu) ** 2) / np.where(sigma > 0, 2 * sigma, 1.0)
+        parts = []
+        for index, value, half_width, least in (
+            ("mu_star", self.mu_star, margin(np.abs(self.effects)), 0.0),
+            ("mu", mu, margin(signed), -np.inf),
+            ("sigma", sigma, sigma_margin, 0.0),
+        ):
+            low = np.maximum(value - half_width, least)
+            parts.append(experiment.rows(index, names, value, low, value + half_width))
+        runs = count * (len(names) + 1) * experiment.runs_per_row
+        design = replace(experiment.design(count, runs, self.seed), levels=self.levels)
+        return Indices.of("morris", parts, design)
 
 
 def trajectories(
@@ -99,8 +109,9 @@ def morris_effects(
             # Each trajectory has its own draws, or a few would stand for the whole posterior.
             draws = stream(seed, "morris draws").random((count, levels))
             unit[..., column] = np.take_along_axis(draws, places[..., column], axis=1)
-    outputs = evaluate_all("Morris effects", experiment, unit.reshape(-1, unit.shape[-1]))
-    constant = is_constant(outputs.min(axis=0), outputs.max(axis=0), experiment.magnitudes)
+    outputs = experiment.evaluate_all("Morris effects", unit.reshape(-1, unit.shape[-1]))
+    constant = experiment.is_constant(outputs.min(axis=0), outputs.max(axis=0))
     effects = elementary_effects(grid, outputs.reshape(*grid.shape[:2], -1))
     first_members = np.unique(experiment.owners, return_index=True)[1]
-    return MorrisEffects(experiment, np.where(constant, np.nan, effects[:, first_members]), levels)
+    effects = np.where(constant, np.nan, effects[:, first_members])
+    return MorrisEffects(experiment, effects, seed, levels)

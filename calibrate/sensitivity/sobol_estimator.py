@@ -5,7 +5,6 @@ matrix of resample counts, and a design of any length needs the memory of one pi
 """
 
 from collections.abc import Sequence
-from itertools import combinations
 
 import numpy as np
 from scipy.stats import qmc
@@ -15,7 +14,7 @@ from calibrate._core.arrays import Floats
 
 def block_length(factors: int, second_order: bool) -> int:
     """The runs for one base sample: A, each AB, each BA if second order, and B."""
-    return factors * (1 + second_order) + 2
+    return 2 * factors + 2 if second_order else factors + 2
 
 
 def design(
@@ -32,10 +31,14 @@ def design(
     head = sequence.random(1)
     if first > 1:
         sequence.fast_forward(first - 1)
-    base = np.vstack([head[: first == 0], sequence.random(stop - max(first, 1))])
+    base = sequence.random(stop - max(first, 1))
+    if first == 0:
+        base = np.vstack([head, base])
     a, b = np.split(base[:, None], 2, axis=2)
-    crossed = [np.where(swapped, b, a), *([np.where(swapped, a, b)] if second_order else [])]
-    return np.concatenate([a, *crossed, b], axis=1)
+    ab = np.where(swapped, b, a)
+    if second_order:
+        return np.concatenate([a, ab, np.where(swapped, a, b), b], axis=1)
+    return np.concatenate([a, ab, b], axis=1)
 
 
 def sums(outputs: Floats, counts: Floats, factors: int) -> dict[str, Floats]:
@@ -78,7 +81,7 @@ def indices(summed: dict[str, Floats], factors: int) -> dict[str, Floats]:
         first = (summed["first"] - mean * summed["change"]) * scale
         found = {"S1": first, "ST": summed["total"] * scale / 2}
         if "second" in summed:
-            j, k = np.array(list(combinations(range(factors), 2))).T
+            j, k = np.triu_indices(factors, 1)
             centring = mean * (summed["back_change"][:, j] + summed["change"][:, k])
             closed = (summed["second"] - summed["product"] - centring) * scale
             found["S2"] = closed - first[:, j] - first[:, k]

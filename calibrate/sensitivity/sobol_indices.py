@@ -1,7 +1,7 @@
 """Sobol indices with intervals, on a sample that grows until the ranking is settled."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations, pairwise
 
@@ -13,7 +13,7 @@ from calibrate._core.distributions import Z95, stream
 from calibrate.forecast.running import FailedRuns, State, map_reduce
 from calibrate.sensitivity import sobol_estimator as estimator
 from calibrate.sensitivity.experiment import IN_CACHE, Experiment
-from calibrate.sensitivity.table import is_constant, rows, stacked
+from calibrate.sensitivity.findings import Indices
 
 _RESAMPLES = 100
 _MOST_GROWTH = 16
@@ -29,7 +29,7 @@ class SobolIndices:
     # [1 + resample, factor or pair, column]: the estimate, then its bootstrap. NaN is undefined.
     resampled: dict[str, Floats]
     samples: int
-    cap: int
+    seed: int
 
     @property
     def settled(self) -> bool:
@@ -46,26 +46,24 @@ class SobolIndices:
         return True
 
     def table(self) -> pd.DataFrame:
-        names = self.experiment.names
+        found = self.indices()
+        found.table.attrs = dict(vars(found.designs["sobol"]))
+        return found.table
+
+    def indices(self) -> Indices:
+        """S1, ST and any S2, each with its 90% bootstrap interval."""
+        experiment, names = self.experiment, self.experiment.names
+        pairs = [":".join(pair) for pair in combinations(names, 2)]
         parts = []
         for index, each in self.resampled.items():
-            factors = (
-                [":".join(pair) for pair in combinations(names, 2)] if index == "S2" else names
-            )
-            margin = Z95 * each[1:].std(axis=0, ddof=1)
-            low = np.maximum(each[0] - margin, 0) if index == "ST" else each[0] - margin
-            columns = self.experiment.columns
-            parts.append(rows("sobol", index, factors, columns, each[0], low, each[0] + margin))
-        if self.settled:
-            verdict = f"The order of the total indices is settled at {self.samples:,} base samples."
-        else:
-            verdict = (
-                f"The order of the total indices is not settled at the cap of {self.samples:,} "
-                "base samples; raise --samples to separate the close ones."
-            )
+            value, margin = each[0], Z95 * each[1:].std(axis=0, ddof=1)
+            low = np.maximum(value - margin, 0) if index == "ST" else value - margin
+            factors = pairs if index == "S2" else names
+            parts.append(experiment.rows(index, factors, value, low, value + margin))
         length = estimator.block_length(len(names), "S2" in self.resampled)
-        runs = self.samples * length * self.experiment.runs_per_row
-        return stacked(parts, samples=self.samples, runs=runs, settled=self.settled, note=verdict)
+        runs = self.samples * length * experiment.runs_per_row
+        design = replace(experiment.design(self.samples, runs, self.seed), settled=self.settled)
+        return Indices.of("sobol", parts, design)
 
 
 def sobol_indices(
@@ -95,10 +93,11 @@ def sobol_indices(
         runs = (stop - first) * length * experiment.runs_per_row
         more = map_reduce("Sobol indices", key, work, pieces, _added, experiment.equations, runs)
         state = _added(state, more) if state else more
-        result = SobolIndices(experiment, _estimates(experiment, state), stop, cap)
+        result = SobolIndices(experiment, _estimates(experiment, state), stop, seed)
         if stop >= cap or result.settled:
             return result
-        first, stop = stop, 2 * stop
+        first = stop
+        stop *= 2
 
 
 def _power_of_two(most: int) -> int:
@@ -158,22 +157,18 @@ def _added(first: State, second: State) -> State:
 
 
 def _estimates(experiment: Experiment, state: State) -> dict[str, Floats]:
-    magnitudes = np.broadcast_to(experiment.magnitudes, len(experiment.columns))
+    factors = len(experiment.factors)
+    constant = experiment.is_constant(state["lowest"], state["highest"])
 
-    def some(columns: slice) -> State:
+    def estimated(columns: slice) -> State:
         sums = {name: each[..., columns] for name, each in state.items()}
-        return _indices(sums, len(experiment.factors), magnitudes[columns])
+        found = estimator.indices(sums, factors)
+        if "S2" in found:
+            # A factor that never moved the output interacts with nothing, whatever the estimate.
+            inert = sums["total"][0] == 0
+            j, k = np.triu_indices(factors, 1)
+            found["S2"] = np.where(inert[j] | inert[k], 0.0, found["S2"])
+        return {index: np.where(constant[columns], np.nan, each) for index, each in found.items()}
 
     per_column = sum(each[..., 0].size for each in state.values())
-    return _by_columns(some, len(magnitudes), IN_CACHE // per_column)
-
-
-def _indices(state: State, factors: int, magnitudes: Floats) -> dict[str, Floats]:
-    found = estimator.indices(state, factors)
-    if "S2" in found:
-        # A factor that never moved the output interacts with nothing, whatever the estimate.
-        inert = state["total"][0] == 0
-        j, k = np.array(list(combinations(range(factors), 2))).T
-        found["S2"] = np.where(inert[j] | inert[k], 0.0, found["S2"])
-    constant = is_constant(state["lowest"], state["highest"], magnitudes)
-    return {index: np.where(constant, np.nan, each) for index, each in found.items()}
+    return _by_columns(estimated, len(constant), IN_CACHE // per_column)

@@ -71,7 +71,7 @@ def test_sobol_agrees_with_salib(offset):
         return offset + ishigami(*unit)
 
     theirs = salib_sobol.analyze(cube(3), function(*salib_design.sample(cube(3), 2048, seed=3).T))
-    ours = sobol_indices(Plain(function, 3), 2048, 3).table()
+    ours = sobol_indices(Plain(function, 3), 2048, 3).indices().table
     for index in ("S1", "ST"):
         assert np.abs(values(ours, index) - theirs[index]).max() < 1e-10
     assert (
@@ -108,7 +108,7 @@ def test_the_bootstrap_as_a_product_gives_salibs_intervals():
 def test_ishigami_has_its_exact_indices():
     first, second, joint = (1 + 0.1 * np.pi**4 / 5) ** 2 / 2, 49 / 8, 8 * 0.01 * np.pi**8 / 225
     total = first + second + joint
-    table = sobol_indices(Plain(ishigami, 3), 16384, 0).table()
+    table = sobol_indices(Plain(ishigami, 3), 16384, 0).indices().table
     assert values(table, "S1").tolist() == pytest.approx(
         [first / total, second / total, 0], abs=0.005
     )
@@ -127,7 +127,7 @@ def test_the_g_function_has_its_exact_indices(a):
     function = Plain(
         lambda *unit: np.prod((np.abs(4 * np.array(unit).T - 2) + a) / (1 + a), axis=1), len(a)
     )
-    table = sobol_indices(function, 16384, 0).table()
+    table = sobol_indices(function, 16384, 0).indices().table
     assert values(table, "S1").tolist() == pytest.approx(parts / variance, abs=0.02)
     assert values(table, "ST").tolist() == pytest.approx(
         parts * (1 + variance) / (1 + parts) / variance, abs=0.02
@@ -137,35 +137,37 @@ def test_the_g_function_has_its_exact_indices(a):
 def test_morris_agrees_with_salib_at_its_own_levels():
     grid = trajectories(3, 40, 0).reshape(-1, 3)
     theirs = salib_morris.analyze(cube(3), grid, ishigami(*grid.T), num_levels=LEVELS)
-    ours = morris_effects(Plain(ishigami, 3), 40, 0).table()
+    ours = morris_effects(Plain(ishigami, 3), 40, 0).indices().table
     for index in ("mu", "mu_star", "sigma"):
         assert np.abs(values(ours, index) - np.asarray(theirs[index])).max() < 1e-10
 
 
 def test_morris_reads_its_step_from_the_design():
-    table = morris_effects(Plain(lambda x, y: 3 * x - 2 * y, 2), 20, 0).table()
+    table = morris_effects(Plain(lambda x, y: 3 * x - 2 * y, 2), 20, 0).indices().table
     assert values(table, "mu").tolist() == pytest.approx([3, -2])
 
 
 def test_morris_keeps_an_unbounded_prior_finite():
     normal = Prior("Normal", {"mu": 0.0, "sigma": 1.0})
-    table = morris_effects(
-        Plain(lambda x, y: normal.quantile(x) + 0 * y, 2, "prior"), 20, 0
-    ).table()
+    table = (
+        morris_effects(Plain(lambda x, y: normal.quantile(x) + 0 * y, 2, "prior"), 20, 0)
+        .indices()
+        .table
+    )
     step = stats.norm.ppf(5 / 8) - stats.norm.ppf(1 / 8)
     assert values(table, "mu_star").tolist() == pytest.approx([1.5 * step, 0])
 
 
 def test_morris_effects_of_opposite_sign_do_not_cancel():
-    table = morris_effects(Plain(lambda x, y: (x - 0.5) * (y - 0.5), 2), 200, 0).table()
+    table = morris_effects(Plain(lambda x, y: (x - 0.5) * (y - 0.5), 2), 200, 0).indices().table
     assert values(table, "mu_star").min() > 0.25 > 3 * values(table, "mu").abs().max()
 
 
 ANALYSES = {
-    "sobol": lambda experiment, seed=0: sobol_indices(experiment, 2048, seed).table(),
-    "morris": lambda experiment, seed=0: morris_effects(experiment, 64, seed).table(),
-    "oat": lambda experiment: classical.one_at_a_time(experiment, None, 0),
-    "factorial": lambda experiment: classical.factorial(experiment, None, 0),
+    "sobol": lambda experiment, seed=0: sobol_indices(experiment, 2048, seed).indices().table,
+    "morris": lambda experiment, seed=0: morris_effects(experiment, 64, seed).indices().table,
+    "oat": lambda experiment: classical.one_at_a_time(experiment, None, 0).table,
+    "factorial": lambda experiment: classical.factorial(experiment, None, 0).table,
 }
 
 
@@ -227,7 +229,7 @@ def test_rows_stay_with_their_outputs_across_threads_and_pieces(monkeypatch, met
 
 def test_first_order_indices_do_not_depend_on_asking_for_second_order():
     with_pairs, without = (
-        sobol_indices(Plain(ishigami, 3), 4096, 0, second_order=each).table()
+        sobol_indices(Plain(ishigami, 3), 4096, 0, second_order=each).indices().table
         for each in (True, False)
     )
     assert values(with_pairs, "S1").tolist() == pytest.approx(
@@ -238,7 +240,8 @@ def test_first_order_indices_do_not_depend_on_asking_for_second_order():
 
 def test_intervals_hold_the_truth():
     tables = [
-        sobol_indices(Plain(lambda x, y: 2 * x + y, 2), 64, seed).table() for seed in range(40)
+        sobol_indices(Plain(lambda x, y: 2 * x + y, 2), 64, seed).indices().table
+        for seed in range(40)
     ]
     rows = [table[table["index"] == "ST"].iloc[0] for table in tables]
     assert np.mean([row["low"] <= 0.8 <= row["high"] for row in rows]) >= 0.85
@@ -246,16 +249,20 @@ def test_intervals_hold_the_truth():
 
 
 def test_the_sample_grows_until_the_order_is_settled_or_says_that_it_is_not():
-    def attrs(weight, start):
+    def design(weight, start):
         experiment = Plain(lambda x, y: x + weight * y, 2)
         experiment.equations.batching = replace(experiment.equations.batching, samples=start)
-        return sobol_indices(experiment, None, 0).table().attrs
+        return sobol_indices(experiment, None, 0).indices().designs["sobol"]
 
-    assert (attrs(3, 64)["samples"], attrs(3, 64)["settled"]) == (64, True)
-    assert attrs(1.1, 128)["settled"]
-    assert attrs(1.1, 128)["samples"] > 128
-    assert (attrs(1.0, 64)["samples"], attrs(1.0, 64)["settled"]) == (1024, False)
-    assert "not settled" in attrs(1.0, 64)["note"]
+    apart, close, tied = design(3, 64), design(1.1, 128), design(1.0, 64)
+    assert (apart.samples, apart.settled) == (64, True)
+    assert close.settled
+    assert close.samples > 128
+    assert (tied.samples, tied.settled) == (1024, False)
+    assert [each.code for each in (*apart.notices, *tied.notices)] == [
+        "sobol_order_settled",
+        "sobol_order_unsettled",
+    ]
 
 
 def test_factorial_effects_and_one_at_a_time_changes_of_a_polynomial():
@@ -312,3 +319,16 @@ def test_shapley_on_a_fit_matches_the_linear_gaussian_closed_form():
     assert values(table, "shapley").to_dict() == pytest.approx(
         {"a": share, "b": 1 - share}, abs=0.03
     )
+
+
+def test_shapley_shares_are_undefined_where_the_copula_misses_the_posterior(told):
+    # The draws lie on a curve, along which the rate hardly changes.
+    x, noise = np.random.default_rng(0).standard_normal((2, 4000))
+    b = 1 + x**2
+    a = 5 + x
+    fit = toy.fit_of(toy.study(), a=a, b=b, rate_scale=np.exp(0.01 * noise) / (a + b))
+    table = calibrate.shapley(fit)
+    assert set(table["factor"]) == {"a", "b", "rate_scale"}
+    assert table[["value", "low", "high"]].isna().all(axis=None)
+    (notice,) = [each for each in told if each.code == "shapley_undefined"]
+    assert notice.values["variance_ratio"] > 10

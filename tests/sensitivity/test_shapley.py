@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from calibrate._core.errors import InputError
-from calibrate.sensitivity.shapley_effects import shapley_effects
+from calibrate.sensitivity.shapley import shapley_effects
 
 COVARIANCE = np.array([[1, 0.7, 0, 0], [0.7, 1, -0.4, 0], [0, -0.4, 4, 0], [0, 0, 0, 1.0]])
 SLOPES = np.array([2.0, 0.0, 0.7, 0.0])
@@ -39,7 +39,7 @@ def test_agrees_with_a_correlated_linear_gaussian_model(draws):
     np.testing.assert_allclose(effects.value, exact, atol=0.015)
     assert effects.value.sum() == pytest.approx(1)
     assert effects.variance_ratio == pytest.approx(1, abs=0.04)
-    assert effects.copula_holds
+    assert not effects.copula_misses
 
 
 def test_an_inert_input_has_a_share_only_through_its_correlation(draws):
@@ -81,7 +81,7 @@ def test_the_intervals_cover_nine_times_in_ten(draws):
 def test_says_when_the_dependence_is_not_gaussian():
     x, noise = np.random.default_rng(0).standard_normal((2, 2000))
     banana = np.column_stack([x, x**2 + 0.2 * noise])
-    assert not shapley_effects(banana, lambda p: p[:, 1] - p[:, 0] ** 2, 512, 0).copula_holds
+    assert shapley_effects(banana, lambda p: p[:, 1] - p[:, 0] ** 2, 512, 0).copula_misses
 
 
 def test_repeated_columns_share_evenly_and_fixed_ones_get_nothing(draws):

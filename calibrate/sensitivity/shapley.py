@@ -1,21 +1,30 @@
 """Shapley effects: shares of an output's variance among inputs that are correlated."""
 
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 from scipy import special, stats
 from threadpoolctl import threadpool_limits
 
 from calibrate._core.arrays import Floats, Integers
+from calibrate._core.distributions import stream
 from calibrate._core.errors import InputError
+from calibrate._core.notices import tell
+from calibrate.forecast.forecast import Forecast
+from calibrate.forecast.joint_draws import JointDraws
+from calibrate.forecast.objective import objective, site_shares
+from calibrate.sensitivity.experiment import ROUND_OFF, Experiment
+from calibrate.sensitivity.findings import Design, Indices
 
 # Each order of the players costs a Cholesky factor. With more samples, rows share an order.
 _MOST_ORDERS = 2048
 _LEAST_ORDERS = 32
 _CELLS_IN_A_CALL = 4_000_000
-# An output that varies by less than this part of its size is round-off.
-_ROUND_OFF = 1e-12
+# The most uncertain numbers that a forecast may depend on.
+_MOST_COLUMNS = 400
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,8 +40,13 @@ class ShapleyEffects:
     evaluations: int
 
     @property
-    def copula_holds(self) -> bool:
-        return not (self.variance_ratio < 2 / 3 or self.variance_ratio > 3 / 2)
+    def copula_misses(self) -> bool:
+        return self.variance_ratio < 2 / 3 or self.variance_ratio > 3 / 2
+
+    def rows(self, output: str, players: Sequence[str]) -> pd.DataFrame:
+        """As `sensitivity.csv` has them."""
+        labels = {"output": output, "time": "", "factor": players, "index": "shapley"}
+        return pd.DataFrame({**labels, "value": self.value, "low": self.low, "high": self.high})
 
 
 def shapley_effects(
@@ -52,14 +66,14 @@ def shapley_effects(
     """
     players = _players(groups, draws.shape[1])
     actual = _finite(evaluate(draws), "draws")
-    if np.ptp(actual) <= _ROUND_OFF * np.abs(actual).max():
+    if np.ptp(actual) <= ROUND_OFF * np.abs(actual).max():
         undefined = np.full(len(players), np.nan)
         return ShapleyEffects(undefined, undefined, undefined, np.nan, len(draws))
 
     rng = np.random.default_rng(seed)
     copula = _Copula(draws)
     pairs = int(np.clip(samples, _LEAST_ORDERS, _MOST_ORDERS)) // 2
-    rows = max(1, -(-samples // (2 * pairs)))
+    rows = max(1, math.ceil(samples / (2 * pairs)))
     forward = rng.permuted(np.tile(np.arange(len(players)), (pairs, 1)), axis=1)
     # A player who comes early in one order comes late in its reverse, so their errors offset.
     orders = np.stack([forward, forward[:, ::-1]], axis=1).reshape(2 * pairs, -1)
@@ -140,3 +154,92 @@ def _finite(outputs: Floats, where: str) -> Floats:
             f"{outputs.size:,} {where}; narrow the priors to where it runs"
         )
     return outputs
+
+
+def on_model(experiment: Experiment, samples: int | None, seed: int) -> Indices:
+    """Shapley effects of an experiment's factors on its objective.
+
+    The factors are independent, so the copula is exact.
+    """
+    draws = stream(seed, "shapley").random((65_536, len(experiment.inputs)))
+
+    def evaluate(unit: Floats) -> Floats:
+        return experiment.evaluate_all("Shapley effects", unit)[:, experiment.focus]
+
+    samples = samples or 4 * experiment.equations.batching.samples
+    owners = np.array(experiment.owners)
+    groups = [np.flatnonzero(owners == each).tolist() for each in np.unique(owners)]
+    shares = shapley_effects(draws, evaluate, samples, seed, groups)
+    design = experiment.design(samples, shares.evaluations, seed)
+    return Indices.of("shapley", [shares.rows(design.objective, experiment.names)], design)
+
+
+def on_forecast(forecast: Forecast, samples: int | None, seed: int) -> Indices:
+    """Shapley effects of the parameters on the forecast. A latent component is one player.
+
+    They are undefined where the copula misses the posterior.
+    """
+    problem, joint = forecast.problem, forecast.own().known_sites()
+    bearing = _bearing(joint)
+    if not bearing:
+        raise InputError(
+            "the objective depends on no fitted parameter, so it has no variance to share"
+        )
+    widths = [joint.values[name][0].size for name in bearing]
+    if sum(widths) > _MOST_COLUMNS:
+        raise InputError(
+            f"the forecast depends on {sum(widths)} uncertain numbers, and Shapley effects take up "
+            f"to {_MOST_COLUMNS}; fit fewer sites"
+        )
+    edges = np.cumsum([0, *widths])
+    player_of = {
+        name: component.name
+        for component in problem.discrepancy.components
+        for name in (
+            *(each.name for each in component.parameters()),
+            *component.innovations(len(problem.timeline.axis)),
+        )
+    }
+    groups: dict[str, list[int]] = {}
+    for name, first, stop in zip(bearing, edges[:-1], edges[1:], strict=True):
+        groups.setdefault(player_of.get(name, name), []).extend(range(first, stop))
+
+    def evaluate(matrix: Floats) -> Floats:
+        results = []
+        for part in np.array_split(matrix, 1 + len(matrix) * len(joint.sites) // 32_768):
+            some = joint.take(np.zeros(len(part), dtype=int))
+            changed = {
+                name: columns.reshape(some.values[name].shape)
+                for name, columns in zip(bearing, np.hsplit(part, edges[1:-1]), strict=True)
+            }
+            results.append(_objective(replace(some, values=some.values | changed)))
+        return np.concatenate(results)
+
+    draws = np.hstack([joint.values[name].reshape(len(joint), -1) for name in bearing])
+    samples = samples or 8 * joint.equations.batching.samples
+    shares = shapley_effects(draws, evaluate, samples, seed, list(groups.values()))
+    design = Design(samples, shares.evaluations, seed, "fit", problem.goal.output.name)
+    table = shares.rows(design.objective, list(groups))
+    if shares.copula_misses:
+        table[["value", "low", "high"]] = np.nan
+        design = replace(design, missed_variance_ratio=shares.variance_ratio)
+        tell(*design.notices)
+    return Indices.of("shapley", [table], design)
+
+
+def _objective(joint: JointDraws) -> Floats:
+    name = joint.problem.goal.output.name
+    return np.asarray(objective(joint, joint.outputs([name])[name]) @ site_shares(joint))
+
+
+def _bearing(joint: JointDraws) -> list[str]:
+    """The uncertain values that move the objective when they are swapped between draws."""
+    count = min(64, joint.equations.batching.chunk)
+    few = joint.take(np.linspace(0, len(joint) - 1, count).astype(int))
+    unswapped = _objective(few)
+
+    def moves(name: str) -> bool:
+        swapped = _objective(replace(few, values=few.values | {name: few.values[name][::-1]}))
+        return bool(np.abs(swapped - unswapped).max() > ROUND_OFF * np.abs(unswapped).max())
+
+    return [name for name, each in few.values.items() if np.ptp(each, axis=0).any() and moves(name)]
