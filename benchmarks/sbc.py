@@ -22,7 +22,6 @@ from calibrate.inference.events import with_events
 from calibrate.inference.prior_draws import Draws, draw_prior
 from calibrate.inference.problem import Problem
 from calibrate.inference.refits import Refitter
-from calibrate.latent.events import Events
 from calibrate.latent.structure import Event
 from calibrate.model.equations import FitEquations
 from calibrate.model.observation import Evidence
@@ -113,12 +112,11 @@ def _with_drawn_events(problem: Problem, rng: np.random.Generator) -> Problem:
     """With level shifts and clusters at dates drawn from their priors, for the fit to find."""
     found = {
         each.name: [
-            Event(period, each.prior.sd * each.scope.unit)
-            for period in range(each.lasting, problem.timeline.fitted)
+            Event(period, each.prior.sd * each.unit)
+            for period in range(1 if each.lasting else 0, problem.timeline.fitted)
             if rng.random() < each.prior.chance
         ]
-        for each in problem.discrepancy.components
-        if isinstance(each, Events)
+        for each in problem.discrepancy.events()
     }
     return replace(problem, discrepancy=problem.discrepancy.with_found(found))
 

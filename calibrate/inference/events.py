@@ -1,4 +1,4 @@
-"""Searches a problem's data for level shifts and one-off clusters, before the fit."""
+"""Searches a problem's data for level shifts and outliers, before the fit."""
 
 import math
 from dataclasses import dataclass, replace
@@ -10,11 +10,18 @@ from calibrate._core.arrays import Floats, Integers
 from calibrate._core.links import REAL
 from calibrate.inference.problem import Problem
 from calibrate.inference.unknowns import spread_name
-from calibrate.latent.changes import DatedChange
 from calibrate.latent.component import BY_SITE
 from calibrate.latent.events import Events
-from calibrate.latent.laplace import SCORES, Counts, Measures, MixedModel, Mode, Record
-from calibrate.latent.search import Candidates, search
+from calibrate.latent.search import (
+    SCORES,
+    Candidates,
+    Counts,
+    Measures,
+    MixedModel,
+    Mode,
+    Record,
+    search,
+)
 from calibrate.latent.structure import Event
 from calibrate.model import families
 from calibrate.model.observation import Series
@@ -51,16 +58,15 @@ def with_events(problem: Problem) -> Problem:
 
 def _of_series(problem: Problem, series: Series) -> list[tuple[Events, Event]]:
     """Each site's own events first, so that one site's is not laid to all."""
-    if not any(isinstance(each, Events) for each in problem.discrepancy.of(series)):
+    if not problem.discrepancy.events(series):
         return []
     values = problem.observed[series.column]
     exposure = problem.exposure(series)[:, : values.shape[1]]
     pooled, found = problem.table.pooled, []
     for site, own in enumerate(values):
         if np.isfinite(own).sum() >= LEAST_VALUES:
-            found += search_record(
-                problem, series, own, exposure[site], site if pooled else None
-            ).found
+            searched = search_record(problem, series, own, exposure[site], site if pooled else None)
+            found += searched.found
     seen = np.isfinite(values).any(axis=0)
     if pooled and series.family in families.COUNTS and seen.sum() >= LEAST_VALUES:
         total = _together(_rarer(series, values, exposure), exposure, found)
@@ -97,7 +103,7 @@ def search_record(
     """Searches one row of values, [fitted period], as if the equations' output were constant."""
     periods = np.flatnonzero(np.isfinite(values))
     record = _record(series, values[periods], exposure[periods])
-    kinds = [each for each in problem.discrepancy.of(series) if isinstance(each, Events)]
+    kinds = problem.discrepancy.events(series)
     candidates = [_candidates(problem, each, record, periods, site) for each in kinds]
     most = min(_MOST_EVENTS, 1 + (len(periods) - LEAST_VALUES) // _VALUES_AN_EVENT)
     background = _background(problem, series, record, periods, site)
@@ -131,7 +137,7 @@ def _background(
 ) -> MixedModel:
     """The level, the series' other components and its noise, under the problem's priors."""
     components = problem.discrepancy.of(series)
-    unit = next(each.scope.unit for each in components if isinstance(each, Events))
+    unit = components[0].unit
     fitted = problem.timeline.fitted
     rows, blocks = [np.full(fitted, _LEVEL_SD * unit)], [-1]
     scales: list[Floats] = []
@@ -168,11 +174,10 @@ def _candidates(
         return Candidates(False, np.full(len(periods), prior.chance), sds)
     # A shift can have come in any period since the value before.
     chances = 1 - (1 - prior.chance) ** np.diff(periods, prepend=periods[0])
-    for change in problem.discrepancy.of(scope.series):
-        if isinstance(change, DatedChange):
-            # The study has named this step itself.
-            starts = change.starts if site is None else change.starts[[site]]
-            apart = np.abs(scope.timeline.positions[periods] - starts[:, None]).min(axis=0)
-            chances[apart <= scope.timeline.axis.step] = 0
+    for change in problem.discrepancy.changes(scope.series):
+        # The study has named this step itself.
+        starts = change.starts if site is None else change.starts[[site]]
+        apart = np.abs(scope.timeline.positions[periods] - starts[:, None]).min(axis=0)
+        chances[apart <= scope.timeline.axis.step] = 0
     reach = math.floor(_YEARS_IN_DOUBT / (scope.years * scope.timeline.axis.step))
     return Candidates(True, chances, sds, reach)

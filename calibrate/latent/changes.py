@@ -1,7 +1,7 @@
 """A step of unknown size in a series at a date that the study gives, and the spell before it."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,9 +11,14 @@ from calibrate._core.distributions import Prior
 from calibrate._core.errors import InputError, unknown
 from calibrate.interventions import catalogue
 from calibrate.interventions.catalogue import Programme
-from calibrate.latent.component import BY_SITE, DEFAULT_SOURCE, Component, LinearForm
+from calibrate.latent.component import (
+    DEFAULT_SOURCE,
+    Component,
+    LinearForm,
+    Regression,
+    Scope,
+)
 from calibrate.model.definition import Parameter
-from calibrate.model.observation import Series
 from calibrate.model.table import YEARS, Axis, Table
 from calibrate.settings.study import Change
 from calibrate.study.study import Study
@@ -23,13 +28,9 @@ _SPELL_YEARS = 0.5
 
 
 @dataclass(frozen=True, eq=False)
-class DatedChange:
+class DatedChange(Regression):
     """The step of an interrupted time series. A period that it falls in gets its share."""
 
-    series: Series
-    timeline: Timeline
-    # The size of one unit on the link scale.
-    unit: float
     # Its place among the study's changes, from 1, and what the study calls it.
     number: int
     title: str
@@ -37,6 +38,7 @@ class DatedChange:
     starts: Floats
     # The programme whose studies are its prior.
     programme: Programme | None = None
+    kind = "change"
     lasting = True
 
     @property
@@ -44,20 +46,21 @@ class DatedChange:
         return f"{self.column}_change_{self.number}"
 
     @property
-    def column(self) -> str:
-        return self.series.column
-
-    @property
     def words(self) -> str:
         return f'a step at "{self.title}"'
 
+    @property
+    def key(self) -> str:
+        return f"{super().key} {self.programme!r}"
+
     def parameters(self) -> list[Parameter]:
-        label = f'Size of the change "{self.title}" in {self.series.label or self.column}'
+        label = f'Size of the change "{self.title}" in {self.scope.label}'
         prior = Prior("Normal", {"mu": 0.0, "sigma": 0.5 * self.unit})
         source = DEFAULT_SOURCE
         reason = "Either direction; more than a halving or a doubling is unlikely"
         if self.programme:
-            label += " of its hazard" * bool(self.programme.hazard)
+            if self.programme.hazard:
+                label += " of its hazard"
             prior = Prior("Normal", self.programme.ratio.arguments)
             source = f'The catalogue\'s "{self.programme.label}"'
             reason = "The logarithm of the rate ratio that studies support for a new site"
@@ -72,9 +75,6 @@ class DatedChange:
             )
         ]
 
-    def innovations(self, periods: int) -> Mapping[str, int]:
-        return {}
-
     def after(self, periods: int) -> Floats:
         """[site, period]: the share of each period that follows the start. A new site is last."""
         positions, starts = self.timeline.positions[:periods], self.starts[:, None]
@@ -82,9 +82,12 @@ class DatedChange:
             return np.where(positions >= starts, 1.0, 0.0)
         return np.clip(positions + 1 - starts, 0, 1)
 
-    def design(self, periods: int) -> Mapping[str, Floats]:
+    def regressor(self, periods: int) -> Floats:
         after = self.after(periods)
-        return {"after": after[0]} if len(set(self.starts)) == 1 else {BY_SITE: after}
+        return np.asarray(after[0]) if len(set(self.starts)) == 1 else after
+
+    def steps(self, site: int) -> Sequence[float]:
+        return [self.starts[site]] if math.isfinite(self.starts[site]) else []
 
     def size(self, values: Values) -> Array:
         """The step in the whole series. Equipment acts on its hazard's national share of it."""
@@ -94,9 +97,6 @@ class DatedChange:
         xp = own.__array_namespace__()
         return xp.log1p(catalogue.hazards()[self.programme.hazard].national_share * xp.expm1(own))
 
-    def effect(self, values: Values, design: Values) -> Array:
-        return self.size(values)[..., None] * design[BY_SITE if BY_SITE in design else "after"]
-
     def linear_form(self, periods: int) -> LinearForm:
         if self.programme and self.programme.hazard:
             return LinearForm()
@@ -104,7 +104,7 @@ class DatedChange:
 
 
 @dataclass(frozen=True, eq=False)
-class SpellBefore:
+class SpellBefore(Regression):
     """A passing departure from a site's usual level, in the months before a change.
 
     Programmes often follow a bad spell, whose end would otherwise be credited to them. Each site's
@@ -114,6 +114,7 @@ class SpellBefore:
     change: DatedChange
     # [site, period], over the whole timeline.
     periods: Floats
+    kind = "spell"
     lasting = False
 
     @property
@@ -121,15 +122,10 @@ class SpellBefore:
         return f"{self.change.name}_spell"
 
     @property
-    def column(self) -> str:
-        return self.change.column
-
-    @property
     def words(self) -> str:
         return f'a passing spell before "{self.change.title}"'
 
     def parameters(self) -> list[Parameter]:
-        unit, series = self.change.unit, self.change.series
         # With many sites this is their mean, and the spread between them does the work.
         width = 0.05 if len(self.periods) > 2 else 0.4
         return [
@@ -137,65 +133,57 @@ class SpellBefore:
                 self.name,
                 # What a stored fit that had no such term is held at.
                 default=0.0,
-                prior=Prior("Normal", {"mu": 0.0, "sigma": width * unit}),
-                label=f'Spell before "{self.change.title}" in {series.label or self.column}',
+                prior=Prior("Normal", {"mu": 0.0, "sigma": width * self.unit}),
+                label=f'Spell before "{self.change.title}" in {self.scope.label}',
                 source=DEFAULT_SOURCE,
                 reason="A programme may have been started because of a bad spell",
                 role="observation",
-                site_spread=0.25 * unit,
+                site_spread=0.25 * self.unit,
             )
         ]
 
-    def innovations(self, periods: int) -> Mapping[str, int]:
-        return {}
-
-    def design(self, periods: int) -> Mapping[str, Floats]:
-        return {BY_SITE: self.periods[:, :periods]}
-
-    def effect(self, values: Values, design: Values) -> Array:
-        return values[self.name][..., None] * design[BY_SITE]
-
-    def linear_form(self, periods: int) -> LinearForm:
-        return LinearForm({self.name: self.periods[:-1, :periods].mean(axis=0)})
+    def regressor(self, periods: int) -> Floats:
+        return self.periods[:, :periods]
 
 
-def changes_in(
-    study: Study, table: Table, series: Series, timeline: Timeline, unit: float
-) -> list[Component]:
-    """The components that the study's dated changes add to one series."""
+def changes_in(study: Study, table: Table, scope: Scope) -> list[Component]:
+    """The components that the study's dated changes add to one series.
+
+    Each is numbered by its place in the study, so a pending one leaves a gap.
+    """
     components: list[Component] = []
     for number, given in enumerate(study.settings.changes, 1):
         place = place_of(study, given)
         if given.pending:
-            _require_no_data_after(given, table, timeline, place)
+            _require_no_data_after(given, table, scope.timeline, place)
             continue
         starts = starts_of(given, table, place)
-        _require_both_sides(starts, timeline, place)
+        _require_both_sides(starts, scope.timeline, place)
         programme = programme_of(study, given)
-        on_injuries = series.output == study.model.injury_rate
-        change = DatedChange(
-            series, timeline, unit, number, given.name, starts, programme if on_injuries else None
-        )
+        on_injuries = scope.series.output == study.model.injury_rate
+        change = DatedChange(scope, number, given.name, starts, programme if on_injuries else None)
         components.append(change)
         if (spell := _spell(change, table)).any():
-            components.append(SpellBefore(change, spell))
+            components.append(SpellBefore(scope, change, spell))
     return components
 
 
 def place_of(study: Study, change: Change) -> str:
+    """Names the change in a message."""
     return f'{study.origin}, change "{change.name}"'
 
 
 def starts_of(change: Change, table: Table, place: str) -> Floats:
     """The change's position at each site, and then at a new one; infinite at a control."""
     dates = change.dates
-    for site in dates.keys() - set(table.sites):
+    if strangers := [site for site in dates if site not in table.sites]:
         if not any(table.sites):
             raise InputError(f"{place}: the data name no sites; remove its sites")
-        raise unknown("site", site, table.sites, f"{place}, sites")
-    moments = (
-        [*map(dates.get, table.sites), None] if dates else [change.start] * (len(table.sites) + 1)
-    )
+        raise unknown("site", strangers[0], table.sites, f"{place}, sites")
+    if dates:
+        moments = [*map(dates.get, table.sites), None]
+    else:
+        moments = [change.start] * (len(table.sites) + 1)
     return np.array(
         [math.inf if each is None else table.axis.position(each, place) for each in moments]
     )

@@ -1,16 +1,81 @@
-"""The protocol of a latent component, which the fit, the prior draws and the forecast share."""
+"""What a latent component is. The fit, the prior draws and the forecast all work through this."""
 
-from collections.abc import Mapping
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import ClassVar, Literal
 
-from calibrate._core.arrays import Array, Floats, Values
+import numpy as np
+
+from calibrate._core.arrays import Array, Floats, Values, padded_to
 from calibrate.model.definition import Parameter
+from calibrate.model.observation import Series
+from calibrate.model.table import YEARS
+from calibrate.study.timeline import Timeline
 
 DEFAULT_SOURCE = "This package's default"
 LEARNED_SOURCE = "Learned from real series (priors/latent.toml)"
 # The key of a design whose first axis is the table's sites, and then a new site.
 BY_SITE = "by_site"
+# A "change" is dated by the study. A "shift" and a "cluster", or outlier, are found in the data.
+ComponentKind = Literal[
+    "trend", "season", "change", "spell", "shift", "cluster", "covariate", "intercept"
+]
+
+_LEAST_YEARS_BETWEEN_KNOTS = 0.25
+# What is written down can drift much faster than what happens.
+_REPORTING_DRIFT = 3.0
+
+
+@dataclass(frozen=True, eq=False)
+class Scope:
+    """What a component knows of its series: the link scale's unit, the times and the sites."""
+
+    series: Series
+    timeline: Timeline
+    sites: int
+    # The size of one unit on the link scale.
+    unit: float
+    # The position at which trends are zero.
+    reference: float
+    # The last period that holds a value. In a backtest, fitted periods follow it.
+    last: int
+
+    @property
+    def label(self) -> str:
+        return self.series.label or self.series.column
+
+    @property
+    def trend_unit(self) -> float:
+        """The unit of a trend's priors."""
+        return self.unit * (1.0 if self.series.direct else _REPORTING_DRIFT)
+
+    @property
+    def years(self) -> float:
+        """Years in a step of position; without dates, the data's span counts as one."""
+        axis = self.timeline.axis
+        return YEARS[axis.period] if axis.period else 1 / (self._span or 1.0)
+
+    @property
+    def rate_unit(self) -> str:
+        per = "a year" if self.timeline.axis.period else "over the data's span"
+        return f"link scale, {per}"
+
+    def knots(self, periods: int, most: int) -> tuple[Floats, float]:
+        """Where a random walk's steps begin, and their spacing. The data span at most `most`."""
+        positions, step = self.timeline.axis.positions, self.timeline.axis.step
+        least = max(_LEAST_YEARS_BETWEEN_KNOTS / self.years, self._span / most)
+        spacing = step * max(1, math.ceil(least / step - 1e-9))
+        beyond = max(periods - len(positions), 0)
+        last = max(positions[periods - beyond - 1] + beyond * step, self.reference)
+        count = max(1, math.ceil((last - positions[0]) / spacing - 1e-9))
+        return positions[0] + spacing * np.arange(count), spacing
+
+    @property
+    def _span(self) -> float:
+        positions = self.timeline.axis.positions
+        return positions[self.timeline.fitted - 1] - positions[0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,27 +101,65 @@ class LinearForm:
     vectors: Mapping[str, Floats] = field(default_factory=dict)
 
 
-class Component(Protocol):
+@dataclass(frozen=True, eq=False)
+class Component(ABC):
     """An additive term in one series, on the scale of its link function."""
 
+    scope: Scope
+    kind: ClassVar[ComponentKind]
+    # Whether it is a part of the underlying level, or comes and goes about that level.
+    lasting: ClassVar[bool]
+
     @property
+    @abstractmethod
     def name(self) -> str:
         """Unique in a fit. Shapley effects count all its unknowns as one player of this name."""
 
     @property
-    def column(self) -> str:
-        """The column of the series that it moves."""
-
-    @property
+    @abstractmethod
     def words(self) -> str:
-        """What it is, in words that a sentence can use."""
+        """What it is, in plain words that a sentence can use."""
+
+    @abstractmethod
+    def design(self, periods: int) -> Mapping[str, Floats]:
+        """The arrays, known before the fit, that `effect` needs for the first `periods`.
+
+        The last axis of each is the period. One called "basis" has a row for each innovation.
+        """
+
+    @abstractmethod
+    def effect(self, values: Values, design: Values) -> Array:
+        """[..., site, period] from values [..., site], in NumPy or JAX; 1 site serves for all."""
 
     @property
-    def lasting(self) -> bool:
-        """Whether it is a part of the underlying level, or comes and goes about that level."""
+    def method(self) -> str:
+        """What it is, as a statistician would say it."""
+        return self.words
+
+    @property
+    def series(self) -> Series:
+        return self.scope.series
+
+    @property
+    def column(self) -> str:
+        return self.series.column
+
+    @property
+    def timeline(self) -> Timeline:
+        return self.scope.timeline
+
+    @property
+    def unit(self) -> float:
+        return self.scope.unit
+
+    @property
+    def key(self) -> str:
+        """Covers all that `effect` reads, apart from its arguments."""
+        return f"{type(self).__qualname__} {self.name} in {self.column}"
 
     def parameters(self) -> list[Parameter]:
         """Its scalar unknowns, with their default priors."""
+        return []
 
     def innovations(self, periods: int) -> Mapping[str, int]:
         """The length of each vector of standard normals that the first `periods` need.
@@ -64,11 +167,47 @@ class Component(Protocol):
         A longer horizon appends to a vector, so the fitted entries keep their meaning. A
         vector that the fitted periods do not need is drawn afresh for a forecast.
         """
+        return {}
+
+    def linear_form(self, periods: int) -> LinearForm:
+        """The linear part of its effect over the first `periods`, at the mean site."""
+        return LinearForm()
+
+    def steps(self, site: int) -> Sequence[float]:
+        """The positions at which it moves a site's level for good, in one step."""
+        return ()
+
+    def padded(self, design: Values, periods: int, length: int) -> dict[str, Floats]:
+        """Its design with zeros from `periods` to `length`, and for the innovations of those."""
+        longer = self.innovations(length)
+        added = sum(longer[name] - count for name, count in self.innovations(periods).items())
+        padded = {}
+        for key, array in design.items():
+            rows = (len(array) + added,) if key == "basis" else array.shape[:-1]
+            padded[key] = padded_to(array, (*rows, length))
+        return padded
+
+
+class Regression(Component):
+    """A coefficient, which has the component's name, times a regressor that is known."""
+
+    @abstractmethod
+    def regressor(self, periods: int) -> Floats:
+        """[site, period] with a new site last, or [period] where all sites have the same."""
+
+    def size(self, values: Values) -> Array:
+        """The effect of a regressor of 1."""
+        return values[self.name]
 
     def design(self, periods: int) -> Mapping[str, Floats]:
-        """The arrays, known before the fit, that `effect` needs for the first `periods`."""
+        regressor = self.regressor(periods)
+        return {BY_SITE if regressor.ndim == 2 else "shared": regressor}
 
     def effect(self, values: Values, design: Values) -> Array:
-        """[..., site, period] from values [..., site], in NumPy or JAX; 1 site serves for all."""
+        [regressor] = design.values()
+        return self.size(values)[..., None] * regressor
 
-    def linear_form(self, periods: int) -> LinearForm: ...
+    def linear_form(self, periods: int) -> LinearForm:
+        regressor = self.regressor(periods)
+        at_mean_site = regressor[:-1].mean(axis=0) if regressor.ndim == 2 else regressor
+        return LinearForm({self.name: at_mean_site})

@@ -2,23 +2,21 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from calibrate._core.arrays import Array, Booleans, Floats, Values, padded_to
+from calibrate._core.arrays import Array, Booleans, Floats, Values
 from calibrate._core.errors import InputError
 from calibrate._core.links import REAL
-from calibrate.latent.changes import changes_in
-from calibrate.latent.component import BY_SITE, Component
-from calibrate.latent.covariates import covariates_in
-from calibrate.latent.events import Clusters, Events, Shifts
-from calibrate.latent.intercepts import Intercepts
+from calibrate.latent.changes import DatedChange, changes_in
+from calibrate.latent.component import BY_SITE, Component, Scope
+from calibrate.latent.covariates import Intercepts, covariates_in
+from calibrate.latent.events import Events, Outliers, Shifts
 from calibrate.latent.local_linear import LocalLinearTrend
-from calibrate.latent.scope import Scope
 from calibrate.latent.seasons import Seasons
 from calibrate.latent.structure import Event, Structure, default_structure
-from calibrate.latent.trend import DampedTrend
+from calibrate.latent.trend import DampedTrend, Trend
 from calibrate.model import families
 from calibrate.model.observation import Series
 from calibrate.model.table import Table
@@ -43,19 +41,35 @@ class Discrepancy:
 
     def with_found(self, found: Mapping[str, Sequence[Event]]) -> Self:
         """The same, with these events in place of any others. They are by component."""
-        structures, components = dict(self.structures), []
-        for each in self.components:
-            if isinstance(each, Events):
-                each = replace(
-                    each, prior=replace(each.prior, found=tuple(found.get(each.name, ())))
-                )
-                kind: dict[str, Any] = {"shifts" if each.lasting else "clusters": each.prior}
-                structures[each.column] = replace(structures[each.column], **kind)
-            components.append(each)
-        return replace(self, components=tuple(components), structures=structures)
+        structures, renewed = dict(self.structures), {}
+        for each in self.events():
+            prior = replace(each.prior, found=tuple(found.get(each.name, ())))
+            renewed[each.name] = replace(each, prior=prior)
+            if each.lasting:
+                structures[each.column] = replace(structures[each.column], shifts=prior)
+            else:
+                structures[each.column] = replace(structures[each.column], clusters=prior)
+        components = tuple(renewed.get(each.name, each) for each in self.components)
+        return replace(self, components=components, structures=structures)
 
-    def of(self, series: Series) -> list[Component]:
-        return [each for each in self.components if each.column == series.column]
+    def of(self, series: Series | None) -> list[Component]:
+        """The components of one series, or with None those of all."""
+        return [each for each in self.components if not series or each.column == series.column]
+
+    def trend(self, series: Series) -> Trend | None:
+        return next((each for each in self.of(series) if isinstance(each, Trend)), None)
+
+    def changes(self, series: Series | None = None) -> list[DatedChange]:
+        """The steps at dates that the study gives."""
+        return [each for each in self.of(series) if isinstance(each, DatedChange)]
+
+    def events(self, series: Series | None = None) -> list[Events]:
+        """The level shifts and the outliers, each with those that were found in the data."""
+        return [each for each in self.of(series) if isinstance(each, Events)]
+
+    def steps(self, series: Series, site: int) -> list[float]:
+        """The positions of a site's dated changes, and of the level shifts found in its data."""
+        return [position for each in self.of(series) for position in each.steps(site)]
 
     def innovations(self, periods: int) -> dict[str, int]:
         """The length of each vector of standard normals that the first `periods` need."""
@@ -76,17 +90,11 @@ class Discrepancy:
         }
 
     def padded_designs(self, periods: int, length: int, sites: int) -> dict[str, dict[str, Floats]]:
-        """The designs with zeros up to `length` periods, and for the innovations that those add."""
+        """The designs of the first `sites`, padded from `periods` to `length` with no effect."""
         designs = self.designs(periods, range(sites))
-        for each in self.components:
-            longer = each.innovations(length)
-            added = sum(longer[name] - count for name, count in each.innovations(periods).items())
-            for key, array in designs[each.name].items():
-                # That one's last axis is the events, where all others' is the periods.
-                if not (isinstance(each, Events) and key == BY_SITE):
-                    rows = (len(array) + added,) if key == "basis" else array.shape[:-1]
-                    designs[each.name][key] = padded_to(array, (*rows, length))
-        return designs
+        return {
+            each.name: each.padded(designs[each.name], periods, length) for each in self.components
+        }
 
     def effect(self, series: Series, values: Values, designs: Designs) -> Array | None:
         """The sum of a series' components, [..., period]; None where it has none."""
@@ -118,16 +126,16 @@ def discrepancy_of(
     components: list[Component] = []
     chosen = {}
     for each in series:
-        # Where a series has no logarithm, the spread of its data is the unit.
+        # Where a series has no logarithm, the SD of its data is the unit.
         unbounded = families.support(each) == REAL
         unit = (float(np.nanstd(table.columns[each.column])) or 1.0) if unbounded else 1.0
-        components += changes_in(study, table, each, timeline, unit)
         chosen[each.column] = (
             default_structure(each, timeline.axis, study.settings.discrepancy)
             if structures is None
             else structures[each.column]
         )
         scope = Scope(each, timeline, len(table.sites), unit, reference, int(seen[-1]))
+        components += changes_in(study, table, scope)
         components += _components(scope, chosen[each.column])
         components += covariates_in(study, table, scope)
     return Discrepancy(reference, tuple(components), chosen)
@@ -145,4 +153,4 @@ def _components(scope: Scope, structure: Structure) -> Iterator[Component]:
     if structure.shifts:
         yield Shifts(scope, structure.shifts)
     if structure.clusters:
-        yield Clusters(scope, structure.clusters)
+        yield Outliers(scope, structure.clusters)

@@ -1,20 +1,16 @@
-"""The local linear trend of format 1. Stored folders are forecast with it, so it must not change.
-
-The trend is zero at the reference time. Its level and its slope each take a random step between
-knots, so it is linear in those steps, and the steps beyond the data widen the forecast.
-"""
+"""The local linear trend. Stored fits are forecast with it, so its numbers must not change."""
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from calibrate._core.arrays import Array, Floats, Values
 from calibrate._core.distributions import Prior
-from calibrate._core.links import POSITIVE, REAL
-from calibrate.latent.component import DEFAULT_SOURCE, LinearForm, ScaledInnovations
-from calibrate.latent.scope import Scope
+from calibrate._core.links import POSITIVE
+from calibrate.latent.component import DEFAULT_SOURCE
+from calibrate.latent.trend import Trend
 from calibrate.model.definition import Parameter
 
 _MOST_KNOTS = 24
@@ -22,22 +18,11 @@ _MOST_KNOTS = 24
 _SLOPE_STEP = 0.5
 
 
-@dataclass(frozen=True, eq=False)
-class LocalLinearTrend:
+class LocalLinearTrend(Trend):
     """A random walk in a series' level and in its slope, about a mean slope."""
 
-    scope: Scope
-    words = "a local linear trend"
-    lasting = True
-
-    @property
-    def name(self) -> str:
-        """That of its mean slope, too."""
-        return f"{self.column}_trend"
-
-    @property
-    def column(self) -> str:
-        return self.scope.series.column
+    method = "a local linear trend"
+    fades = False
 
     def parameters(self) -> list[Parameter]:
         unit, label = self.scope.trend_unit, self.scope.label
@@ -48,22 +33,21 @@ class LocalLinearTrend:
             unit=self.scope.rate_unit,
             source=DEFAULT_SOURCE,
             reason="Follows what the model leaves out, and widens the forecast for it",
-            bounds=REAL,
             role="observation",
             site_spread=0.07 * unit,
         )
-        step_size = replace(
+        walk_sd = replace(
             slope,
-            name=self._step_size,
+            name=self.walk_sd_name,
             prior=Prior("HalfNormal", {"sigma": 0.12 * unit}),
-            label=f"Wander of the trend in {label}",
+            label=f"Random-walk SD of the trend in {label}",
             bounds=POSITIVE,
             site_spread=0.0,
         )
-        return [slope, step_size]
+        return [slope, walk_sd]
 
     def innovations(self, periods: int) -> Mapping[str, int]:
-        return {self._steps: 2 * len(self.scope.knots(periods, _MOST_KNOTS)[0])}
+        return {self.walk_name: 2 * len(self.scope.knots(periods, _MOST_KNOTS)[0])}
 
     def design(self, periods: int) -> Mapping[str, Floats]:
         scope = self.scope
@@ -84,22 +68,7 @@ class LocalLinearTrend:
         slope = _SLOPE_STEP * (area - area_then - share_then * since[:, None])
         # Each knot's step in the level, then its step in the slope.
         basis = math.sqrt(width) * np.dstack([level, slope]).reshape(len(since), -1).T
-        return {"since": since, "basis": basis}
+        return {"slope": since, "basis": basis}
 
     def effect(self, values: Values, design: Values) -> Array:
-        slope, size = values[self.name], values[self._step_size]
-        path = values[self._steps][..., : len(design["basis"])] @ design["basis"]
-        return slope[..., None] * design["since"] + size[..., None] * path
-
-    def linear_form(self, periods: int) -> LinearForm:
-        design = self.design(periods)
-        steps = ScaledInnovations(self._steps, self._step_size, design["basis"])
-        return LinearForm({self.name: design["since"]}, steps)
-
-    @property
-    def _step_size(self) -> str:
-        return f"{self.name}_wander"
-
-    @property
-    def _steps(self) -> str:
-        return f"{self.name}_steps"
+        return values[self.name][..., None] * design["slope"] + self.walk(values, design)

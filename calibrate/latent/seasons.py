@@ -8,8 +8,12 @@ import numpy as np
 
 from calibrate._core.arrays import Array, Floats, Values
 from calibrate._core.links import POSITIVE
-from calibrate.latent.component import LEARNED_SOURCE, LinearForm, ScaledInnovations
-from calibrate.latent.scope import Scope
+from calibrate.latent.component import (
+    LEARNED_SOURCE,
+    Component,
+    LinearForm,
+    ScaledInnovations,
+)
 from calibrate.model.definition import Parameter
 from calibrate.model.learned import learned_priors, scale_prior
 
@@ -18,12 +22,12 @@ _LARGEST = 1.5
 
 
 @dataclass(frozen=True, eq=False)
-class Seasons:
-    """Harmonic k has a prior SD in proportion to 1 / k, so smooth cycles are the likeliest."""
+class Seasons(Component):
+    """A yearly cycle, in which harmonic k has a prior SD in proportion to 1 / k."""
 
-    scope: Scope
     harmonics: int
     words = "the seasons"
+    kind = "season"
     lasting = False
 
     @property
@@ -31,12 +35,8 @@ class Seasons:
         """That of its size, too."""
         return f"{self.column}_season"
 
-    @property
-    def column(self) -> str:
-        return self.scope.series.column
-
     def parameters(self) -> list[Parameter]:
-        size, unit = learned_priors()["seasons"]["size"], self.scope.unit
+        size, unit = learned_priors()["seasons"]["size"], self.unit
         return [
             Parameter(
                 self.name,
@@ -55,11 +55,12 @@ class Seasons:
 
     def design(self, periods: int) -> Mapping[str, Floats]:
         years, orders = self.scope.years, np.arange(1.0, self.harmonics + 1)[:, None]
-        angles = 2 * np.pi * orders * years * self.scope.timeline.positions[:periods]
+        angles = 2 * np.pi * orders * years * self.timeline.positions[:periods]
         waves = np.vstack([np.cos(angles) / orders, np.sin(angles) / orders])
         # A sine that turns every second period is zero in all of them.
-        vanishes = math.isclose(2 * self.harmonics * years, 1)
-        return {"basis": waves[: len(waves) - vanishes] / np.linalg.norm(1 / orders)}
+        if math.isclose(2 * self.harmonics * years, 1):
+            waves = waves[:-1]
+        return {"basis": waves / np.linalg.norm(1 / orders)}
 
     def effect(self, values: Values, design: Values) -> Array:
         return values[self.name][..., None] * (values[self._weights] @ design["basis"])

@@ -28,7 +28,7 @@ class RareEvents:
     chance: float
     sd: float
     found: tuple[Event, ...] = ()
-    # If given, a future jump's SD is this many times the trend's wander, but at most `sd`.
+    # If given, a future jump's SD is this many times the random walk's SD, but at most `sd`.
     wanders: float | None = None
 
 
@@ -47,13 +47,12 @@ class Structure:
 
 def default_structure(series: Series, axis: Axis, wishes: Discrepancy) -> Structure:
     """A series with a trend has the other components too, unless the study says otherwise."""
-    seasons, clusters = (
-        series.trend if wish is None else wish for wish in (wishes.seasons, wishes.clusters)
-    )
-    shifts = series.trend or series.intercepts if wishes.shifts is None else wishes.shifts
+    seasons = series.trend if wishes.seasons is None else wishes.seasons
+    clusters = series.trend if wishes.clusters is None else wishes.clusters
+    shifts = (series.trend or series.intercepts) if wishes.shifts is None else wishes.shifts
     years = YEARS[axis.period] if axis.period else 1 / len(axis)
     figures = learned_priors()
-    # The figures of shifts are from industries' series, so they go with an industry's wander.
+    # The figures of shifts are from industries' series, so they go with an industry's walk.
     wanders = figures["shifts"]["sd"] / figures["industry"]["wander"] if series.trend else None
     shift = RareEvents(years * figures["shifts"]["a_year"], figures["shifts"]["sd"], (), wanders)
     cluster = RareEvents(figures["clusters"]["a_period"], figures["clusters"]["sd"])

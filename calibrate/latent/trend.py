@@ -1,16 +1,21 @@
-"""A damped trend: a slope that fades once the data end, and a random walk in the level."""
+"""Trends: a slope, and a random walk between knots. Both are zero at the reference time."""
 
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 
 from calibrate._core.arrays import Array, Floats, Values
 from calibrate._core.distributions import Prior
 from calibrate._core.links import POSITIVE
-from calibrate.latent.component import LEARNED_SOURCE, LinearForm, ScaledInnovations
-from calibrate.latent.scope import Scope
+from calibrate.latent.component import (
+    LEARNED_SOURCE,
+    Component,
+    LinearForm,
+    ScaledInnovations,
+)
 from calibrate.model.definition import Parameter
 from calibrate.model.learned import MOST_WANDER, learned_priors, scale_prior
 
@@ -18,14 +23,14 @@ _MOST_KNOTS = 48
 _SLOPE_BETWEEN_SITES = 0.07
 
 
-@dataclass(frozen=True, eq=False)
-class DampedTrend:
-    """Zero at the reference time. Beyond the data, its slope gives way to a long-run drift."""
+class Trend(Component):
+    """A slow movement of a series' level, whose random steps beyond the data widen the forecast."""
 
-    scope: Scope
-    damping: float
-    words = "a damped trend"
+    kind = "trend"
+    words = "the trend in the record"
     lasting = True
+    # Whether its slope fades beyond the data.
+    fades: ClassVar[bool]
 
     @property
     def name(self) -> str:
@@ -33,8 +38,38 @@ class DampedTrend:
         return f"{self.column}_trend"
 
     @property
-    def column(self) -> str:
-        return self.scope.series.column
+    def walk_sd_name(self) -> str:
+        return walk_sd_name(self.column)
+
+    @property
+    def walk_name(self) -> str:
+        """That of the random walk's standardised steps."""
+        return f"{self.name}_steps"
+
+    def walk(self, values: Values, design: Values) -> Array:
+        """The random walk's part of the effect."""
+        path = values[self.walk_name][..., : len(design["basis"])] @ design["basis"]
+        return values[self.walk_sd_name][..., None] * path
+
+    def linear_form(self, periods: int) -> LinearForm:
+        design = self.design(periods)
+        steps = ScaledInnovations(self.walk_name, self.walk_sd_name, design["basis"])
+        return LinearForm({self.name: design["slope"]}, steps)
+
+
+def walk_sd_name(column: str) -> str:
+    """The name of the random walk's standard deviation, in the trend of this column."""
+    return f"{column}_trend_wander"
+
+
+@dataclass(frozen=True, eq=False)
+class DampedTrend(Trend):
+    """A random walk in the level, and a slope that gives way to a long-run drift after the data."""
+
+    # The share of the slope that is left after a year.
+    damping: float
+    method = "a damped trend"
+    fades = True
 
     def parameters(self) -> list[Parameter]:
         unit, label, figures = self.scope.trend_unit, self.scope.label, learned_priors()["trend"]
@@ -56,18 +91,18 @@ class DampedTrend:
             reason="The slope that is left in the far future, of which the data say nothing",
             site_spread=0.0,
         )
-        wander = replace(
+        walk_sd = replace(
             drift,
-            name=self._wander,
+            name=self.walk_sd_name,
             prior=scale_prior(figures["wander"] * unit, MOST_WANDER * unit),
-            label=f"Wander of the trend in {label}",
+            label=f"Random-walk SD of the trend in {label}",
             reason="Follows what the model leaves out, and widens the forecast for it",
             bounds=POSITIVE,
         )
-        return [slope, drift, wander]
+        return [slope, drift, walk_sd]
 
     def innovations(self, periods: int) -> Mapping[str, int]:
-        return {self._steps: len(self.scope.knots(periods, _MOST_KNOTS)[0])}
+        return {self.walk_name: len(self.scope.knots(periods, _MOST_KNOTS)[0])}
 
     def design(self, periods: int) -> Mapping[str, Floats]:
         scope = self.scope
@@ -84,26 +119,12 @@ class DampedTrend:
         }
 
     def effect(self, values: Values, design: Values) -> Array:
-        walk = values[self._steps][..., : len(design["basis"])] @ design["basis"]
         return (
             values[self.name][..., None] * design["slope"]
             + values[self._drift][..., None] * design["drift"]
-            + values[self._wander][..., None] * walk
+            + self.walk(values, design)
         )
-
-    def linear_form(self, periods: int) -> LinearForm:
-        design = self.design(periods)
-        steps = ScaledInnovations(self._steps, self._wander, design["basis"])
-        return LinearForm({self.name: design["slope"]}, steps)
 
     @property
     def _drift(self) -> str:
         return f"{self.name}_drift"
-
-    @property
-    def _wander(self) -> str:
-        return f"{self.name}_wander"
-
-    @property
-    def _steps(self) -> str:
-        return f"{self.name}_steps"

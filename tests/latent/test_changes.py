@@ -40,6 +40,8 @@ def test_each_site_has_its_own_date_and_the_others_have_none():
     problem = built(sites=STARTS)
     after = component(problem, "recordables_change_1").after(24)
     assert after.sum(axis=1).tolist() == [12, 8.5, 0, 0, 0]
+    steps = [problem.discrepancy.steps(problem.series[0], site) for site in range(4)]
+    assert steps == [[12], [15.5], [], []]
     spell = component(problem, "recordables_change_1_spell").periods
     assert np.flatnonzero(spell[0]).tolist() == list(range(6, 12))
     assert not spell[2:].any() and not (spell[:, :24] + after > 1).any()

@@ -9,17 +9,17 @@ from toy import fit_problem
 
 import calibrate
 from calibrate.inference.problem import build_problem
-from calibrate.latent.component import LinearForm
+from calibrate.latent.component import Component, Scope
 from calibrate.model import Parameter, Prior
 
 NOISE, SIZE, MONTHS = 0.1, 0.2, 12
 LOGS = np.log(3) + np.random.default_rng(0).normal(0, 0.25, MONTHS)
 
 
-class Shocks:
+class Shocks(Component):
     """An independent normal shock in each period."""
 
-    name, column, words = "index_shocks", "index", "shocks"
+    name, words = "index_shocks", "shocks"
     lasting = False
 
     def parameters(self):
@@ -36,14 +36,12 @@ class Shocks:
         scores = values["index_shock_scores"][..., : len(design["identity"])]
         return values["index_shock_size"][..., None] * (scores @ design["identity"])
 
-    def linear_form(self, periods):
-        return LinearForm()
-
 
 @pytest.fixture(scope="module")
 def fit():
     fixed = {"a": 2.0, "b": 1.0, "noise": NOISE, "rate_scale": 1.0}
-    problem, shocks = build_problem(toy.study({"index": np.exp(LOGS)}, parameters=fixed)), Shocks()
+    problem = build_problem(toy.study({"index": np.exp(LOGS)}, parameters=fixed))
+    shocks = Shocks(Scope(problem.series[0], problem.timeline, 1, 1.0, 0.0, MONTHS - 1))
     return fit_problem(
         replace(
             problem,

@@ -9,9 +9,8 @@ from scipy import stats
 
 from calibrate.inference.events import with_events
 from calibrate.inference.problem import build_problem
-from calibrate.latent.events import Clusters, Shifts
-from calibrate.latent.laplace import SCORES, Measures, MixedModel
-from calibrate.latent.search import Candidates
+from calibrate.latent.events import Outliers, Shifts
+from calibrate.latent.search import SCORES, Candidates, Measures, MixedModel
 from calibrate.latent.seasons import Seasons
 from calibrate.latent.trend import DampedTrend
 from calibrate.validation.backtest import until
@@ -19,7 +18,7 @@ from calibrate.validation.backtest import until
 TREND = {"trend": True}
 
 
-def posed(cases, period="month", sites=("",), **keys):
+def built(cases, period="month", sites=("",), **keys):
     columns = {"cases": cases, "hours": 2e5}
     return build_problem(toy.study(columns, sites, period, **{"discrepancy": TREND} | keys))
 
@@ -32,13 +31,13 @@ def found(problem):
     searched = with_events(problem)
     return [
         (kind.kind, event.period, event.site)
-        for kind in (Shifts, Clusters)
+        for kind in (Shifts, Outliers)
         for event in component(searched, kind).prior.found
     ]
 
 
 def test_the_slope_fades_into_the_drift_and_the_walk_widens_with_the_root_of_time():
-    problem = posed([3] * 10, "year", forecast={"horizon": 20})
+    problem = built([3] * 10, "year", forecast={"horizon": 20})
     trend = replace(component(problem, DampedTrend), damping=0.5)
     design, ahead = trend.design(30), np.arange(21)
     carried = (1 - 0.5**ahead) / np.log(2)
@@ -51,7 +50,7 @@ def test_the_slope_fades_into_the_drift_and_the_walk_widens_with_the_root_of_tim
 
 @pytest.mark.parametrize(("period", "year"), [("month", 12), ("quarter", 4)])
 def test_seasons_repeat_each_year_and_average_to_nothing(period, year):
-    basis = component(posed([3] * 24, period), Seasons).design(24)["basis"]
+    basis = component(built([3] * 24, period), Seasons).design(24)["basis"]
     assert basis[:, year:] == pytest.approx(basis[:, :-year])
     assert basis[:, :year].sum(axis=1) == pytest.approx(0, abs=1e-9)
     assert np.linalg.matrix_rank(basis) == len(basis) == year - 1
@@ -61,15 +60,15 @@ def test_yearly_data_have_no_seasons_and_a_study_can_turn_each_component_off():
     def kinds(problem):
         return {type(each) for each in problem.discrepancy.components}
 
-    assert kinds(posed([3] * 9, "year")) == {DampedTrend, Shifts, Clusters}
+    assert kinds(built([3] * 9, "year")) == {DampedTrend, Shifts, Outliers}
     off = TREND | {"seasons": False, "shifts": False, "clusters": False}
-    assert kinds(posed([3] * 24, discrepancy=off)) == {DampedTrend}
-    assert kinds(posed([3] * 24, discrepancy={"seasons": True})) == {Seasons}
+    assert kinds(built([3] * 24, discrepancy=off)) == {DampedTrend}
+    assert kinds(built([3] * 24, discrepancy={"seasons": True})) == {Seasons}
 
 
 @pytest.mark.parametrize("wander", [0.03, 0.5])
 def test_future_shifts_come_as_often_as_their_prior_says_and_keep_the_mean(wander):
-    shifts = component(posed([3] * 10, "year", forecast={"horizon": 1}), Shifts)
+    shifts = component(built([3] * 10, "year", forecast={"horizon": 1}), Shifts)
     scores = stats.norm.ppf((np.arange(400_000) + 0.5) / 400_000)[:, None, None]
     values = {"cases_shifts": np.zeros((1, 1, 3)), "cases_shifts_ahead": scores}
     values["cases_trend_wander"] = np.full((1, 1), wander)
@@ -99,24 +98,24 @@ def test_an_events_odds_are_the_ratio_of_two_normal_densities(lasting):
 def test_steady_records_seldom_show_an_event():
     rng = np.random.default_rng(0)
     records = [rng.poisson(mean, 36) for mean in (0.3, 3, 30) for _ in range(15)]
-    assert sum(bool(found(posed(each))) for each in records) <= 3
+    assert sum(bool(found(built(each))) for each in records) <= 3
 
 
 def test_one_sites_event_is_its_own_and_a_common_one_is_shared():
     cases, sites = np.full((6, 24), 4), tuple("ABCDEF")
-    assert found(posed(cases * np.where(np.arange(24) < 15, 1, 0.5), sites=sites)) == [
+    assert found(built(cases * np.where(np.arange(24) < 15, 1, 0.5), sites=sites)) == [
         ("shift", 15, None)
     ]
     cases[2, 7] = 40
-    assert found(posed(cases, sites=sites)) == [("cluster", 7, 2)]
+    assert found(built(cases, sites=sites)) == [("cluster", 7, 2)]
 
 
 def test_a_step_that_the_study_dates_is_not_found_again():
     cases = [20] * 12 + [4] * 12
-    assert found(posed(cases)) == [("shift", 12, None)]
-    assert not found(posed(cases, changes=[{"name": "x", "from": "2025-01-01"}]))
+    assert found(built(cases)) == [("shift", 12, None)]
+    assert not found(built(cases, changes=[{"name": "x", "from": "2025-01-01"}]))
 
 
 def test_a_backtest_does_not_know_of_later_events():
-    problem = with_events(posed([20] * 12 + [4] * 12))
+    problem = with_events(built([20] * 12 + [4] * 12))
     assert not component(until(problem, 12), Shifts).prior.found

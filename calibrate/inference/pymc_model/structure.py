@@ -9,7 +9,6 @@ from calibrate._core.files import digest
 from calibrate.inference.problem import Problem
 from calibrate.inference.pymc_model.coordinates import sampled_in_modes
 from calibrate.inference.pymc_model.data import Cells
-from calibrate.latent.changes import DatedChange
 from calibrate.model.equations import FitEquations
 
 
@@ -32,10 +31,7 @@ def structure_key(problem: Problem, equations: FitEquations, cells: Cells) -> st
         {each.name: each.scales for each in problem.model.outputs},
         problem.series,
         [replace(each, value=0.0, sd=1.0) for each in problem.evidence],
-        [
-            (type(each), each.name, each.column, isinstance(each, DatedChange) and each.programme)
-            for each in problem.discrepancy.components
-        ],
+        [each.key for each in problem.discrepancy.components],
         [(*terms.coefficients, *terms.vectors) for terms in sampled_in_modes(problem)],
         equations.emulator and equations.emulator.rank,
         cells.innovations,
