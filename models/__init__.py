@@ -1,1 +1,44 @@
-"""The three published models."""
+"""The three published models, and the little that they share."""
+
+import csv
+from collections.abc import Callable
+from functools import cache, partial
+from importlib import import_module
+from importlib.resources import files
+from importlib.resources.abc import Traversable
+from typing import Any, Literal
+
+import numpy as np
+
+Verdict = Literal["reproduced", "partly", "not reproduced"]
+
+
+def deferred(package: str, name: str) -> Callable[..., Any]:
+    """The function `name` in the package's module of that name, imported when it is first called.
+
+    A model can then be listed, and its data checked, without loading JAX, SciPy or Matplotlib.
+    """
+    return partial(_call, f"{package}.{name}", name)
+
+
+def _call(module: str, name: str, *arguments: Any) -> Any:
+    return getattr(import_module(module), name)(*arguments)
+
+
+def verdict(holds: bool | np.bool_, in_part: bool | np.bool_ = False) -> Verdict:
+    """The verdict on a paper's claim that holds, holds only in part, or does not."""
+    if holds:
+        return "reproduced"
+    return "partly" if in_part else "not reproduced"
+
+
+def dataset_file(study: str, name: str) -> Traversable:
+    """A file of one of the bundled studies."""
+    return files("calibrate.datasets") / study / name
+
+
+@cache
+def dataset_rows(study: str, name: str) -> tuple[dict[str, str], ...]:
+    """The rows of such a file, as text by its headers."""
+    text = dataset_file(study, name).read_text(encoding="utf-8")
+    return tuple(csv.DictReader(text.splitlines()))

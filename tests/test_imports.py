@@ -9,16 +9,20 @@ import pytest
 import calibrate.model
 
 ROOT = Path(__file__).parents[1]
-# Machinery that bundled models share with the engine, and that is promised to nobody else: an
-# emulator of their own, numba kernels, and readers of published file formats.
-INTERNALS = (
-    "calibrate.model.emulators.",
-    "calibrate.model.learned.",
-    "calibrate.data.",
-    "calibrate._core.",
-    "calibrate.settings.data.",
-    "calibrate.model.",
-)
+# What a bundled model may import besides `calibrate.model`, and is promised to nobody else: the
+# two lowest layers, and the readers for published file formats.
+BENEATH = ("calibrate._core.", "calibrate.model.", "calibrate.settings.")
+OF_FORMATS = (*BENEATH, "calibrate.data.")
+# This file calls the public functions, as a user would.
+AS_A_USER = "reproduce.py"
+OFFERED = """
+    Model Parameter Prior read_parameters Output Lever Option Options
+    Equations Schedule Batching Integrator Stochastic Approximated jax jnp lax
+    Layout Column spellings Table YEARS SurveySettings Construct
+    Observation Series Evidence Level FittedModel Finding Claim Notice Remedy Wording
+"""
+# The reader of published formats still takes these through the authors' module.
+TOLERATED = {f"calibrate.model.{name}" for name in ("Booleans", "Floats", "InputError")}
 
 
 def imported(source, package="calibrate"):
@@ -58,11 +62,42 @@ def test_the_engine_imports_no_model():
         assert not models_in(path.read_text(), ".".join(path.parent.relative_to(ROOT).parts)), path
 
 
+def misplaced(source, file="equations.py"):
+    """What a model's file takes from a higher layer, or from elsewhere than the authors' module."""
+    allowed = OF_FORMATS if file == "formats.py" else BENEATH
+    found = []
+    for name in imported(source, "models.any"):
+        module, _, last = name.rpartition(".")
+        if name.partition(".")[0] != "calibrate" or (name, file) == ("calibrate", AS_A_USER):
+            continue
+        offered = last in calibrate.model.__all__
+        if not name.startswith(allowed) or offered != (module == "calibrate.model"):
+            found.append(name)
+    return found
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "import calibrate",
+        "from calibrate.inference.problem import Problem",
+        "from calibrate.data.read import read_table",
+        "from calibrate.model.table import Table",
+        "from calibrate.model import SAME_TIME",
+    ],
+)
+def test_each_misplaced_import_is_seen(line):
+    assert misplaced(line)
+
+
 def test_the_bundled_models_take_from_the_authors_module_whatever_it_offers():
-    offered = set(calibrate.model.__all__)
-    for path in (ROOT / "models").rglob("*.py"):
-        for name in imported(path.read_text(), "models.any"):
-            module, _, last = name.rpartition(".")
-            if name.startswith("calibrate.") and module != "calibrate.model":
-                assert name.startswith(INTERNALS) and last not in offered, (path, name)
-    assert all(getattr(calibrate.model, name) is not None for name in offered)
+    sources = list((ROOT / "models").rglob("*.py"))
+    assert sources
+    for path in sources:
+        tolerated = TOLERATED if path.name == "formats.py" else set()
+        assert set(misplaced(path.read_text(), path.name)) <= tolerated, path
+
+
+def test_the_authors_module_offers_these_names_and_no_others():
+    assert set(calibrate.model.__all__) == set(OFFERED.split())
+    assert all(getattr(calibrate.model, name) is not None for name in OFFERED.split())

@@ -7,15 +7,15 @@ without it.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from calibrate._core.arrays import Array, Booleans, Floats, Integers, Values
+from calibrate._core.arrays import Booleans as Booleans
+from calibrate._core.arrays import Floats as Floats
 from calibrate._core.distributions import Prior
-from calibrate._core.errors import InputError
-from calibrate._core.words import listed, number_word
+from calibrate._core.errors import InputError as InputError
+from calibrate._core.errors import Remedy
+from calibrate._core.notices import Notice, Wording
 from calibrate.model.definition import (
-    LEARNED,
     Claim,
     Finding,
-    FitScope,
     FittedModel,
     Lever,
     Model,
@@ -33,72 +33,56 @@ from calibrate.settings.data import Construct, SurveySettings
 if TYPE_CHECKING:
     from calibrate._core.numerics import jax, jnp, lax
     from calibrate.model.equations import (
-        EMULATOR_ERROR,
-        SAME_TIME,
         Approximated,
         Batching,
         Equations,
-        FitEquations,
         Integrator,
-        Region,
         Schedule,
         Stochastic,
     )
 
 __all__ = [
-    "EMULATOR_ERROR",
-    "LEARNED",
-    "SAME_TIME",
     "YEARS",
     "Approximated",
-    "Array",
     "Batching",
-    "Booleans",
     "Claim",
     "Column",
     "Construct",
     "Equations",
     "Evidence",
     "Finding",
-    "FitEquations",
-    "FitScope",
     "FittedModel",
-    "Floats",
-    "InputError",
-    "Integers",
     "Integrator",
     "Layout",
     "Level",
     "Lever",
     "Model",
+    "Notice",
     "Observation",
     "Option",
     "Options",
     "Output",
     "Parameter",
     "Prior",
-    "Region",
+    "Remedy",
     "Schedule",
     "Series",
     "Stochastic",
     "SurveySettings",
     "Table",
-    "Values",
+    "Wording",
     "jax",
     "jnp",
     "lax",
-    "listed",
-    "number_word",
     "read_parameters",
     "spellings",
 ]
 
 
 def __getattr__(name: str) -> Any:
-    if name in __all__:
+    if name in ("jax", "jnp", "lax"):
         # Asking for JAX switches it to float64, so that a model's own constants are precise.
-        own = ("model.equations",)
-        for path in ("_core.numerics",) if name in ("jax", "jnp", "lax") else own:
-            if hasattr(module := import_module(f"calibrate.{path}"), name):
-                return getattr(module, name)
+        return getattr(import_module("calibrate._core.numerics"), name)
+    if name in (*__all__, "Region"):
+        return getattr(import_module("calibrate.model.equations"), name)
     raise AttributeError(f"module 'calibrate.model' has no attribute {name!r}")

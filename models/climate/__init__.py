@@ -1,19 +1,14 @@
 """Safety performance on Tanzanian building projects: a system-dynamics model."""
 
-from __future__ import annotations
+from importlib.resources import files
 
-from collections.abc import Sequence
-from importlib import resources
-from typing import TYPE_CHECKING
+from calibrate.model import Lever, Model, Option, Output, Wording, read_parameters
 
-from calibrate.model import Claim, Finding, Lever, Model, Option, Options, Output, read_parameters
-
+from .. import deferred
 from .columns import LAYOUT
-from .observe import observe
 from .published import questionnaire, template
 
-if TYPE_CHECKING:
-    from calibrate.model import Equations, FittedModel
+notice = Wording(__name__)
 
 _LEVERS = {
     "MRF": ("Prompt corrective action", "Close each safety finding within a set time"),
@@ -30,29 +25,11 @@ _LEVERS = {
 }
 
 
-def _equations(options: Options) -> Equations:
-    from .equations import Climate
-
-    return Climate()
-
-
-def _findings(fit: FittedModel) -> Sequence[Finding]:
-    from .findings import findings
-
-    return findings(fit)
-
-
-def _reproduce() -> Sequence[Claim]:
-    from .reproduce import claims
-
-    return claims()
-
-
 MODEL = Model(
     name="climate",
     title="Safety performance on Tanzanian building projects (system dynamics)",
     citation="Safety 10(3):57, 2024, doi:10.3390/safety10030057",
-    parameters=read_parameters(resources.files("calibrate.priors") / "climate.toml"),
+    parameters=read_parameters(files("calibrate.priors") / "climate.toml"),
     levers=tuple(Lever(name, 1.0, 5.0, "high", *words) for name, words in _LEVERS.items()),
     options=(
         Option(
@@ -82,8 +59,8 @@ MODEL = Model(
     times=tuple(map(float, range(19))),
     time_unit="month",
     layout=LAYOUT,
-    equations=_equations,
-    observe=observe,
+    equations=deferred(__name__, "equations"),
+    observe=deferred(__name__, "observe"),
     interventions_start="time_zero",
     survey=questionnaire(),
     caveats=(
@@ -92,7 +69,7 @@ MODEL = Model(
         "The model's outputs are indices with no unit. Each series is tied to its index by a "
         "fitted offset and scale, and cost is not money.",
     ),
-    findings=_findings,
-    reproduce=_reproduce,
+    findings=deferred(__name__, "findings"),
+    reproduce=deferred(__name__, "reproduce"),
     template=template,
 )

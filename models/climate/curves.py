@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from calibrate.model import Array
+from calibrate._core.arrays import Array
 
 # The first and last input, then the evenly spaced outputs.
 Points = tuple[tuple[int, int], Sequence[float]]

@@ -9,14 +9,20 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from calibrate._core.arrays import Array, Floats, Integers, Values
 from calibrate._core.programs import Program
-from calibrate.model import Array, Floats, Integers, Integrator, Schedule, Stochastic, Values
+from calibrate.model import Equations, Integrator, Options, Schedule, Stochastic
 
 from . import flows
 from .flows import Drivers, Stocks
 from .published import ITEMS
 
 PAPER_STEP = 0.25
+
+
+def equations(options: Options) -> Equations:
+    """The same under either reading, which only sets parameters."""
+    return Climate()
 
 
 class Climate(Stochastic):
@@ -36,11 +42,12 @@ class Climate(Stochastic):
         return _integrate(schedule.values, lambda number: at(number * self.step), self.step, times)
 
     def run_noisy(self, values: Values, seeds: Integers, times: Floats) -> dict[str, Floats]:
-        parts = []
-        for first in range(0, len(seeds), self.batching.chunk):
-            rows = np.minimum(np.arange(first, first + self.batching.chunk), len(seeds) - 1)
-            own = {name: value[rows] for name, value in values.items()}
-            parts.append(_noisy_runs(self.step, tuple(times.tolist()))(own, seeds[rows]))
+        runs = _noisy_runs(self.step, tuple(times.tolist()))
+        chunk, parts = self.batching.chunk, []
+        for first in range(0, len(seeds), chunk):
+            # The last chunk repeats its last run, so that all are of the one compiled size.
+            rows = np.minimum(np.arange(first, first + chunk), len(seeds) - 1)
+            parts.append(runs({name: value[rows] for name, value in values.items()}, seeds[rows]))
         return {
             name: np.concatenate([part[name] for part in parts])[: len(seeds)] for name in parts[0]
         }
@@ -62,7 +69,7 @@ def _at_steps(path: Array, steps: Floats) -> Array:
 def _integrate(
     values: Values, drivers_at: Callable[[Array], Drivers], step: float, times: Floats
 ) -> dict[str, Array]:
-    """`drivers_at` takes the number of a step."""
+    """The stocks and indicators at `times`. `drivers_at` takes the number of a step."""
 
     def advance(stocks: Stocks, number: Array) -> tuple[Stocks, Stocks]:
         return flows.advance(stocks, drivers_at(number), step), stocks
@@ -82,6 +89,7 @@ def _noisy_runs(step: float, times: tuple[float, ...]) -> Program:
 def _noisy_run(
     step: float, times: tuple[float, ...], values: Values, seed: Array
 ) -> dict[str, Array]:
+    """One run with Table 8's random inputs drawn afresh at every step."""
     shapes = {item: shape for items in ITEMS.values() for item, shape in items.items()}
     count = math.ceil(max(times) / step) + 1
     answer_key, jitter_key = jax.random.split(jax.random.key(seed))

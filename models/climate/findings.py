@@ -1,9 +1,9 @@
 """What a reader of a `climate` report must know."""
 
-import pandas as pd
-
-from calibrate.model import LEARNED, Finding, FittedModel, listed, number_word
+from calibrate._core.words import listed, number_word
+from calibrate.model import Finding, FittedModel
 from calibrate.model.copies import copies
+from calibrate.model.definition import LEARNED
 
 from .published import ITEMS
 
@@ -13,38 +13,30 @@ _NO_CHANGE = 1e-9
 
 def findings(fit: FittedModel) -> list[Finding]:
     """The report's notes on the effects' directions, the ranking's origin and copied series."""
-    return [*_directions(fit), _origin_of_ranking(fit), *_copies(fit)]
+    return [_directions(fit), _origin_of_ranking(fit), *_copies(fit)]
 
 
-def percent_changes(fit: FittedModel) -> pd.DataFrame:
-    """Each intervention's mean effect on each output over the forecast window."""
+def _directions(fit: FittedModel) -> Finding:
     means = fit.window_means(list(_SHOWN), 1024)
-    return 100 * (means.iloc[1:] / means.iloc[0] - 1)
-
-
-def _directions(fit: FittedModel) -> list[Finding]:
-    changes = percent_changes(fit).rename({each.name: each.label for each in fit.model.levers})
-    raising = list(changes.index[changes["spf4"] > _NO_CHANGE])
-    table = changes.map(lambda each: f"{each:+.3f}%" if abs(each) > _NO_CHANGE else "none")
+    percent_changes = 100 * (means.iloc[1:] / means.iloc[0] - 1)
+    raising = int((percent_changes["spf4"] > _NO_CHANGE).sum())
+    how_many = f", for {number_word(raising)} of the interventions" if raising else ""
     conflict = (
-        "The model's equations make near misses rise with better safety inputs"
-        + (f", for {number_word(len(raising))} of the interventions." if raising else ".")
-        + " That is a flaw of the equations, and never a reason to do less for safety."
+        f"The model's equations make near misses rise with better safety inputs{how_many}. That "
+        "is a flaw of the equations, and never a reason to do less for safety."
     )
-    return [
-        Finding(
-            "Which way each lever pushes",
-            [
-                conflict,
-                "Section 4.3 of the paper says that better inputs lower accidents. Its equations "
-                "give the opposite, and its section 5 agrees with them. The table shows each "
-                "intervention's effect on the model's indices, on average over the forecast "
-                "window.",
-            ],
-            table.rename(columns=_SHOWN).rename_axis("Intervention").reset_index(),
-            headline=conflict,
-        )
-    ]
+    against_the_paper = (
+        "Section 4.3 of the paper says that better inputs lower accidents. Its equations give the "
+        "opposite, and its section 5 agrees with them. The table shows each intervention's effect "
+        "on the model's indices, on average over the forecast window."
+    )
+    table = (
+        percent_changes.map(lambda each: f"{each:+.3f}%" if abs(each) > _NO_CHANGE else "none")
+        .rename(index={each.name: each.label for each in fit.model.levers}, columns=_SHOWN)
+        .reset_index(names="Intervention")
+    )
+    paragraphs = [conflict, against_the_paper]
+    return Finding("Which way each lever pushes", paragraphs, table, headline=conflict)
 
 
 def _origin_of_ranking(fit: FittedModel) -> Finding:

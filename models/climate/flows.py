@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 
-from calibrate.model import Array, Values
+from calibrate._core.arrays import Array, Values
 
 from .curves import graph
 from .published import ITEMS, loading_name
@@ -67,8 +67,7 @@ def drivers(values: Values, answers: Mapping[str, Array], jitter: Mapping[str, A
     }
     noise = {name: sd * jitter.get(name, 0.0) for name, sd in JITTER.items()}
     erf = 2 * score["ERF"] * (values["loading_ERF1"] + values["loading_ERF2"]) / 2
-    srf = score["SRF"] + noise["SRF"]
-    srf = jnp.clip(srf, LOWEST_ANSWER, HIGHEST_ANSWER)
+    srf = jnp.clip(score["SRF"] + noise["SRF"], LOWEST_ANSWER, HIGHEST_ANSWER)
     borrowed = _moved(answers["SMP3.3"], "SMP3", values["SMP3"])
     # As printed, the means of SMP3 and SMP4 take in their change factors, and SMP4's takes SMP3.3.
     processes = (
@@ -85,31 +84,28 @@ def drivers(values: Values, answers: Mapping[str, Array], jitter: Mapping[str, A
 
 def indicators(stocks: Stocks, given: Drivers) -> Indicators:
     """Accidents, near misses, equipment breakdown and the two costs (Table 8)."""
-    leading, management, extent, frequency, cost = stocks
-    z = 1 / (frequency * (leading + management))
+    L, M, E, F, C = stocks
+    z = 1 / (F * (L + M))
     # The unprinted Weibull factor, with shape and scale 1.
     from_tables = 0.6065 * jnp.exp(-z)
     return Indicators(
         spf3=from_tables + given.printed_accidents * (z - from_tables),
-        spf4=1 / (1 / management + 1 / leading),
-        spe14=extent / 4.5,
-        spc10=1 / (leading * cost),
-        spc9=given.overtime_weight * extent * leading,
+        spf4=1 / (1 / M + 1 / L),
+        spe14=E / 4.5,
+        spc10=1 / (L * C),
+        spc9=given.overtime_weight * E * L,
     )
 
 
 def rates(stocks: Stocks, given: Drivers) -> Stocks:
     """Each stock's derivative with respect to time, in months (Table 8)."""
-    leading, management, extent, frequency, _ = stocks
+    L, M, E, F, _ = stocks
     now = indicators(stocks, given)
-    reciprocals = 1 / extent + 1 / leading + 1 / frequency
-    growth = management * jnp.log(management) * reciprocals / given.management_mean
+    growth = M * jnp.log(M) * (1 / E + 1 / L + 1 / F) / given.management_mean
     return Stocks(
-        leading=graph(
-            given.leading_sum / (leading * management * extent * frequency), _LEADING_RATE
-        ),
+        leading=graph(given.leading_sum / (L * M * E * F), _LEADING_RATE),
         management=graph(growth, _MANAGEMENT_RATE),
-        extent=management * leading / now.spe14,
+        extent=M * L / now.spe14,
         frequency=now.spf3 + now.spf4,
         cost=now.spc10 + now.spc9,
     )

@@ -1,14 +1,12 @@
 """The paper's printed tables, and its questionnaire."""
 
-import csv
-from functools import cache
-from importlib import resources
+import math
 
 import pandas as pd
 
-from calibrate.model import Construct, SurveySettings
+from calibrate.model import Construct, Evidence, SurveySettings
 
-_FOLDER = resources.files("calibrate.datasets") / "temeke"
+from .. import dataset_file, dataset_rows
 
 # Table 8: each item's distribution on the 1-5 scale, as (low, high) or (low, mode, high).
 ITEMS: dict[str, dict[str, tuple[int, ...]]] = {
@@ -25,14 +23,8 @@ ITEMS: dict[str, dict[str, tuple[int, ...]]] = {
 
 def table(name: str) -> pd.DataFrame:
     """One of the CSV files of the Temeke data set."""
-    with (_FOLDER / f"{name}.csv").open() as file:
+    with dataset_file("temeke", f"{name}.csv").open() as file:
         return pd.read_csv(file)
-
-
-@cache
-def loading_rows() -> tuple[dict[str, str], ...]:
-    """Each questionnaire item's construct and published factor loading."""
-    return tuple(csv.DictReader((_FOLDER / "survey_loadings.csv").read_text().splitlines()))
 
 
 def loading_name(item: str) -> str:
@@ -40,11 +32,30 @@ def loading_name(item: str) -> str:
     return f"loading_{item.replace('.', '_')}"
 
 
+def published_loadings() -> tuple[Evidence, ...]:
+    """Each factor loading under 1, as an observation of its parameter.
+
+    Fisher's transform makes a correlation's error normal, with variance 1 / (n - 3).
+    """
+    return tuple(
+        Evidence(
+            name=f"published_{loading_name(row['item'])}",
+            about=loading_name(row["item"]),
+            value=float(row["loading"]),
+            sd=1 / math.sqrt(int(row["respondents"]) - 3),
+            link="atanh",
+            source="Tables 5 to 7 of the paper",
+        )
+        for row in dataset_rows("temeke", "survey_loadings.csv")
+        if row["loading"] and float(row["loading"]) < 1
+    )
+
+
 def questionnaire() -> SurveySettings:
     """The paper's constructs and their items, as a survey's settings."""
-    constructs = {}
-    for name in dict.fromkeys(row["construct"] for row in loading_rows()):
-        rows = [row for row in loading_rows() if row["construct"] == name]
+    loadings, constructs = dataset_rows("temeke", "survey_loadings.csv"), {}
+    for name in dict.fromkeys(row["construct"] for row in loadings):
+        rows = [row for row in loadings if row["construct"] == name]
         constructs[name] = Construct(
             items=list(ITEMS.get(name, [row["item"] for row in rows])),
             parameter=name if name in ITEMS else None,

@@ -1,22 +1,17 @@
 """How safety violations spread in crews, after Liang, Lin and Zhang (2018)."""
 
-from __future__ import annotations
-
-from collections.abc import Sequence
 from importlib.resources import files
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from calibrate.model import Claim, Finding, Lever, Model, Option, Options, Output, read_parameters
+from calibrate.model import Lever, Model, Option, Output, Wording, read_parameters
 
+from .. import deferred
 from .columns import LAYOUT
 from .national import trade_codes
-from .observe import observe
 from .rules import HOURS_A_RATE
 
-if TYPE_CHECKING:
-    from calibrate.model import Equations, FittedModel
+notice = Wording(__name__)
 
 GOAL_CAVEAT = (
     "The model treats a site as independent units of 100 workers, each managed on its own weekly "
@@ -24,27 +19,6 @@ GOAL_CAVEAT = (
 )
 _WEAKER = "Its whole range has about half the effect here that it has in the paper's Table 6."
 _PER_RATE = "per 200,000 hours"
-
-
-def _equations(options: Options) -> Equations:
-    from .equations import Contagion
-
-    return Contagion(
-        printed=options.get("reading") == "printed",
-        emulated=options.get("likelihood") != "mean_field",
-    )
-
-
-def _findings(fit: FittedModel) -> Sequence[Finding]:
-    from .findings import findings
-
-    return findings(fit)
-
-
-def _reproduce() -> Sequence[Claim]:
-    from .reproduce import reproduce
-
-    return reproduce()
 
 
 def _template() -> str:
@@ -79,8 +53,8 @@ MODEL = Model(
     time_unit="week",
     row_at=0.5,
     layout=LAYOUT,
-    equations=_equations,
-    observe=observe,
+    equations=deferred(__name__, "equations"),
+    observe=deferred(__name__, "observe"),
     # The ranges are the two levels of the paper's Table 4.
     levers=(
         Lever(
@@ -147,8 +121,8 @@ MODEL = Model(
         "Every accident in the model comes from a rule violation. Real ones have other causes "
         "too, so what the equations give for a lever may be overstated.",
     ),
-    findings=_findings,
-    reproduce=_reproduce,
+    findings=deferred(__name__, "findings"),
+    reproduce=deferred(__name__, "reproduce"),
     template=_template,
     injury_rate="accident_rate",
 )

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import njit
 
+from calibrate._core.arrays import Floats, Integers, Values
 from calibrate._core.kernels import compiled
 from calibrate._core.workers import parallel_map
-from calibrate.model import Floats, Integers, Values
 
 from .rules import (
     ACCIDENT_SHOCK,
@@ -73,7 +73,7 @@ class Weeks(NamedTuple):
 def run_agents(
     values: Values, seeds: Integers, weeks: int, *, printed: bool = False, workers: int = WORKERS
 ) -> Weeks:
-    """One run a seed. Each value is a number, or an array with one a run."""
+    """Simulates a site once for each seed. Each value is a number, or an array with one a run."""
     assert workers % CREW == 0
     table = np.column_stack([np.broadcast_to(each, len(seeds)) for each in rules_of(values)])
     rules = [Rules(*row) for row in table.astype(float).tolist()]
@@ -92,6 +92,7 @@ def run_agents(
 
 
 def _run_site(rules: Rules, printed: bool, site: Any, totals: Floats) -> None:
+    """One run of the site's workers, whose weekly counts are added to `totals`."""
     half_range = CONTAGION_WIDTH * min(rules.contagion, 1 - rules.contagion)
     for worker in site:
         worker.contagion = rules.contagion + half_range * (2 * _uniform(worker, 0) - 1)
@@ -141,18 +142,21 @@ def _work(
         hazard = _hazard(worker, rules)
         if _uniform(worker, _CONSTRAINT) < rules.constraint_probability * relative_workload:
             violates = not (hazard > tolerated and _uniform(worker, _MANAGER) < improvement)
-            worker.helped_today += not violates
-            total[_SITUATIONAL] += violates
+            if violates:
+                total[_SITUATIONAL] += 1
+            else:
+                worker.helped_today += 1
         else:
             violates = hazard < worker.accepted
-            total[_ROUTINE] += violates
-            if violates and hazard > tolerated and _uniform(worker, _MANAGER) < feedback:
-                worker.helped_today += 1
-                if not printed:
-                    worker.accepted = tolerated
+            if violates:
+                total[_ROUTINE] += 1
+                if hazard > tolerated and _uniform(worker, _MANAGER) < feedback:
+                    worker.helped_today += 1
+                    if not printed:
+                        worker.accepted = tolerated
 
         start = worker.next_starts
-        worker.speed = NORMAL_SPEED * (1 + rules.production_incr * violates)
+        worker.speed = NORMAL_SPEED * (1 + rules.production_incr) if violates else NORMAL_SPEED
         worker.task_ends = start + relative_workload * rules.mean_workload / worker.speed
         worker.next_starts = worker.task_ends + gap
         worker.output_today += worker.speed * (min(worker.task_ends, midnight) - start)
@@ -201,6 +205,7 @@ def _adapt(crew: Any, site_output: float, rules: Rules, tolerated: float, printe
 
 @njit(inline="always")  # type: ignore[untyped-decorator]
 def _hazard(worker: Any, rules: Rules) -> float:
+    """A task's hazard: triangular about its mode, or uniform and high under a crane."""
     rank: float = _uniform(worker, _HAZARD)
     if rules.crane_share > 0 and _uniform(worker, _CRANE) < rules.crane_share:
         return CRANE_HAZARD + (TOP_HAZARD - CRANE_HAZARD) * rank

@@ -1,52 +1,43 @@
-"""The model from a fresh start, as the paper runs it. Time is the number of the week."""
+"""The model as the engine runs it. Time is the number of the week.
 
-from collections.abc import Sequence
+A plain run starts afresh, as the paper's do. A fit uses the rates at which a site settles, since a
+real one is never restarted.
+"""
+
+from collections.abc import Callable, Sequence
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from calibrate.model import (
-    Approximated,
-    Array,
-    Batching,
-    Equations,
-    FitEquations,
-    Floats,
-    InputError,
-    Integers,
-    Region,
-    Schedule,
-    Stochastic,
-    Values,
-)
+from calibrate._core.arrays import Array, Booleans, Floats, Integers, Values
+from calibrate._core.errors import InputError
+from calibrate.model import Approximated, Batching, Equations, Options, Schedule, Stochastic
 from calibrate.model.emulators.emulator import Emulator
+from calibrate.model.equations import EMULATOR_ERROR, FitEquations, Region
 
-from .mean_field import regimes_for, weekly_rates
-from .rules import LARGEST_GOAL, USUAL_GOAL, Rates, Rules, outputs_of, rules_of
-from .settled import settled_equations
+from . import notice
+from .emulator import box_holding, emulated_rates, emulator_over
+from .mean_field import regimes_for, settled_rates, weekly_rates
+from .rules import LARGEST_GOAL, SETTLED_WEEKS, USUAL_GOAL, Rates, Rules, outputs_of, rules_of
+
+_CHUNK = 64
+_RunMany = Callable[[Schedule, Floats, Sequence[str]], dict[str, Floats]]
 
 
-class MeanField(Equations):
-    """For goals up to `largest_goal`. A larger one gives NaN."""
-
-    batching = Batching(chunk=64)
-    self_contained = True
-
-    def __init__(self, largest_goal: float) -> None:
-        self.regimes = regimes_for(largest_goal)
-
-    def run(self, schedule: Schedule, times: Floats) -> dict[str, Array]:
-        weeks = _weeks_of(times)
-        rules_in = schedule.blend(rules_of)
-        rates = weekly_rates(rules_in, int(weeks.max()), self.regimes)
-        return outputs_of(Rates(*(rate[weeks - 1, 0] for rate in rates)), rules_in(weeks))
+def equations(options: Options) -> Equations:
+    """The model under the chosen reading and likelihood."""
+    return Contagion(
+        printed=options.get("reading") == "printed",
+        emulated=options.get("likelihood") != "mean_field",
+    )
 
 
 class Contagion(Stochastic, Approximated):
     """The mean field, with the agents as its stochastic version and its steady state for fits."""
 
-    batching = Batching(MeanField.batching.chunk, samples=512)
+    batching = Batching(_CHUNK, samples=512)
 
     def __init__(self, *, printed: bool = False, emulated: bool = True) -> None:
         self.printed, self.emulated = printed, emulated
@@ -57,7 +48,7 @@ class Contagion(Stochastic, Approximated):
     def run(self, schedule: Schedule, times: Floats) -> dict[str, Array]:
         self._require_mean_field()
         outputs: dict[str, Array] = lax.cond(
-            _has_large_goal(schedule),
+            _has_goal_over(USUAL_GOAL, schedule),
             lambda: self._large.run(schedule, times),
             lambda: self._usual.run(schedule, times),
         )
@@ -67,14 +58,10 @@ class Contagion(Stochastic, Approximated):
         self, schedule: Schedule, times: Floats, outputs: Sequence[str]
     ) -> dict[str, Floats]:
         self._require_mean_field()
-        large = _has_large_goal(schedule)
-        results = {name: np.empty((len(large), len(times))) for name in outputs}
-        for equations, rows in ((self._usual, ~large), (self._large, large)):
-            if rows.any():
-                part = jax.tree.map(lambda array, rows=rows: array[rows], schedule)
-                for name, values in equations.run_many(part, times, outputs).items():
-                    results[name][rows] = values
-        return results
+        large = _has_goal_over(USUAL_GOAL, schedule)
+        return _run_either(
+            large, self._large.run_many, self._usual.run_many, schedule, times, outputs
+        )
 
     def run_noisy(self, values: Values, seeds: Integers, times: Floats) -> dict[str, Floats]:
         from .agents import run_agents
@@ -91,7 +78,16 @@ class Contagion(Stochastic, Approximated):
                 'reading = "printed" exists for the agents only, so it cannot be fitted; '
                 'use reading = "tables"'
             )
-        return settled_equations(region, stored, emulated=self.emulated)
+        before, last = SETTLED_WEEKS
+        note = notice("site_taken_as_settled", first_week=before + 1, last_week=last)
+        reach = {name: (value, value) for name, value in region.fixed.items()} | dict(region.reach)
+        if self.emulated:
+            emulated = Emulated(stored or emulator_over(box_holding(reach)))
+            return FitEquations(emulated, emulated, emulated.emulator, notices=(note,))
+        # With no box to truncate it, the goal goes wherever its prior allows.
+        prior = region.priors.get("safe_goal")
+        exact = Settled(min(prior.support[1], LARGEST_GOAL) if prior else reach["safe_goal"][1])
+        return FitEquations(exact, exact, notices=(note,))
 
     def _require_mean_field(self) -> None:
         if self.printed:
@@ -100,11 +96,113 @@ class Contagion(Stochastic, Approximated):
             )
 
 
-def _has_large_goal(schedule: Schedule) -> Array:
-    large = schedule.values["safe_goal"] > USUAL_GOAL
+class MeanField(Equations):
+    """The weekly rates from a fresh start, for goals up to `largest_goal`. Others give NaN."""
+
+    batching = Batching(_CHUNK)
+    self_contained = True
+
+    def __init__(self, largest_goal: float) -> None:
+        self.regimes = regimes_for(largest_goal)
+
+    def run(self, schedule: Schedule, times: Floats) -> dict[str, Array]:
+        weeks = _weeks_of(times)
+        rules_in = schedule.blend(rules_of)
+        rates = weekly_rates(rules_in, int(weeks.max()), self.regimes)
+        return outputs_of(Rates(*(rate[weeks - 1, 0] for rate in rates)), rules_in(weeks))
+
+
+class _SteadyState(Equations):
+    """A site that is at the settled rates of whichever stage of the schedule is in force."""
+
+    self_contained = extensible = True
+
+    def rates(self, values: Values) -> Rates:
+        raise NotImplementedError
+
+    def run(self, schedule: Schedule, times: Floats) -> dict[str, Array]:
+        outputs_at = schedule.blend(lambda values: outputs_of(self.rates(values), rules_of(values)))
+        return {
+            name: jnp.broadcast_to(each, len(times)) for name, each in outputs_at(times).items()
+        }
+
+
+class Settled(_SteadyState):
+    """The settled rates by the mean field itself, differentiable for goals to `largest_goal`."""
+
+    batching = Batching(_CHUNK, samples=256)
+
+    def __init__(self, largest_goal: float) -> None:
+        self.regimes = regimes_for(largest_goal)
+
+    def rates(self, values: Values) -> Rates:
+        return Rates(*(rate[0] for rate in settled_rates(rules_of(values), self.regimes)))
+
+    def run_many(
+        self, schedule: Schedule, times: Floats, outputs: Sequence[str]
+    ) -> dict[str, Floats]:
+        too_large = _has_goal_over(LARGEST_GOAL, schedule)
+        beyond = _has_goal_over((self.regimes - 1) / 2, schedule) & ~too_large
+        return _run_either(beyond, _ANY_GOAL.run_many, super().run_many, schedule, times, outputs)
+
+
+class Emulated(_SteadyState):
+    """The settled rates by an emulator of the mean field."""
+
+    def __init__(self, emulator: Emulator) -> None:
+        self.emulator = emulator
+
+    def rates(self, values: Values) -> Rates:
+        return emulated_rates(self.emulator, rules_of(values), values.get(EMULATOR_ERROR))
+
+    def run_many(
+        self, schedule: Schedule, times: Floats, outputs: Sequence[str]
+    ) -> dict[str, Floats]:
+        """The emulator is never extrapolated.
+
+        A value set outside its box is refused. A draw near the edge that an intervention carries
+        over it is nobody's mistake, so the mean field runs that one.
+        """
+        box = self.emulator.box
+        beyond = np.zeros(len(schedule.values["safe_goal"]), bool)
+        for values in schedule.stages:
+            for name, (low, high) in box.ranges.items():
+                outside = (values[name] < low) | (values[name] > high)
+                if outside.all() and np.ptp(values[name]) < 1e-9 * (high - low):
+                    box.check({name: values[name]})
+                beyond |= outside
+        return _run_either(beyond, _ANY_GOAL.run_many, super().run_many, schedule, times, outputs)
+
+
+_ANY_GOAL = Settled(LARGEST_GOAL)
+
+
+def _run_either(
+    chosen: Booleans,
+    run_chosen: _RunMany,
+    run_others: _RunMany,
+    schedule: Schedule,
+    times: Floats,
+    outputs: Sequence[str],
+) -> dict[str, Floats]:
+    """[run, time] of each output, with the chosen runs made one way and the others another."""
+    if not chosen.any():
+        return run_others(schedule, times, outputs)
+    results = {name: np.empty((len(chosen), len(times))) for name in outputs}
+    for run, rows in ((run_chosen, chosen), (run_others, ~chosen)):
+        if rows.any():
+            part = jax.tree.map(lambda array, rows=rows: array[rows], schedule)
+            for name, values in run(part, times, outputs).items():
+                results[name][rows] = values
+    return results
+
+
+def _has_goal_over(limit: float, schedule: Schedule) -> Array:
+    """For each run, whether its goal is over the limit at any stage."""
+    over = schedule.values["safe_goal"] > limit
     for _, values in schedule.changes:
-        large = large | (values["safe_goal"] > USUAL_GOAL)
-    return large
+        over = over | (values["safe_goal"] > limit)
+    return over
 
 
 def _weeks_of(times: Floats) -> Integers:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from calibrate._core.words import listed
 from calibrate.model import YEARS, Finding, FittedModel, Table
 
 from . import GOAL_CAVEAT
@@ -14,10 +15,10 @@ from .observe import counts_recordables
 from .rules import HOURS_A_RATE
 
 _FAR_BELOW = 0.5
-_CHANCE = 0.05
+# Of each end of a 90% interval.
+_TAIL = 0.05
 _AUDIT_MISS = 1.5
 _DRAWS = 400
-_NAMES_SHOWN = 5
 
 
 @dataclass(frozen=True)
@@ -39,11 +40,13 @@ class Standing:
 
 
 def findings(fit: FittedModel) -> list[Finding]:
+    """The report's sections on the benchmarks, the audits and what the data say of the levers."""
     found = beside_peers(fit.table, fit.options["trade"]), _audit_misfit(fit), _what_data_tell(fit)
     return [finding for finding in found if finding]
 
 
 def standings(table: Table, trade: str) -> list[Standing]:
+    """Each site's recorded rate, with the US rates of its trade and of its size."""
     counted = table.has("recordables")
     if not table.has("hours" if counted else "rate"):
         return []
@@ -51,15 +54,17 @@ def standings(table: Table, trade: str) -> list[Standing]:
     for index, site in enumerate(table.sites):
         values = table.columns["recordables" if counted else "rate"][index]
         hours = table.columns["hours"][index] if table.has("hours") else np.nan * values
-        seen = np.isfinite(values) & (hours > 0 if counted else True)
+        seen = np.isfinite(values)
+        if counted:
+            seen &= hours > 0
         if not seen.any():
             continue
         years, interval, size = years_of(table, seen), None, None
         if counted:
-            cases, bases = values[seen].sum(), hours[seen].sum() / HOURS_A_RATE
-            low = stats.gamma.ppf(_CHANCE, cases) if cases else 0.0
-            interval = low / bases, stats.gamma.isf(_CHANCE, cases + 1) / bases
-            rate = cases / bases
+            cases, exposure = values[seen].sum(), hours[seen].sum() / HOURS_A_RATE
+            low = stats.gamma.ppf(_TAIL, cases) if cases else 0.0
+            interval = low / exposure, stats.gamma.isf(_TAIL, cases + 1) / exposure
+            rate = cases / exposure
         else:
             rate = values[seen].mean() * HOURS_A_RATE / table.rate_base.hours
         if table.axis.period and (hours[seen] > 0).any():
@@ -70,15 +75,14 @@ def standings(table: Table, trade: str) -> list[Standing]:
 
 
 def beside_peers(table: Table, trade: str) -> Finding | None:
+    """The standings in words and as a table, with a headline where a site is far below them."""
     title = "Beside its trade and size"
     if not counts_recordables(table):
-        return Finding(
-            title,
-            [
-                "The US benchmarks count all OSHA-recordable cases. These data name another kind "
-                "of case, so no comparison is made."
-            ],
+        reason = (
+            "The US benchmarks count all OSHA-recordable cases. These data name another kind of "
+            "case, so no comparison is made."
         )
+        return Finding(title, [reason])
     found = standings(table, trade)
     if not found or _is_the_benchmark(table, trade):
         return None
@@ -90,8 +94,7 @@ def beside_peers(table: Table, trade: str) -> Finding | None:
         paragraphs.insert(0, _in_words(found[0], table))
     headline = ""
     if low := [each.site for each in found if each.far_below]:
-        more = f" and {len(low) - _NAMES_SHOWN} more" if len(low) > _NAMES_SHOWN else ""
-        where = f" at {', '.join(low[:_NAMES_SHOWN])}{more}" if table.pooled else ""
+        where = f" at {listed(low, 6)}" if table.pooled else ""
         headline = (
             f"The recorded rate{where} is under half of the US benchmark: from these data, good "
             "safety and under-reporting cannot be told apart."
@@ -141,7 +144,9 @@ def _as_table(found: list[Standing], table: Table) -> pd.DataFrame:
 
 
 def _figure(value: float) -> str:
-    return f"{value:,.0f}" if value >= 100 else f"{value:.1f}" if value >= 1 else f"{value:.2g}"
+    if value >= 100:
+        return f"{value:,.0f}"
+    return f"{value:.1f}" if value >= 1 else f"{value:.2g}"
 
 
 def _is_audited(table: Table) -> bool:
@@ -149,21 +154,20 @@ def _is_audited(table: Table) -> bool:
 
 
 def _audit_misfit(fit: FittedModel) -> Finding | None:
-    """No scale stands between an audit and the model, which cannot give every ratio."""
+    """Warns where the audits found a ratio that the model, with no scale between, cannot give."""
     table = fit.table
     if not _is_audited(table):
         return None
     found = expected = watched = 0.0
     for index, site in enumerate(table.sites):
-        counts, workers = (
-            table.columns[name][index] for name in ("violations", "workers_observed")
-        )
+        counts = table.columns["violations"][index]
+        workers = table.columns["workers_observed"][index]
         audits = np.flatnonzero(np.isfinite(counts) & (workers > 0))
         ratios = fit.outputs(_DRAWS, site)["violation_ratio"][:, audits].mean(axis=0)
         found += counts[audits].sum()
         expected += ratios @ workers[audits]
         watched += workers[audits].sum()
-    by_chance = _CHANCE < stats.poisson.cdf(found, expected) < 1 - _CHANCE
+    by_chance = _TAIL < stats.poisson.cdf(found, expected) < 1 - _TAIL
     if by_chance or expected / _AUDIT_MISS < found < expected * _AUDIT_MISS:
         return None
     headline = (

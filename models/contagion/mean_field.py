@@ -1,6 +1,6 @@
 """The agents' expected rates, in a form that JAX can differentiate.
 
-Control pressure is nearly an on/off switch, so its mean is a poor stand-in for it. The site is
+Control pressure is nearly an on/off switch, so its mean is a poor summary of it. The site is
 instead a mixture of regimes, one for each count of last week's events. Arrays are indexed
 [..., cohort, regime, run], where a cohort is a Gauss-Legendre node of the workers' contagion.
 With the run last, a batch is vectorised far better than by `jax.vmap`.
@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from calibrate.model import Array
+from calibrate._core.arrays import Array
 
 from .rules import (
     ACCIDENT_SHOCK,
@@ -47,7 +47,7 @@ _SHOCK_FELT = 0.8
 
 
 class _Workers(NamedTuple):
-    """Given the regime."""
+    """The moments of a cohort's workers, given the regime."""
 
     accepted: Array  # the mean of AR
     accepted_squared: Array
@@ -56,6 +56,8 @@ class _Workers(NamedTuple):
 
 
 class _Site(NamedTuple):
+    """The state that one day hands to the next."""
+
     workers: _Workers
     chances: Array  # of the regimes
     norm: Array  # TC
@@ -84,19 +86,21 @@ def weekly_rates(rules_in: Callable[[Array], Rules], weeks: int, regimes: int) -
 
 
 def settled_rates(rules: Rules, regimes: int) -> Rates:
-    """[run]."""
+    """[run]: the mean rates once a site has forgotten its start."""
     first, last = SETTLED_WEEKS
     weekly = weekly_rates(lambda week: rules, last, regimes)
     return Rates(*(rate[first:].mean(0) for rate in weekly))
 
 
 def _week(site: _Site, week: Array, rules: Rules) -> tuple[_Site, Rates]:
+    """Seven days in each regime, then the Poisson counts of events that pick the next regime."""
     regimes = len(site.chances)
     counts = np.arange(regimes - 1.0)[:, None]
     gap = (counts - rules.safe_goal) / rules.safe_goal
     partial = _smooth_max(gap, 0, 0.04) - _smooth_max(gap - 1, 0, 0.04)
     control = jnp.concatenate([partial, jnp.ones_like(partial[:1])])
     response = _smooth_max(1 - rules.proac_man, control, 0.04)  # Table 1
+    # Workers adapt overnight, and so not before the first day.
     adapts = (week > 1) | (np.arange(DAYS_A_WEEK) > 0)
     day = jax.checkpoint(lambda now, adapt: _day(now, adapt, response, rules), prevent_cse=False)
     site, daily = lax.scan(day, site, adapts)
@@ -119,6 +123,7 @@ def _week(site: _Site, week: Array, rules: Rules) -> tuple[_Site, Rates]:
 
 
 def _day(site: _Site, adapts: Array, response: Array, rules: Rules) -> tuple[_Site, Rates]:
+    """The expectation of the agents' day (section 3.2). Equation numbers are the paper's."""
     workers = site.workers
     gain, efficiency = rules.production_incr, rules.efficiency
     constrained = rules.constraint_probability
@@ -129,7 +134,7 @@ def _day(site: _Site, adapts: Array, response: Array, rules: Rules) -> tuple[_Si
     variance = jnp.maximum(workers.accepted_squared - workers.accepted**2, 0)
     before = workers.accepted + _SCORES * jnp.sqrt(variance + 1e-2)
     half_range = CONTAGION_WIDTH * jnp.minimum(rules.contagion, 1 - rules.contagion)
-    contagion = adapts * (rules.contagion + half_range * _COHORTS)
+    contagion = jnp.where(adapts, rules.contagion + half_range * _COHORTS, 0.0)
     perceived = ambivalence * site.norm + (1 - ambivalence) * tolerated  # (3)
     accepted = before + contagion * (perceived - before)  # (4)
 
@@ -195,9 +200,8 @@ def _ambivalence(workers: _Workers, rules: Rules) -> tuple[Array, Array]:
     # Pressure is clip(sd Z, 0, 1), and support is all or nothing: [unsupported, supported].
     supported = 1 - jnp.exp(-(CREW - 1) * workers.helped.mean(0))
     chances = jnp.stack([1 - supported, supported])
-    offset = jnp.minimum(rules.support_weight, rules.pressure_weight) * np.arange(2).reshape(
-        2, 1, 1
-    )
+    support = np.array([0, 1]).reshape(2, 1, 1)
+    offset = jnp.minimum(rules.support_weight, rules.pressure_weight) * support
     slope, top = rules.pressure_weight * sd, rules.pressure_weight - offset
     low, high = offset / slope, 1 / sd
     above_low, above_high = ((1 - lax.erf(end / math.sqrt(2))) / 2 for end in (low, high))
@@ -210,8 +214,8 @@ def _ambivalence(workers: _Workers, rules: Rules) -> tuple[Array, Array]:
 
     positive = (chances * above_low).sum(0) + 1e-12
     mean = (chances * first).sum(0) / positive
-    spread = jnp.sqrt(jnp.maximum((chances * second).sum(0) / positive - mean**2, 0) + 1e-10)
-    nodes = jnp.stack([0 * mean, mean - spread, mean + spread])
+    deviation = jnp.sqrt(jnp.maximum((chances * second).sum(0) / positive - mean**2, 0) + 1e-10)
+    nodes = jnp.stack([0 * mean, mean - deviation, mean + deviation])
     return nodes[:, None], jnp.stack([1 - positive, positive / 2, positive / 2])[:, None]
 
 

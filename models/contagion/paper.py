@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from functools import cache
 from importlib.resources import files
-from itertools import combinations
 
 import numpy as np
 import pandas as pd
 from scipy import optimize
 
-from calibrate.model import Floats, Schedule, Values
+from calibrate._core.arrays import Floats, Values
+from calibrate.model import Schedule
 
 from . import MODEL
 from .agents import run_agents
@@ -45,6 +45,7 @@ def at_points(changed: Values) -> dict[str, Floats]:
 
 
 def design_of(table: str) -> dict[str, Floats]:
+    """The levers and the hazard at each of a table's design points."""
     return {name: published(table)[name].to_numpy(float) for name in (*LEVERS, "hazard_mode")}
 
 
@@ -73,6 +74,7 @@ def rerun(
 
 
 def rms_errors(table: str, ours: pd.DataFrame) -> pd.Series:
+    """Each response's root mean square difference from the published table."""
     return np.sqrt(((ours[RESPONSES] - published(table)[RESPONSES]) ** 2).mean())
 
 
@@ -80,10 +82,6 @@ def effect(rows: pd.DataFrame, response: str, *levers: str) -> float:
     """A main effect or an interaction: the mean at its plus signs less that at its minus signs."""
     signs = np.sign(rows[list(levers)] - rows[list(levers)].mean()).prod(axis=1)
     return float(2 * (signs * rows[response]).mean())
-
-
-def effects(rows: pd.DataFrame, response: str, order: int) -> dict[tuple[str, ...], float]:
-    return {term: effect(rows, response, *term) for term in combinations(LEVERS, order)}
 
 
 def standardized_effect(rows: pd.DataFrame, response: str, *levers: str) -> float:
@@ -113,15 +111,15 @@ def fit_constants(runs: int) -> dict[str, float]:
         means = np.column_stack([outputs[name].mean(axis=1) for name in RESPONSES])
         return means.reshape(*logs.shape[:-1], *target.shape)
 
-    def solve(start: Floats, aim: Floats, scale: Floats) -> Floats:
-        def slopes(logs: Floats) -> Floats:
+    def solve(start: Floats, wanted: Floats, scale: Floats) -> Floats:
+        def jacobian(logs: Floats) -> Floats:
             changes = mean_field(logs) - mean_field(logs - _STEP * np.eye(len(logs)))
             return np.asarray(changes / (_STEP * scale)).reshape(len(logs), -1).T
 
         solved = optimize.least_squares(
-            lambda logs: ((mean_field(logs) - aim) / scale).ravel(),
+            lambda logs: ((mean_field(logs) - wanted) / scale).ravel(),
             start,
-            slopes,
+            jacobian,
             bounds=np.log([MODEL.parameter(name).bounds for name in _FIRST_GUESS]).T,
             ftol=1e-4,
         )

@@ -1,7 +1,6 @@
 """Each figure of Liang, Lin and Zhang (2018) beside this model's."""
 
 from collections.abc import Iterator
-from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -9,6 +8,7 @@ import pandas as pd
 import calibrate
 from calibrate.model import Claim
 
+from .. import Verdict, verdict
 from . import MODEL
 from .agents import run_agents
 from .paper import (
@@ -16,7 +16,6 @@ from .paper import (
     LEVERS,
     RESPONSES,
     effect,
-    effects,
     fit_constants,
     published,
     rerun,
@@ -25,8 +24,6 @@ from .paper import (
     standardized_effect,
 )
 from .rules import Rates, outputs_of, rules_of
-
-Verdict = Literal["reproduced", "partly", "not reproduced"]
 
 _RUNS = 100
 _BASE_RUNS = 400
@@ -44,6 +41,7 @@ _STANDARDIZED = {"Table 6": (87.65, 6.22), "Table 7": (23.19, 1.11), "Table 8": 
 
 
 def reproduce() -> list[Claim]:
+    """The paper's claims, with our figures and verdicts."""
     ours = {table: rerun(table, _RUNS) for table in HAZARDS}
     return [
         *_baseline(),
@@ -57,19 +55,18 @@ def reproduce() -> list[Claim]:
 
 
 def _graded(error: float) -> Verdict:
-    return "reproduced" if error <= _CLOSE else "partly" if error <= _NEAR else "not reproduced"
+    return verdict(error <= _CLOSE, in_part=error <= _NEAR)
 
 
 def _compared(source: str, quantity: str, theirs: float, ours: float, note: str = "") -> Claim:
-    verdict = _graded(abs(ours / theirs - 1))
-    return Claim(source, quantity, float(f"{theirs:.4g}"), float(f"{ours:.4g}"), verdict, note)
+    grade = _graded(abs(ours / theirs - 1))
+    return Claim(source, quantity, float(f"{theirs:.4g}"), float(f"{ours:.4g}"), grade, note)
 
 
-def _held(source: str, statement: str, holds: list[bool], cases: str, note: str = "") -> Claim:
-    verdict: Verdict = "reproduced" if all(holds) else "partly" if any(holds) else "not reproduced"
-    return Claim(
-        source, statement, "yes", f"in {sum(holds)} of {len(holds)} {cases}", verdict, note
-    )
+def _held(statement: str, holds: list[bool], cases: str) -> Claim:
+    """A statement of section 5.2, by how many of its cases bear it out."""
+    ours = f"in {sum(holds)} of {len(holds)} {cases}"
+    return Claim("Section 5.2", statement, "yes", ours, verdict(all(holds), in_part=any(holds)))
 
 
 def _baseline() -> Iterator[Claim]:
@@ -107,6 +104,7 @@ def _baseline() -> Iterator[Claim]:
 
 def _one_at_a_time() -> Iterator[Claim]:
     base = MODEL.defaults({})
+    # [lever, point]. The first point is the base, and each later one raises one lever by half.
     factors = 1 + 0.5 * np.eye(len(LEVERS), len(LEVERS) + 1, 1)
     raised = {name: base[name] * row for name, row in zip(LEVERS, factors, strict=True)}
     outputs = simulated(raised, _BASE_RUNS)
@@ -130,63 +128,49 @@ def _factorial_tables(ours: dict[str, pd.DataFrame]) -> Iterator[Claim]:
                 _graded(share),
                 f"RMS error {errors[name]:.2g}, {share:.0%} of the published range. {use}",
             )
-    theirs, rows = published("Table 6"), ours["Table 6"]
     printed = rerun("Table 6", _RUNS // 2, printed=True)
-    for lever, reading, design in [
-        *((lever, "", rows) for lever in LEVERS),
-        ("contagion", ", equations as printed", printed),
-    ]:
-        first, second = (effect(each, "routine_ratio", lever) for each in (theirs, design))
-        yield _compared("Table 6", f"effect of {lever} on routine_ratio{reading}", first, second)
+    cases = [(lever, "", ours["Table 6"]) for lever in LEVERS]
+    for lever, reading, rows in [*cases, ("contagion", ", equations as printed", printed)]:
+        yield _compared(
+            "Table 6",
+            f"effect of {lever} on routine_ratio{reading}",
+            effect(published("Table 6"), "routine_ratio", lever),
+            effect(rows, "routine_ratio", lever),
+        )
 
 
 def _statements(ours: dict[str, pd.DataFrame]) -> Iterator[Claim]:
-    def largest(rows: pd.DataFrame, response: str, order: int = 1) -> tuple[str, ...]:
-        sizes = effects(rows, response, order)
-        return max(sizes, key=lambda term: abs(sizes[term]))
+    safety = [
+        (rows, name) for rows in ours.values() for name in RESPONSES if name != "productivity"
+    ]
+    holds = [_largest_effect(*case) == "proac_man" for case in safety]
+    yield _held("proac_man has the largest effect on safety", holds, "responses")
 
-    safety = [(rows, name) for rows in ours.values() for name in RESPONSES[:3]]
+    holds = [effect(*case, "safe_goal", "proac_man") > 0 for case in safety]
+    yield _held("safe_goal and proac_man reinforce each other", holds, "responses")
+
+    holds = [_largest_effect(rows, "productivity") == "production_incr" for rows in ours.values()]
+    yield _held("production_incr has the largest effect on productivity", holds, "tables")
+
+    holds = [
+        effect(rows, "routine_ratio", "contagion")
+        > effect(rows, "routine_ratio", "production_incr")
+        for rows in ours.values()
+    ]
+    yield _held("contagion raises routine_ratio more than production_incr does", holds, "tables")
+
     routine = {table: rows["routine_ratio"] for table, rows in ours.items()}
-    for statement, holds, cases in [
-        (
-            "proac_man has the largest effect on safety",
-            [largest(*case) == ("proac_man",) for case in safety],
-            "responses",
-        ),
-        (
-            "safe_goal and proac_man reinforce each other",
-            [effect(*case, "safe_goal", "proac_man") > 0 for case in safety],
-            "responses",
-        ),
-        (
-            "production_incr has the largest effect on productivity",
-            [largest(rows, "productivity") == ("production_incr",) for rows in ours.values()],
-            "tables",
-        ),
-        (
-            "contagion raises routine_ratio more than production_incr does",
-            [
-                effect(rows, "routine_ratio", "contagion")
-                > effect(rows, "routine_ratio", "production_incr")
-                for rows in ours.values()
-            ],
-            "tables",
-        ),
-        (
-            "routine_ratio is least with all levers low, and most with all high",
-            [(each.idxmin(), each.idxmax()) == (0, len(each) - 1) for each in routine.values()],
-            "tables",
-        ),
-        (
-            "routine_ratio rises as hazard falls",
-            list(
-                routine["Table 8"].gt(routine["Table 6"])
-                & routine["Table 6"].gt(routine["Table 7"])
-            ),
-            "design points",
-        ),
-    ]:
-        yield _held("Section 5.2", statement, holds, cases)
+    holds = [each.idxmin() == 0 and each.idxmax() == len(each) - 1 for each in routine.values()]
+    yield _held(
+        "routine_ratio is least with all levers low, and most with all high", holds, "tables"
+    )
+
+    rises = (routine["Table 8"] > routine["Table 6"]) & (routine["Table 6"] > routine["Table 7"])
+    yield _held("routine_ratio rises as hazard falls", list(rises), "design points")
+
+
+def _largest_effect(rows: pd.DataFrame, response: str) -> str:
+    return max(LEVERS, key=lambda lever: abs(effect(rows, response, lever)))
 
 
 def _standardized_effects() -> Iterator[Claim]:
@@ -215,7 +199,7 @@ def _standardized_effects() -> Iterator[Claim]:
         "the hazard mode at which contagion's effect on routine_ratio is largest",
         HAZARDS["Table 6"],
         HAZARDS[strongest],
-        "reproduced" if strongest == "Table 6" else "not reproduced",
+        verdict(strongest == "Table 6"),
         "The paper compares t statistics, which go by a residual on two degrees of freedom. Its "
         "own raw effects are "
         + ", ".join(f"{size:.3f} at {HAZARDS[table]}" for table, size in raw.items()),
@@ -248,12 +232,11 @@ def _extensions() -> Iterator[Claim]:
     morris = over_levers(calibrate.morris(MODEL.name), "mu_star")
     agents = over_levers(calibrate.sobol(MODEL.name, 256, replicates=1), "ST")
     leads = [each.idxmax() == "proac_man" for each in (total, morris, agents)]
-    yield _held("Section 5.2", "proac_man comes first on routine_ratio", leads, "global methods")
+    yield _held("proac_man comes first on routine_ratio", leads, "global methods")
 
     rows = published("Table 6")
-    corners = (effect(rows, "routine_ratio", "contagion") / 2) ** 2 / rows["routine_ratio"].var(
-        ddof=0
-    )
+    variance = rows["routine_ratio"].var(ddof=0)
+    corners = (effect(rows, "routine_ratio", "contagion") / 2) ** 2 / variance
     every = over_levers(calibrate.sobol(MODEL.name, 256, factors="all"), "ST")
     goals = {"safe_goal": np.array([MODEL.defaults({})["safe_goal"], MODEL.levers[0].low])}
     by_size = {n: simulated(goals, _RUNS, workers=n)["accident_rate"] for n in (20, 100, 400)}

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from calibrate.model import Array, Values
+from calibrate._core.arrays import Array, Values
 
 WORKERS = 100
 CREW = 20
@@ -34,6 +34,8 @@ SETTLED_WEEKS = (26, 52)
 
 
 class Rules(NamedTuple):
+    """The parameters that the agents and the mean field read. See priors/contagion.toml."""
+
     safe_goal: Array
     proac_man: Array
     contagion: Array
@@ -51,7 +53,7 @@ class Rules(NamedTuple):
 
 
 class Rates(NamedTuple):
-    """Each per worker-day. The other outputs follow from these."""
+    """The three rates per worker-day from which the other outputs follow."""
 
     routine_ratio: Array
     situational_ratio: Array
@@ -59,11 +61,12 @@ class Rates(NamedTuple):
 
 
 def rules_of(values: Values) -> Rules:
+    """Those parameters, from among all of the model's values."""
     return Rules(*(values[name] for name in Rules._fields))
 
 
 def outputs_of(rates: Rates, rules: Rules) -> dict[str, Array]:
-    """Accidents and near misses are those that the violations are expected to cause."""
+    """Every output. Accidents and near misses are those that the violations should cause."""
     violations = rates.routine_ratio + rates.situational_ratio
     accidents = WORKER_DAYS_A_RATE * rules.accident_probability * violations
     return {

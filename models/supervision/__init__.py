@@ -1,41 +1,20 @@
 """The evolutionary game between a regulator and two contractors, of Gong et al. (2021)."""
 
-from __future__ import annotations
-
-from collections.abc import Sequence
 from importlib.resources import files
-from typing import TYPE_CHECKING
 
-from calibrate.model import Claim, Finding, Lever, Model, Option, Options, Output, read_parameters
+from calibrate.model import Lever, Model, Option, Output, Wording, read_parameters
 
+from .. import dataset_file, deferred
 from .columns import LAYOUT
-from .observe import observe
 
-if TYPE_CHECKING:
-    from calibrate.model import Equations, FittedModel
+notice = Wording(__name__)
 
-
-def _equations(options: Options) -> Equations:
-    from .equations import Game
-
-    return Game(euler=options.get("integrator") == "euler")
-
-
-def _findings(fit: FittedModel) -> Sequence[Finding]:
-    from .findings import findings
-
-    return findings(fit)
-
-
-def _reproduce() -> Sequence[Claim]:
-    from .claims import reproduce
-
-    return reproduce()
+_TOP_FINES = "fining at the top of the legal range"
+_GAP = "Fines grow with the saving, so a larger one can lower noncompliance."
 
 
 def _template() -> str:
-    file = files("calibrate.datasets") / "inspections" / "inspections.csv"
-    return file.read_text(encoding="utf-8")
+    return dataset_file("inspections", "inspections.csv").read_text(encoding="utf-8")
 
 
 MODEL = Model(
@@ -62,20 +41,11 @@ MODEL = Model(
     time_unit="year",
     row_at=0.5,
     layout=LAYOUT,
-    equations=_equations,
-    observe=observe,
+    equations=deferred(__name__, "equations"),
+    observe=deferred(__name__, "observe"),
     levers=(
-        *(
-            Lever(
-                f"k_{who}",
-                1.2,
-                1.5,
-                "high",
-                label=f"Higher fines for contractor {who}",
-                examples="fining at the top of the legal range",
-            )
-            for who in (1, 2)
-        ),
+        Lever("k_1", 1.2, 1.5, "high", "Higher fines for contractor 1", _TOP_FINES),
+        Lever("k_2", 1.2, 1.5, "high", "Higher fines for contractor 2", _TOP_FINES),
         Lever(
             "supervision_cost",
             0.5,
@@ -84,17 +54,8 @@ MODEL = Model(
             label="Cheaper supervision",
             examples="shared records of safety spending, remote checks, joint visits",
         ),
-        *(
-            Lever(
-                f"gap_{who}",
-                low,
-                high,
-                None,
-                label=f"What contractor {who} saves by not complying",
-                caveat="Fines grow with the saving, so a larger one can lower noncompliance.",
-            )
-            for who, low, high in ((1, 1.25, 5.0), (2, 0.5, 2.0))
-        ),
+        Lever("gap_1", 1.25, 5.0, None, "What contractor 1 saves by not complying", caveat=_GAP),
+        Lever("gap_2", 0.5, 2.0, None, "What contractor 2 saves by not complying", caveat=_GAP),
     ),
     options=(
         Option(
@@ -124,7 +85,7 @@ MODEL = Model(
         "supervision to each fine, so not complying never pays, and fines grow without limit as "
         "inspections get rarer. Both it and the dynamic penalty exceed the legal range of k.",
     ),
-    findings=_findings,
-    reproduce=_reproduce,
+    findings=deferred(__name__, "findings"),
+    reproduce=deferred(__name__, "reproduce"),
     template=_template,
 )

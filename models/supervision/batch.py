@@ -7,11 +7,10 @@ This kernel takes the same steps on vector registers, and is compiled once.
 import numpy as np
 from numba.extending import register_jitable
 
-from calibrate.model import Floats, Integers
+from calibrate._core.arrays import Floats, Integers
 
 from . import game
-from .game import Stakes, State
-from .grid import OVERSHOOT
+from .game import OVERSHOOT, Stakes, State
 
 # Runs that step together. With offsets known in one flat buffer, the compiler can vectorise.
 LANES = 64

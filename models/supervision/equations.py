@@ -2,21 +2,31 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from calibrate.model import SAME_TIME, Array, Equations, Floats, Integrator, Schedule, Values
+from calibrate._core.arrays import Array, Floats, Values
+from calibrate._core.errors import InputError
+from calibrate.model import Equations, Integrator, Options, Schedule
+from calibrate.model.equations import SAME_TIME
 
 from . import game
-from .game import Method, Stakes, State
-from .grid import OVERSHOOT, Grid, step_grid
+from .game import OVERSHOOT, Method, Stakes, State
 
 ACCURATE_STEP = 1 / 8
 PAPER_STEP = 1 / 128
+_MOST_STEPS = 2_000_000
+
+
+def equations(options: Options) -> Equations:
+    """The game under the chosen integrator."""
+    return Game(euler=options.get("integrator") == "euler")
 
 
 class Game(Equations):
@@ -49,6 +59,7 @@ class Game(Equations):
     def run_many(
         self, schedule: Schedule, times: Floats, outputs: Sequence[str]
     ) -> dict[str, Floats]:
+        """By the numba kernel, which needs no compilation for other times."""
         times = np.asarray(times, dtype=float)
         stages = schedule.stages
         initial = np.array(game.initial_state(schedule.values), dtype=float)
@@ -102,7 +113,9 @@ class Game(Equations):
     @property
     def integrator(self) -> Integrator:
         # Euler's step is the paper's own.
-        return Integrator(self.step, lambda: Game(self.euler, self.step / 2), not self.euler)
+        return Integrator(
+            self.step, lambda: Game(self.euler, self.step / 2), refinable=not self.euler
+        )
 
     @property
     def _method(self) -> Method:
@@ -122,6 +135,51 @@ class _ValuesOverTime(dict[str, Floats]):
             value = np.where(started, stage[name][:, None], value)
         self[name] = value
         return self[name]
+
+
+class Grid(NamedTuple):
+    """The integrator's steps, and the weights that interpolate the asked times within them."""
+
+    # Of each step.
+    begins: Array
+    lengths: Array
+    # For each asked time, its step, and the weights of that step's first state, last state, first
+    # slope and last slope.
+    step_of: Array
+    weights: tuple[Array, Array, Array, Array]
+
+
+def step_grid(times: Floats, step: float, starts: Sequence[Array], cubic: bool, xp: Any) -> Grid:
+    """The grid for `times`. `xp` is NumPy, or `jax.numpy` where `starts` are traced.
+
+    The nodes are the multiples of the step, so a result does not depend on which times are asked
+    for. Each change of parameters adds a node at its start, so no step straddles a jump.
+    """
+    if not (np.isfinite(times).all() and times.min() >= 0):
+        raise InputError(f"time {times.min():g}: the game starts at 0; use years from 0 on")
+    if (np.diff(times) < 0).any():
+        raise InputError("the times of a run must rise; sort them")
+    steps = max(1, math.ceil(times.max() / step))
+    if steps > _MOST_STEPS:
+        raise InputError(
+            f"time {times.max():g} is too far off: time is in years from the game's start, "
+            f"so use at most {_MOST_STEPS * step:,.0f}"
+        )
+    nodes = step * np.arange(steps + 1)
+    step_of = np.minimum(times // step, steps - 1).astype(np.int64)
+    if starts:
+        added = xp.clip(xp.stack(starts), 0.0, nodes[-1])
+        nodes = xp.sort(xp.concatenate([nodes, added]))
+        step_of = step_of + (added[:, None] <= times).sum(axis=0)
+    lengths = xp.diff(nodes)
+    length = lengths[step_of]
+    s = (times - nodes[step_of]) / xp.where(length > 0, length, 1.0)
+    if cubic:
+        last = s * s * (3 - 2 * s)
+        weights = (1 - last, last, length * s * (1 - s) ** 2, length * s * s * (s - 1))
+    else:
+        weights = (1 - s, s, 0 * s, 0 * s)
+    return Grid(nodes[:-1], lengths, step_of, weights)
 
 
 def _march(method: Method, steps: int, initial: State, stakes: Stakes, lengths: Array) -> Array:

@@ -1,11 +1,14 @@
-"""The game's rest points and their stability, for many sets of parameters at once."""
+"""The game's rest points, their stability, and which of them runs end up at, for many draws."""
 
+from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
 import pandas as pd
+from scipy.stats import qmc
 
-from calibrate.model import Array, Floats, Values
+from calibrate._core.arrays import Array, Floats, Integers, Values
+from calibrate.model import Equations, Schedule
 
 from . import game
 
@@ -18,6 +21,15 @@ _GUESSES = (0.1, 0.5, 0.9)
 _ITERATIONS = 30
 _ZERO = 1e-9
 _SAME_POINT = 1e-6
+
+YEARS_AHEAD = 400
+# Years on from the reference time: every step of the integrator at first, then more sparsely.
+_AHEAD = np.concatenate([np.arange(0, 60, 0.125), np.arange(60, YEARS_AHEAD + 0.5, 0.5)])
+_LATE = _AHEAD >= 0.75 * YEARS_AHEAD
+# A run belongs to a rest point if its late mean is this near, as that of a cycle is to its centre.
+_NEAR = 0.05
+# The destination of a run that nears no rest point.
+NOWHERE = -1
 
 
 def equilibria(values: Values) -> pd.DataFrame:
@@ -58,6 +70,11 @@ def equilibria(values: Values) -> pd.DataFrame:
     )
 
 
+def is_mixed(rests: pd.DataFrame) -> pd.Series:
+    """Whether some player mixes strategies at each rest point."""
+    return ((rests[SHARES] > 0) & (rests[SHARES] < 1)).any(axis=1)
+
+
 def _inner_count(guess: tuple[float, ...]) -> int:
     return sum(share in _GUESSES for share in guess)
 
@@ -90,3 +107,67 @@ def _kinds(eigenvalues: Array, zero: Floats) -> Array:
         ["saddle", "unstable", "stable", "centre"],
         "marginal",
     )
+
+
+@dataclass(frozen=True, eq=False)
+class LongRun:
+    """Runs continued for 400 years, each with the equilibrium that it approaches, if any."""
+
+    # [run, time ahead, share]
+    paths: Floats
+    # Each run's row in the table of equilibria, or NOWHERE, and that row's shares.
+    destination: Integers
+    target: Floats
+
+    @property
+    def late_noncompliance(self) -> Floats:
+        """Each run's mean over its last century."""
+        return np.asarray(1 - self.paths[:, _LATE, 1:].mean(axis=(1, 2)))
+
+    def until(self, years: float) -> Floats:
+        """The paths' first years."""
+        return self.paths[:, : np.searchsorted(_AHEAD, years, side="right")]
+
+    def years_to_settle(self, tolerance: float) -> Floats:
+        """The years until all shares stay within `tolerance` of the rest point, or infinity."""
+        away = ~(np.abs(self.paths - self.target[:, None]).max(axis=2) <= tolerance)
+        last = np.where(away.any(axis=1), len(_AHEAD) - 1 - away[:, ::-1].argmax(axis=1), -1)
+        return np.where(away[:, _LATE].any(axis=1), np.inf, np.append(_AHEAD, np.inf)[last + 1])
+
+
+def long_run(equations: Equations, schedule: Schedule, now: float, rests: pd.DataFrame) -> LongRun:
+    """Continues each run from `now`, and matches it to one of the last stage's equilibria.
+
+    `rests` is the table of those equilibria, with a draw for each run.
+    """
+    paths = paths_of(equations, schedule, now + _AHEAD)
+    destination = _destinations(paths[:, _LATE], np.arange(len(paths)), rests)
+    shares = np.vstack([rests[SHARES].to_numpy(), np.full(3, np.nan)])
+    return LongRun(paths, destination, shares[destination])
+
+
+def basins(equations: Equations, values: Values, rests: pd.DataFrame, starts: int) -> Integers:
+    """The destinations of `starts` points (a power of 2) spread over the cube, among the draws."""
+    draws = np.arange(starts) * len(values["gap_1"]) // starts
+    points = qmc.Sobol(3, rng=0).random(starts)
+    runs = {name: value[draws] for name, value in values.items()}
+    runs |= {f"{name}_0": share for name, share in zip(SHARES, points.T, strict=True)}
+    return _destinations(paths_of(equations, Schedule(runs), _AHEAD[_LATE]), draws, rests)
+
+
+def paths_of(equations: Equations, schedule: Schedule, times: Floats) -> Floats:
+    """The three shares over time, [run, time, share]."""
+    outputs = equations.run_many(schedule, times, SHARES)
+    return np.stack([outputs[name] for name in SHARES], axis=-1)
+
+
+def _destinations(late: Floats, draws: Integers, rests: pd.DataFrame) -> Integers:
+    means, shares = late.mean(axis=1), rests[SHARES].to_numpy()
+    owner = np.where(rests["kind"].isin(NOT_REPELLING), rests["draw"], NOWHERE)
+    destination = np.full(len(late), NOWHERE)
+    for draw in np.intersect1d(draws, owner):
+        runs, rows = np.flatnonzero(draws == draw), np.flatnonzero(owner == draw)
+        distance = np.abs(means[runs, None] - shares[rows]).max(axis=2)
+        near = distance.min(axis=1) <= _NEAR
+        destination[runs[near]] = rows[distance.argmin(axis=1)][near]
+    return destination

@@ -1,29 +1,35 @@
 """What a regulator asks of a fit: where compliance ends up, when, and under which penalty."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from calibrate.model import Booleans, Finding, Floats, Integers, Schedule
+from calibrate._core.arrays import Booleans, Floats, Integers, Values
+from calibrate.model import Finding, FittedModel, Schedule
+from calibrate.model.definition import FitScope
 
-from .equilibria import EIGENVALUES, NOT_REPELLING, SHARES, equilibria
-from .long_run import NOWHERE, YEARS, LongRun, basins, long_run
+from .equilibria import (
+    EIGENVALUES,
+    NOT_REPELLING,
+    NOWHERE,
+    SHARES,
+    YEARS_AHEAD,
+    LongRun,
+    basins,
+    equilibria,
+    is_mixed,
+    long_run,
+)
 from .portrait import phase_portrait
-
-if TYPE_CHECKING:
-    from calibrate.model import FittedModel
 
 _DRAWS = 400
 _STARTS = 4096
 _TOLERANCES = (0.05, 0.01)
 # The cycle at the paper's values. A fit to less cannot be trusted to know its own cycle.
 _SHORTEST_CYCLE = 6.0
-_EXTRAPOLATION = " (extrapolation)"
+_ENDING, _BASIN = "Chance of ending here", "Basin"
 _BEHAVIOUR = {
     "stable": "stable",
     "centre": "circled for ever",
@@ -49,58 +55,63 @@ def findings(fit: FittedModel) -> list[Finding]:
     schemes = fit.model.option("penalty").settings
     futures = {name: _future(fit, values, settings) for name, settings in schemes.items()}
     current = futures[fit.options["penalty"]]
-    doubt = _extrapolation(fit, current)
-    claims = [_destination(fit, values, current, doubt), _best_penalty(fit, futures, doubt)]
-    return [*_held_to_the_test(fit, claims), *_ordering(values)]
+    extrapolation = _extrapolation(fit, current)
+    sections = [_destination(fit, values, current, extrapolation), _best_penalty(fit, futures)]
+    if fit.scope.against_baselines in ("level", "worse"):
+        sections = _in_the_equations_only(sections, fit.scope)
+    else:
+        suffix = " (extrapolation)" if extrapolation else ""
+        tested = _how_tested(fit.scope)
+        sections = [
+            replace(each, title=each.title + suffix, paragraphs=[*each.paragraphs, tested])
+            for each in sections
+        ]
+    return [*sections, *_ordering(values)]
 
 
-def _held_to_the_test(fit: FittedModel, claims: list[Finding]) -> list[Finding]:
+def _how_tested(scope: FitScope) -> str:
+    if scope.against_baselines is None:
+        return "The game's forecasts were not tested against plain ones, such as a constant."
+    if scope.has_discrepancy:
+        return (
+            "The fit forecast the latest data better than plain baselines did, but with its trend "
+            "or changes. That does not show that the game alone would."
+        )
+    return (
+        "The game forecast the latest data better than plain baselines did. That test covers a "
+        "third of the record's length, and says less of longer spans."
+    )
+
+
+def _in_the_equations_only(sections: list[Finding], scope: FitScope) -> list[Finding]:
     """A game that cannot forecast the latest data gets no headline about the years after them."""
-    verdict = fit.scope.against_baselines
-    if verdict is None or verdict == "better":
-        if verdict is None:
-            note = "The game's forecasts were not tested against plain ones, such as a constant."
-        elif fit.scope.has_discrepancy:
-            note = (
-                "The fit forecast the latest data better than plain rivals did, but with its "
-                "trend or changes. That does not show that the game alone would."
-            )
-        else:
-            note = (
-                "The game forecast the latest data better than plain rivals did. That test "
-                "covers a third of the record's length, and says less of longer spans."
-            )
-        return [replace(each, paragraphs=[*each.paragraphs, note]) for each in claims]
-    how = "worse than" if verdict == "worse" else "no better than"
-    failed = f"The game forecast the latest data {how} a plain rival did"
+    how = "worse than" if scope.against_baselines == "worse" else "no better than"
+    failed = f"The game forecast the latest data {how} a plain baseline did"
     warning = f"{failed}. What follows describes its equations, and is no forecast for these sites."
     headline = (
         f"{failed}, so these data support no claim about where compliance ends up, or about "
         "which penalty is best."
     )
-    return [
+    first, *others = (
         replace(
             each,
-            title=f"{each.title.removesuffix(_EXTRAPOLATION)} (in the equations only)",
+            title=f"{each.title} (in the equations only)",
             paragraphs=[warning, *each.paragraphs],
-            headline=headline if each is claims[0] else "",
+            headline="",
         )
-        for each in claims
-    ]
+        for each in sections
+    )
+    return [replace(first, headline=headline), *others]
 
 
-def _future(
-    fit: FittedModel, values: Mapping[str, Floats], settings: Mapping[str, float]
-) -> _Future:
-    ones, scope = np.ones(len(values["gap_1"])), fit.scope
-    after = {**values, **{name: value * ones for name, value in settings.items()}}
-    schedule = Schedule(values, ((scope.data_end * ones, after),))
+def _future(fit: FittedModel, values: Values, settings: Mapping[str, float]) -> _Future:
+    draws, scope = len(values["gap_1"]), fit.scope
+    after = {**values, **{name: np.full(draws, value) for name, value in settings.items()}}
+    schedule = Schedule(values, ((np.full(draws, float(scope.data_end)), after),))
     rests = equilibria(after)
-    noncompliance = fit.equations.run_many(schedule, scope.window, ["noncompliance"])[
-        "noncompliance"
-    ]
+    forecast = fit.equations.run_many(schedule, scope.window, ["noncompliance"])
     run = long_run(fit.equations, schedule, scope.data_end, rests)
-    return _Future(rests, run, noncompliance.mean(axis=1))
+    return _Future(rests, run, forecast["noncompliance"].mean(axis=1))
 
 
 def _extrapolation(fit: FittedModel, future: _Future) -> str:
@@ -121,24 +132,22 @@ def _extrapolation(fit: FittedModel, future: _Future) -> str:
     )
 
 
-def _destination(
-    fit: FittedModel, values: Mapping[str, Floats], future: _Future, doubt: str
-) -> Finding:
+def _destination(fit: FittedModel, values: Values, future: _Future, extrapolation: str) -> Finding:
     run, penalty = future.run, fit.options["penalty"]
     table = _rest_points(future, basins(fit.equations, values, future.rests, _STARTS))
     likeliest = table.iloc[0]
-    late = _interval(run.late_noncompliance)
+    under = "Extrapolation: under" if extrapolation else "Under"
+    what = "noncompliance at a new site" if fit.table.pooled else "noncompliance"
     headline = (
-        f"{'Extrapolation: under' if doubt else 'Under'} the {penalty} penalty, noncompliance "
-        f"{'at a new site ' if fit.table.pooled else ''}averages {late} in the long run. "
-        f"The likeliest outcome has a chance of {likeliest['Chance of ending here']}: "
+        f"{under} the {penalty} penalty, {what} averages {_interval(run.late_noncompliance)} in "
+        f"the long run. The likeliest outcome has a chance of {likeliest[_ENDING]}: "
         f"{likeliest['Outcome'].lower()}."
     )
     settling = [f"Within {tolerance:g}: {_settling(run, tolerance)}." for tolerance in _TOLERANCES]
     paragraphs = [
-        doubt,
-        f"Each of {len(run.paths)} posterior draws was run {YEARS} years past the data, with the "
-        f"{penalty} penalty and all else unchanged. Figures are medians with 90% intervals. A "
+        extrapolation,
+        f"Each of {len(run.paths)} posterior draws was run {YEARS_AHEAD} years past the data, with "
+        f"the {penalty} penalty and all else unchanged. Figures are medians with 90% intervals. A "
         "basin is the share of all possible starting points that lead to an outcome. Unstable "
         "points are listed only if most draws have them and someone mixes strategies there.",
         "The time from the end of the data until supervision and both compliances stay near their "
@@ -146,7 +155,7 @@ def _destination(
         *_limits(fit),
     ]
     return Finding(
-        "Where compliance ends up" + (_EXTRAPOLATION if doubt else ""),
+        "Where compliance ends up",
         [paragraph for paragraph in paragraphs if paragraph],
         table,
         phase_portrait(fit, values, future.rests, run),
@@ -168,54 +177,47 @@ def _limits(fit: FittedModel) -> list[str]:
 
 def _rest_points(future: _Future, basin_of: Integers) -> pd.DataFrame:
     """One row a kind of rest point, the likeliest first."""
-    rests, draws = future.rests, len(future.run.paths)
-    mixed = ((rests[SHARES] > 0) & (rests[SHARES] < 1)).any(axis=1)
-    shown = rests[mixed | rests["kind"].isin(NOT_REPELLING)]
+    rests, destination = future.rests, future.run.destination
+    shown = rests[is_mixed(rests) | rests["kind"].isin(NOT_REPELLING)]
     outcomes = [_outcome(*shares) for shares in shown[SHARES].to_numpy()]
     rows = []
     for (outcome, behaviour), group in shown.groupby([outcomes, shown["kind"].map(_BEHAVIOUR)]):
-        ends_here, starts = (
-            np.isin(each, group.index) for each in (future.run.destination, basin_of)
-        )
-        # Where the point is reached at all, it is described by the draws that reach it.
-        typical = rests.loc[future.run.destination[ends_here]] if ends_here.any() else group
-        exists = np.isin(np.arange(draws), group["draw"])
+        exists = np.isin(np.arange(len(destination)), group["draw"])
         if behaviour == "unstable" and exists.mean() < 0.5:
             continue
-        words = [outcome, behaviour, *(_interval(typical[name].to_numpy()) for name in SHARES)]
-        rows.append((ends_here, starts, [*words, _chance(exists)]))
-    lost, lost_starts = future.run.destination == NOWHERE, basin_of == NOWHERE
-    if max(lost.mean(), lost_starts.mean()) >= 0.01:
-        rows.append((lost, lost_starts, [f"No rest point within {YEARS} years", *[""] * 5]))
-    rows.sort(key=lambda row: (-row[0].mean(), -row[1].mean()))
-    return pd.DataFrame(
-        [[*words, _chance(ends_here), _chance(starts)] for ends_here, starts, words in rows],
-        columns=[
-            "Outcome",
-            "Rest point",
-            "Supervision",
-            "Compliance 1",
-            "Compliance 2",
-            "Chance that it exists",
-            "Chance of ending here",
-            "Basin",
-        ],
-    )
+        ends_here = np.isin(destination, group.index)
+        # Where the point is reached at all, it is described by the draws that reach it.
+        typical = rests.loc[destination[ends_here]] if ends_here.any() else group
+        rows.append(
+            {
+                "Outcome": outcome,
+                "Rest point": behaviour,
+                "Supervision": _interval(typical["supervision"].to_numpy()),
+                "Compliance 1": _interval(typical["compliance_1"].to_numpy()),
+                "Compliance 2": _interval(typical["compliance_2"].to_numpy()),
+                "Chance that it exists": _chance(exists),
+                _ENDING: ends_here.mean(),
+                _BASIN: np.isin(basin_of, group.index).mean(),
+            }
+        )
+    lost = {_ENDING: np.mean(destination == NOWHERE), _BASIN: np.mean(basin_of == NOWHERE)}
+    if max(lost.values()) >= 0.01:
+        rows.append({"Outcome": f"No rest point within {YEARS_AHEAD} years", **lost})
+    table = pd.DataFrame(rows).sort_values([_ENDING, _BASIN], ascending=False, ignore_index=True)
+    table[[_ENDING, _BASIN]] = table[[_ENDING, _BASIN]].map(_chance)
+    return table.fillna("")
 
 
 def _outcome(supervision: float, first: float, second: float) -> str:
-    one, two = (
-        {0.0: "never", 1.0: "always"}.get(share, "only sometimes") for share in (first, second)
-    )
-    who = (
-        f"Both contractors {one} comply"
-        if one == two
-        else f"Contractor 1 {one} complies, contractor 2 {two}"
-    )
-    return who + {0.0: ", unsupervised", 1.0: ", under full supervision"}.get(supervision, "")
+    how_often = {0.0: "never", 1.0: "always"}
+    one, two = (how_often.get(share, "only sometimes") for share in (first, second))
+    watched = {0.0: ", unsupervised", 1.0: ", under full supervision"}.get(supervision, "")
+    if one == two:
+        return f"Both contractors {one} comply{watched}"
+    return f"Contractor 1 {one} complies, contractor 2 {two}{watched}"
 
 
-def _best_penalty(fit: FittedModel, futures: Mapping[str, _Future], doubt: str) -> Finding:
+def _best_penalty(fit: FittedModel, futures: Mapping[str, _Future]) -> Finding:
     soon = _wins(np.array([each.noncompliance for each in futures.values()]))
     late = _wins(np.array([each.run.late_noncompliance for each in futures.values()]))
     window, names = fit.scope.window_words, list(futures)
@@ -248,22 +250,23 @@ def _best_penalty(fit: FittedModel, futures: Mapping[str, _Future], doubt: str) 
         "run. The forecast also depends on where in a cycle the data end.",
     ]
     return Finding(
-        "Which penalty is best" + (_EXTRAPOLATION if doubt else ""),
+        "Which penalty is best",
         paragraphs,
         pd.DataFrame([rows[index] for index in order]),
         headline=headline,
     )
 
 
-def _ordering(values: Mapping[str, Floats]) -> list[Finding]:
+def _ordering(values: Values) -> list[Finding]:
+    """How often the draws break the paper's rule on the penalty coefficients, if they do."""
     broken = (values["k_1"] - values["k_2"]) * (values["gap_1"] - values["gap_2"]) < 0
     rule = "The paper asks that the contractor with the larger gap has the larger k."
     if not broken.any():
         return []
     paragraph = (
         f"{rule} This fit breaks that rule in {_chance(broken)} of its draws. The equations hold "
-        "either way, and the default priors do not impose it. To impose it, fix k_1 and k_2 under "
-        "[parameters] at the values that your regulator uses."
+        "either way, and the default priors do not impose it. To impose it, have the study fix "
+        "both coefficients at the values that your regulator uses."
     )
     headline = f"{rule} This study breaks that rule." if broken.mean() > 0.95 else ""
     return [Finding("The order of the penalty coefficients", [paragraph], headline=headline)]
@@ -281,10 +284,10 @@ def _settling(run: LongRun, tolerance: float) -> str:
     settles = np.isfinite(years)
     if not settles.any():
         return "never"
-    low, middle, high = np.quantile(years[settles], [0.05, 0.5, 0.95])
-    words = "already" if high == 0 else f"after {middle:.1f} years ({low:.1f} to {high:.1f})"
     if settles.mean() < 0.5:
         return f"never, with a chance of {_chance(~settles)}"
+    low, middle, high = np.quantile(years[settles], [0.05, 0.5, 0.95])
+    words = "already" if high == 0 else f"after {middle:.1f} years ({low:.1f} to {high:.1f})"
     return words if settles.all() else f"{words}, but never with a chance of {_chance(~settles)}"
 
 
@@ -296,4 +299,6 @@ def _interval(shares: Floats) -> str:
 def _chance(events: Booleans | Floats) -> str:
     """A few hundred draws cannot show that something is certain."""
     share = float(np.mean(events))
-    return "under 1%" if share < 0.01 else "over 99%" if share > 0.99 else f"{share:.0%}"
+    if share < 0.01:
+        return "under 1%"
+    return "over 99%" if share > 0.99 else f"{share:.0%}"

@@ -8,7 +8,7 @@ lapse again.
 from collections.abc import Callable, Mapping
 from typing import TypeAlias
 
-from calibrate.model import Array, Values
+from calibrate._core.arrays import Array, Values
 
 # Supervision x, then u1 = 1 - y1 and u2 = 1 - y2.
 State: TypeAlias = tuple[Array, Array, Array]
@@ -21,6 +21,8 @@ Method: TypeAlias = tuple[tuple[float, float], ...]
 
 EULER: Method = ((1.0, 0.0),)
 RUNGE_KUTTA: Method = ((1 / 6, 0.5), (1 / 3, 0.5), (1 / 3, 1.0), (1 / 6, 0.0))
+# Further than this outside 0 to 1, a share shows that the step was too long, and the run fails.
+OVERSHOOT = 1e-3
 
 
 def initial_state(values: Values) -> State:
@@ -54,10 +56,11 @@ def incentives(state: State, stakes: Stakes) -> State:
     """The brackets of (4): x times the gain from supervising, and each gain from not complying."""
     x, u1, u2 = state
     cost, first, second = stakes
+    gap_1, gap_2 = first[0], second[0]
     p1 = expected_penalty(x, u1, first)
     p2 = expected_penalty(x, u2, second)
     # When both are caught, each pays both penalties (3).
-    return u1 * p1 + u2 * p2 - x * cost, first[0] - p1 - u2 * p2, second[0] - p2 - u1 * p1
+    return u1 * p1 + u2 * p2 - x * cost, gap_1 - p1 - u2 * p2, gap_2 - p2 - u1 * p1
 
 
 def rates(state: State, stakes: Stakes) -> State:

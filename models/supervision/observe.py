@@ -1,12 +1,14 @@
 """How inspection counts bear on the game."""
 
-import re
 from dataclasses import replace
 
 import numpy as np
 
-from calibrate._core.notices import untyped
-from calibrate.model import Booleans, InputError, Observation, Options, Series, Table
+from calibrate._core.arrays import Booleans
+from calibrate._core.errors import InputError
+from calibrate.model import Notice, Observation, Options, Series, Table
+
+from . import notice
 
 _TOGETHER = Series(
     "inspections_failed",
@@ -36,10 +38,6 @@ _COVERAGE = Series(
     noise="coverage_dispersion",
     exposure="sites",
 )
-# The reader's note on such a column, which it takes only where the study names it.
-_VIOLATIONS_USED = re.compile(
-    r'"(?![^"]*inspection)[^"]*(violation|citation)[^"]*".* used as inspections_failed', re.I
-)
 
 
 def observe(table: Table, options: Options) -> Observation:
@@ -55,39 +53,40 @@ def observe(table: Table, options: Options) -> Observation:
             raise InputError(
                 f'{table.source}: "{series.column}" has no total; add "{series.exposure}"'
             )
-    notes, warnings = [], []
+    notices = _citations_as_failures(table)
     if left_out := _counted_twice(table, used):
         used = [series for series in used if series not in left_out]
-        names = " and ".join(f'"{series.column}"' for series in left_out)
-        warnings.append(
-            f"Left out {names}: the total and the contractors' own counts cover the same "
-            "periods, and an inspection must count once. To use both, keep only one in each period."
-        )
-    if any(_VIOLATIONS_USED.search(note.text) for note in table.notices):
-        warnings.append(
-            "A column of violations is used as failed inspections. Such a column often counts "
-            "citations, several to an inspection; check that it counts each inspection once."
-        )
+        columns = [series.column for series in left_out]
+        notices.append(notice("overlapping_inspections_left_out", columns=columns))
     if _TOGETHER in used:
-        notes.append(
-            "Inspections that do not tell the contractors apart are taken to fall on both equally."
-        )
+        notices.append(notice("inspections_shared_equally"))
     if _COVERAGE in used:
-        notes.append(
-            f"The share of sites inspected in one {table.axis.period or 'row'} is taken as the "
-            "chance of supervision. Longer periods would give a larger share."
-        )
+        notices.append(notice("coverage_as_supervision", period=table.axis.period))
     if used == [_COVERAGE]:
-        warnings.append(
-            "The data hold no failed inspections, so compliance is inferred from the regulator's "
-            "behaviour alone."
-        )
+        notices.append(notice("no_failed_inspections"))
     # Failures alone cannot tell a site's regulator from its intercept.
     shared = [] if _COVERAGE in used else ["supervision_0", "supervision_cost"]
     shared += [f"gap_{who}" for who, series in enumerate(_APART, 1) if series not in used]
     # The game alone can hold sites far apart only with costs that no regulator has.
     used = [replace(series, intercepts=table.pooled) for series in used]
-    return Observation(tuple(used), notices=untyped(notes, warnings), shared=tuple(shared))
+    return Observation(tuple(used), notices=tuple(notices), shared=tuple(shared))
+
+
+def _citations_as_failures(table: Table) -> list[Notice]:
+    """The reader takes a column of violations for failed inspections only if the study names it."""
+    failures = [series.column for series in (_TOGETHER, *_APART)]
+    headers = [
+        header
+        for each in table.notices
+        if each.code == "column_used" and each.values["column"] in failures
+        for header in each.values["headers"]
+        if _may_count_citations(header.lower())
+    ]
+    return [notice("violations_as_failed_inspections", headers=headers)] if headers else []
+
+
+def _may_count_citations(header: str) -> bool:
+    return ("violation" in header or "citation" in header) and "inspection" not in header
 
 
 def _counted_twice(table: Table, used: list[Series]) -> list[Series]:

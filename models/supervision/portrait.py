@@ -1,51 +1,40 @@
 """The phase portrait: each contractor's compliance against supervision, over the posterior."""
 
-from __future__ import annotations
-
-from collections.abc import Mapping
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from calibrate.model import Floats, Schedule
+from calibrate._core.arrays import Floats, Values
+from calibrate.model import FittedModel, Schedule
 
-from .equilibria import NOT_REPELLING, SHARES
-from .long_run import LongRun
-
-if TYPE_CHECKING:
-    from calibrate.model import FittedModel
+from .equilibria import NOT_REPELLING, SHARES, LongRun, is_mixed, paths_of
 
 _PATHS = 25
-_YEARS_AHEAD = 30
+_YEARS_DRAWN = 30
 _MOST_POINTS = 100
 _PAST, _FUTURE, _REST = "#0072b2", "#d55e00", "#222222"
 
 
-def phase_portrait(
-    fit: FittedModel, values: Mapping[str, Floats], rests: pd.DataFrame, run: LongRun
-) -> Figure:
+def phase_portrait(fit: FittedModel, values: Values, rests: pd.DataFrame, run: LongRun) -> Figure:
     """Draws the paths of some posterior draws, with the equilibria."""
     draws = np.unique(np.linspace(0, len(run.paths) - 1, _PATHS).astype(int))
     times = np.linspace(0, fit.scope.data_end, 400)
     some = Schedule({name: value[draws] for name, value in values.items()})
-    outputs = fit.equations.run_many(some, times, SHARES)
-    past = np.stack([outputs[name] for name in SHARES], axis=-1)
-    future = run.until(_YEARS_AHEAD)[draws]
+    past = paths_of(fit.equations, some, times)
+    future = run.until(_YEARS_DRAWN)[draws]
     holding = rests["kind"].isin(NOT_REPELLING)
-    mixed = ((rests[SHARES] > 0) & (rests[SHARES] < 1)).any(axis=1)
+    unstable = is_mixed(rests) & ~holding
 
     figure = Figure(figsize=(8, 4.4), layout="constrained")
     for who, axes in enumerate(figure.subplots(1, 2, sharey=True), start=1):
         _paths(axes, past[..., [0, who]], _PAST, "During the data")
-        _paths(axes, future[..., [0, who]], _FUTURE, f"The next {_YEARS_AHEAD} years")
+        _paths(axes, future[..., [0, who]], _FUTURE, f"The next {_YEARS_DRAWN} years")
         _arrow(axes, past[len(past) // 2][:, [0, who]])
         columns = [SHARES[0], SHARES[who]]
         _points(axes, rests[holding][columns], "o", "Rest points that hold or are circled")
-        _points(axes, rests[mixed & ~holding][columns], "x", "Unstable rest points")
+        _points(axes, rests[unstable][columns], "x", "Unstable rest points")
         axes.set(xlim=(-0.03, 1.03), ylim=(-0.03, 1.03), xlabel="Chance of supervision")
         axes.set_title(f"Contractor {who}")
         axes.xaxis.set_major_formatter(PercentFormatter(1))

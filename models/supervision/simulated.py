@@ -3,21 +3,22 @@
 import tomllib
 from collections.abc import Mapping
 from datetime import date
-from importlib.resources import files
 
 import numpy as np
 import pandas as pd
 from scipy import integrate, stats
 
-from calibrate.model import YEARS, Floats
+from calibrate._core.arrays import Floats
+from calibrate.model import YEARS
 from calibrate.model.table import Axis, Period
 
+from .. import dataset_file
 from . import MODEL, game
 
 
 def true_values() -> dict[str, float]:
     """The values behind the bundled study."""
-    file = files("calibrate.datasets") / "inspections" / "truth.toml"
+    file = dataset_file("inspections", "truth.toml")
     return tomllib.loads(file.read_text(encoding="utf-8"))
 
 

@@ -11,6 +11,8 @@ from calibrate.models.contagion.paper import fit_constants
 
 import calibrate
 from calibrate.forecast.bands import predictive
+from calibrate.forecast.joint_draws import JointDraws
+from calibrate.forecast.model_view import ModelView
 from calibrate.inference.diagnostics import parameter_table
 from calibrate.inference.prior_draws import match_levels
 from calibrate.inference.problem import build_problem
@@ -29,7 +31,8 @@ def refitted(refitter, log, sampling=BRIEF):
         build_problem(calibrate.Study.load("contagion", log)), refitter.fit_equations
     )
     posterior = refitter.fit(problem, 0, sampling)
-    return problem, posterior, predictive(refitter.joint_draws(problem, posterior, 0), 0).bands()
+    joint = JointDraws.of(problem, refitter.fit_equations.forecast, posterior.flat, 0)
+    return problem, posterior, predictive(joint, 0).bands()
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +62,7 @@ def test_bls_passes_and_holds_the_papers_year():
     assert 2.9 < year.loc["rate", "q05"] < 3.2 < year.loc["rate", "q95"] < 3.5
     assert year.loc["violation_ratio", "q05"] < 1 / 3 < year.loc["violation_ratio", "q95"]
     # The US is not compared with itself.
-    (finding,) = MODEL.findings(fit)
+    (finding,) = MODEL.findings(ModelView(fit.forecast))
     assert "audit with a denominator" in finding.paragraphs[0]
     ranking = calibrate.rank(fit)
     assert ranking["effect_percent"].abs().max() < 25

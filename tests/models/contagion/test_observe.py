@@ -86,7 +86,13 @@ def test_only_an_audit_counts_violations_without_a_share():
 def test_counts_without_hours_do_not_move_the_rate():
     observation = observe(yearly(2020, recordables=[200, 190]))
     assert observation.series[0].anchor == "size_scale"
-    assert "cases and no rate" in observation.warnings[0]
+    assert [each.code for each in observation.notices] == ["cases_without_hours"]
+    assert "accident_rate" in observation.unidentified
+
+
+def test_near_misses_alone_give_no_accident_rate():
+    observation = observe(yearly(2020, hours=[2e5, 2e5], near_misses=[20, 19]))
+    assert [each.code for each in observation.notices] == ["no_recordable_cases"]
     assert "accident_rate" in observation.unidentified
 
 

@@ -1,17 +1,17 @@
 import numpy as np
 import pandas as pd
 import pytest
-from calibrate.models.contagion import MODEL
+from calibrate.models.contagion import MODEL, mean_field
 from calibrate.models.contagion.agents import run_agents
-from calibrate.models.contagion.paper import at_points
-from calibrate.models.contagion.rules import Rates
-from calibrate.models.contagion.settled import (
-    Emulated,
-    Settled,
+from calibrate.models.contagion.emulator import (
     box_holding,
     emulator_over,
-    shipped_emulator,
+    fingerprint,
+    training_targets,
 )
+from calibrate.models.contagion.equations import Emulated, Settled
+from calibrate.models.contagion.paper import at_points
+from calibrate.models.contagion.rules import Rates
 
 from calibrate import Study
 from calibrate._core.errors import InputError
@@ -23,6 +23,8 @@ USUAL = box_holding({})
 OUTPUTS = ["accident_rate", *Rates._fields]
 TIMES = np.array([1.0, 60.0])
 EXACT = Settled(2.0)
+# The errors have heavy tails, so two samples of a thousand differ in their RMS by about 5%.
+SAMPLING_SLACK = 1.2
 
 
 @pytest.fixture(scope="module")
@@ -42,10 +44,25 @@ def test_settled_rates_are_those_of_the_agents_second_half_year():
     assert agents[:, 0].mean() > 2 * agents[:, 26:].mean()
 
 
-def test_the_shipped_emulator_is_that_of_these_equations():
-    remedy = "run python -m benchmarks.train_emulator"
-    assert shipped_emulator().is_file(), remedy
+def error_over_recorded():
+    """The shipped emulator's RMS error on new points, over that on record, at its worst output."""
+    shipped = emulator_over(USUAL)
+    points = USUAL.from_unit(np.random.default_rng(1).uniform(-1, 1, (1024, len(USUAL.names))))
+    errors = shipped.predict(points) - training_targets(USUAL)(points)
+    return (np.sqrt(np.mean(errors**2, axis=0)) / shipped.rms).max()
+
+
+def test_the_shipped_emulator_matches_the_mean_field_to_its_recorded_error():
     assert emulator_over(USUAL).box == USUAL
+    assert error_over_recorded() < SAMPLING_SLACK, "run python -m benchmarks.train_emulator"
+
+
+def test_a_changed_constant_shows_in_that_error_and_in_the_cache_key(monkeypatch):
+    key = fingerprint(training_targets(USUAL), USUAL)
+    assert fingerprint(training_targets(USUAL), USUAL) == key
+    monkeypatch.setattr(mean_field, "NORMAL_SPEED", 1.01 * mean_field.NORMAL_SPEED)
+    assert fingerprint(training_targets(USUAL), USUAL) != key
+    assert error_over_recorded() > SAMPLING_SLACK
 
 
 def test_the_emulator_is_within_three_percent_on_unseen_points(emulated):
@@ -100,5 +117,10 @@ def test_one_box_serves_ordinary_studies_and_grows_for_others():
 def test_options_choose_the_likelihood():
     exact = MODEL.equations({"likelihood": "mean_field"}).for_fit(region())
     assert exact.emulator is None and isinstance(exact.likelihood, Settled)
+    [note] = exact.notices
+    assert (note.code, note.values) == (
+        "site_taken_as_settled",
+        {"first_week": 27, "last_week": 52},
+    )
     with pytest.raises(InputError, match="cannot be fitted"):
         MODEL.equations({"reading": "printed"}).for_fit(region())

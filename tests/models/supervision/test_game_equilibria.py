@@ -1,8 +1,14 @@
 import numpy as np
 import pytest
 from calibrate.models.supervision import MODEL, game
-from calibrate.models.supervision.equilibria import EIGENVALUES, SHARES, equilibria
-from calibrate.models.supervision.long_run import NOWHERE, basins, long_run
+from calibrate.models.supervision.equilibria import (
+    EIGENVALUES,
+    NOWHERE,
+    SHARES,
+    basins,
+    equilibria,
+    long_run,
+)
 from scipy import optimize
 
 from calibrate.model.equations import Schedule

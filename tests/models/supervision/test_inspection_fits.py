@@ -10,6 +10,7 @@ from calibrate.models.supervision.simulated import bundled_record, simulate_reco
 import calibrate
 from calibrate._core.errors import InputError
 from calibrate.forecast.baseline_scores import BaselineScores
+from calibrate.forecast.model_view import ModelView
 from calibrate.inference.problem import build_problem
 
 MONEY = ["revenue_1", "revenue_2", "loss_1", "loss_2"]
@@ -25,6 +26,10 @@ def record():
     return simulate_record(true_values())
 
 
+def findings(fit):
+    return MODEL.findings(ModelView(fit.forecast))
+
+
 def with_totals(record):
     return record.assign(
         inspections=record.inspections_1 + record.inspections_2,
@@ -34,7 +39,9 @@ def with_totals(record):
 
 def columns_used(record):
     problem = build_problem(calibrate.Study("supervision", record))
-    return {series.column for series in problem.series}, " ".join(problem.warnings)
+    return {series.column for series in problem.series}, {
+        each.code: each.values for each in problem.notices
+    }
 
 
 def test_the_bundled_file_is_what_the_code_makes():
@@ -64,7 +71,7 @@ def test_the_indices_of_revenue_and_loss_on_compliance_are_exactly_zero():
 
 
 def test_the_findings_cover_the_true_rest_point(fit):
-    destination, penalties, _ = MODEL.findings(fit)
+    destination, penalties, _ = findings(fit)
     truth = true_values()
     # With contractor 2 complying, the regulator rests where u (1 + u) k gap = cost.
     ratio = truth["supervision_cost"] / (truth["k_1"] * truth["gap_1"])
@@ -84,18 +91,18 @@ def test_the_findings_cover_the_true_rest_point(fit):
 
 
 @pytest.mark.parametrize("verdict", ["level", "worse"])
-def test_a_game_that_does_not_beat_the_rivals_claims_no_long_run(fit, verdict):
+def test_a_game_that_does_not_beat_the_baselines_claims_no_long_run(fit, verdict):
     assert (fit.baselines.verdict, fit.baselines.weights) == ("better", {})
     series = tuple(replace(each, verdict=verdict) for each in fit.baselines.series)
-    destination, penalties, _ = MODEL.findings(replace(fit, rivals=BaselineScores(series=series)))
+    destination, penalties, _ = findings(replace(fit, baselines=BaselineScores(series=series)))
     assert "support no claim" in destination.headline
     assert "%" not in destination.headline + penalties.headline
     assert penalties.title == "Which penalty is best (in the equations only)"
 
 
-def test_noncompliance_follows_the_contractors_to_their_rivals(fit, record):
+def test_noncompliance_follows_the_contractors_to_their_baselines(fit, record):
     series = tuple(replace(each, weights={"constant": 1.0}) for each in fit.baselines.series)
-    outputs = replace(fit, rivals=BaselineScores(series=series)).outputs()
+    outputs = ModelView(replace(fit, baselines=BaselineScores(series=series)).forecast).outputs()
     first, second, both = (
         outputs[name][:, -1] for name in ("compliance_1", "compliance_2", "noncompliance")
     )
@@ -107,7 +114,8 @@ def test_noncompliance_follows_the_contractors_to_their_rivals(fit, record):
 def test_short_records_and_misordered_fines_are_flagged(fit, record):
     short = build_problem(calibrate.Study("supervision", record[:8]))
     swapped = fit.posterior.draws | {"k_1": fit.posterior.draws["k_1"] * 0 + 1.2}
-    destination, _, order = MODEL.findings(replace(fit, problem=short, posterior=swapped))
+    posterior = replace(fit.posterior, problem=short, draws=swapped)
+    destination, _, order = findings(replace(fit, posterior=posterior))
     assert destination.headline.startswith("Extrapolation")
     assert "2.0 years" in destination.paragraphs[0]
     assert "breaks that rule" in order.headline
@@ -124,9 +132,9 @@ def test_a_switch_of_penalty_is_ranked_beside_the_levers(fit):
 def test_an_inspection_counts_once(record):
     apart = {"inspections_failed_1", "inspections_failed_2", "sites_inspected"}
     both = with_totals(record)
-    used, warnings = columns_used(both)
+    used, notices = columns_used(both)
     assert used == apart
-    assert 'Left out "inspections_failed"' in warnings
+    assert notices["overlapping_inspections_left_out"] == {"columns": ["inspections_failed"]}
 
     used, _ = columns_used(both.drop(columns=["inspections_2", "inspections_failed_2"]))
     assert used == {"inspections_failed", "sites_inspected"}
@@ -134,9 +142,17 @@ def test_an_inspection_counts_once(record):
     in_turn = both.astype(dict.fromkeys(both.columns[1:], float))
     in_turn.loc[:23, in_turn.columns[1:5]] = np.nan
     in_turn.loc[24:, ["inspections", "inspections_failed"]] = np.nan
-    used, warnings = columns_used(in_turn)
+    used, notices = columns_used(in_turn)
     assert used == apart | {"inspections_failed"}
-    assert "Left out" not in warnings
+    assert "overlapping_inspections_left_out" not in notices
+    assert "inspections_shared_equally" in notices
+
+
+def test_coverage_alone_leaves_compliance_to_inference(record):
+    _, notices = columns_used(record[["date", "sites", "sites_inspected"]])
+    assert notices["coverage_as_supervision"] == {"period": "quarter"}
+    assert "no_failed_inspections" in notices
+    assert "no_failed_inspections" not in columns_used(record)[1]
 
 
 @pytest.mark.parametrize("kept", [["inspections_1"], ["inspections_failed_1"]])
@@ -155,4 +171,7 @@ def test_violations_may_be_citations(record, tmp_path, header, warned):
     table = calibrate.check(
         "supervision", {"file": str(path), "columns": {"inspections_failed": header}}
     )
-    assert any("citations" in warning for warning in table.attrs["warnings"]) == warned
+    notices = {each.code: each.values for each in table.attrs["notices"]}
+    assert notices.get("violations_as_failed_inspections") == (
+        {"headers": [header]} if warned else None
+    )

@@ -1,15 +1,15 @@
 """Each claim of Gong et al. (2021), beside what its equations give at its Table 4."""
 
 from functools import cache
-from typing import Literal
 
 import numpy as np
 
-from calibrate.model import Booleans, Claim, Floats, Schedule
+from calibrate._core.arrays import Booleans, Floats
+from calibrate.model import Claim, Schedule
 
+from .. import verdict
 from . import MODEL
-from .equilibria import SHARES, equilibria
-from .long_run import basins, long_run
+from .equilibria import SHARES, basins, equilibria, long_run
 
 # The paper's two starts, as supervision and each compliance.
 _STARTS = np.array([[0.5, 0.5, 0.5], [0.3, 0.6, 0.6]])
@@ -36,12 +36,6 @@ def _paths(penalty: str, integrator: str = "euler") -> Floats:
     return np.array([outputs[name] for name in SHARES])
 
 
-def _verdict(
-    holds: bool | np.bool_, in_part: bool | np.bool_ = False
-) -> Literal["reproduced", "partly", "not reproduced"]:
-    return "reproduced" if holds else "partly" if in_part else "not reproduced"
-
-
 def _years_until(holds: Booleans) -> float:
     """The time from which something holds in every run, [..., time], up to the paper's 50 years."""
     fails = np.flatnonzero(~holds.reshape(-1, len(_TIMES)).all(axis=0))
@@ -60,7 +54,7 @@ def _static() -> list[Claim]:
             "Static penalty: stable equilibria",
             0,
             int((kinds == "stable").sum()),
-            _verdict(not (kinds == "stable").any() and swing.min() > _VISIBLE),
+            verdict(not (kinds == "stable").any() and swing.min() > _VISIBLE),
             f"There are {(kinds == 'centre').sum()} centres, which runs circle for ever.",
         ),
         Claim(
@@ -68,14 +62,14 @@ def _static() -> list[Claim]:
             "Static penalty: y1's swing in years 40 to 50, from the two starts",
             "depends on the start",
             " and ".join(f"{each:.2f}" for each in swing),
-            _verdict(np.ptp(swing) > _VISIBLE),
+            verdict(np.ptp(swing) > _VISIBLE),
         ),
         Claim(
             "Figure 9",
             "Greatest difference in y2 between the static and dynamic penalties",
             "the curves overlap",
             round(float(np.abs(paths[2, 0] - _paths("dynamic")[2, 0]).max()), 3),
-            _verdict(gap <= _VISIBLE),
+            verdict(gap <= _VISIBLE),
             "They share only their limit.",
         ),
         Claim(
@@ -83,7 +77,7 @@ def _static() -> list[Claim]:
             "Static and dynamic penalties: y2 after 50 years",
             1,
             round(float(lowest), 4),
-            _verdict(lowest > 0.995),
+            verdict(lowest > 0.995),
         ),
     ]
 
@@ -94,21 +88,20 @@ def _dynamic() -> list[Claim]:
     run = long_run(equations, Schedule(values), 0.0, rests)
     loose, tight = (np.sort(run.years_to_settle(tolerance)) for tolerance in (_VISIBLE, 0.01))
     final = _paths("dynamic")[:, :, -1]
+    miss = abs(final[1, 0] - 0.80)
     apart = float(np.ptp(final, axis=1).max())
     stable = rests.query("draw == 0 and kind == 'stable'")
     others = stable.drop(run.destination[0], errors="ignore")
     first_only = {name: value[:1] for name, value in values.items()}
     elsewhere = np.isin(basins(equations, first_only, rests, 8192), others.index).mean()
-    points = "; ".join(
-        "(" + ", ".join(f"{share:.3f}" for share in point) + ")" for point in others[SHARES].values
-    )
+    points = "; ".join(f"({x:.3f}, {y1:.3f}, {y2:.3f})" for x, y1, y2 in others[SHARES].to_numpy())
     return [
         Claim(
             "Section 4.3.3",
             "Dynamic penalty: y1 at rest",
             0.80,
             round(float(final[1, 0]), 3),
-            _verdict(abs(final[1, 0] - 0.80) <= 0.005, abs(final[1, 0] - 0.80) <= _VISIBLE),
+            verdict(miss <= 0.005, in_part=miss <= _VISIBLE),
             'The paper says "approximately".',
         ),
         Claim(
@@ -116,7 +109,7 @@ def _dynamic() -> list[Claim]:
             f"Dynamic penalty: years to settle within {_VISIBLE}",
             "10 to 15",
             f"{loose[0]:.1f} to {loose[1]:.1f}",
-            _verdict(10 <= loose[1] <= 15),
+            verdict(10 <= loose[1] <= 15),
             "The paper gives no tolerance, so the slower start is judged at this one. "
             f"Within 0.01 it takes {tight[0]:.0f} to {tight[1]:.0f} years.",
         ),
@@ -125,7 +118,7 @@ def _dynamic() -> list[Claim]:
             "Dynamic penalty: the start hardly matters",
             "one outcome",
             f"{elsewhere:.1%} of starts end elsewhere",
-            _verdict(elsewhere == 0, apart < _VISIBLE),
+            verdict(elsewhere == 0, in_part=apart < _VISIBLE),
             f"The paper's two starts end within {apart:.0e} of each other.",
         ),
         Claim(
@@ -149,7 +142,7 @@ def _optimized() -> list[Claim]:
             "Optimized penalty: years until both compliances stay above 0.95",
             "1 to 2",
             round(nearly, 1),
-            _verdict(nearly <= 2, nearly <= 3),
+            verdict(nearly <= 2, in_part=nearly <= 3),
             f"Staying above 0.99 takes {all_but:.0f} years, as the approach slows like 1/t.",
         ),
         Claim(
@@ -157,7 +150,7 @@ def _optimized() -> list[Claim]:
             "Optimized penalty: distance between the two starts' runs after 50 years",
             "one outcome",
             round(apart, 4),
-            _verdict(apart < _VISIBLE),
+            verdict(apart < _VISIBLE),
             "Supervision tends to 0, so the fine of equation 5 grows without limit.",
         ),
     ]

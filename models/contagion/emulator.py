@@ -1,0 +1,113 @@
+"""A neural network that emulates the mean field's settled rates, since a fit needs many of them."""
+
+import math
+from collections.abc import Callable, Mapping
+from importlib.resources import files
+
+import jax.numpy as jnp
+import numpy as np
+
+from calibrate._core.arrays import Array, Floats
+from calibrate._core.files import digest
+from calibrate._core.programs import Program
+from calibrate.model.emulators.emulator import Box, Emulator, train_emulator
+
+from .mean_field import regimes_for, settled_rates
+from .rules import USUAL_GOAL, Rates, Rules
+
+# The emulator of the usual box. `python -m benchmarks.train_emulator` makes it again.
+SHIPPED = files(__package__) / "emulator.npz"
+
+# Holds the default priors and ordinary interventions, so one emulator serves nearly every study.
+_USUAL_RANGES = Rules(
+    safe_goal=(0.25, USUAL_GOAL),
+    proac_man=(0.03, 1.0),
+    contagion=(0.07, 1.0),
+    production_incr=(0.0, 0.4),
+    hazard_mode=(45.0, 155.0),
+    mean_workload=(6.2, 9.2),
+    constraint_probability=(0.003, 0.034),
+    accident_probability=(8e-5, 1.8e-3),
+    near_miss_ratio=(5.0, 20.0),
+    efficiency=(0.925, 0.97),
+    memory=(14.0, 56.0),
+    pressure_weight=(0.6, 0.76),
+    support_weight=(0.0, 0.26),
+    crane_share=(0.0, 0.05),
+)
+_ON_LOG_SCALE = "constraint_probability", "accident_probability", "near_miss_ratio", "memory"
+_RUNS = 8192
+_WIDTH, _STEPS = 32, 2000
+_CHUNK = 64
+# The network weighs its outputs alike, but the logarithm of the routine ratio varies 25 times as
+# much as the other two. With it added to them, all the effort goes to it.
+_MIXED = np.array([[1.0, 1.0, 1.0], [0.0, 4.0, 0.0], [0.0, 0.0, 8.0]])
+_UNMIXED = np.linalg.inv(_MIXED)
+
+
+def emulated_rates(emulator: Emulator, rules: Rules, error: Array | None) -> Rates:
+    """One run's settled rates, with the emulator's error at these standard normal scores."""
+    logs = emulator(jnp.array(rules), error) @ _UNMIXED
+    return Rates(*(jnp.exp(logs) * _units(rules)))
+
+
+def box_holding(reach: Mapping[str, tuple[float, float]]) -> Box:
+    """The usual box, widened where `reach` goes beyond it."""
+    ends = [
+        (min(usual[0], reach.get(name, usual)[0]), max(usual[1], reach.get(name, usual)[1]))
+        for name, usual in _USUAL_RANGES._asdict().items()
+    ]
+    low, high = zip(*ends, strict=True)
+    return Box(Rules._fields, low, high, tuple(name in _ON_LOG_SCALE for name in Rules._fields))
+
+
+def emulator_over(box: Box) -> Emulator:
+    """The shipped emulator for the usual box, and one that is trained and cached for any other."""
+    if box == box_holding({}):
+        return Emulator.from_bytes(SHIPPED.read_bytes())
+    return trained_over(box)
+
+
+def trained_over(box: Box) -> Emulator:
+    """Trains an emulator, unless the cache has one of these equations over this box."""
+    targets = training_targets(box)
+    return train_emulator(
+        targets,
+        box,
+        runs=_RUNS,
+        seed=0,
+        cache_key=fingerprint(targets, box),
+        logs=True,
+        width=_WIDTH,
+        steps=_STEPS,
+        chunk=_CHUNK,
+    )
+
+
+def training_targets(box: Box) -> Callable[[Floats], Floats]:
+    """What the network learns from the mean field: [run, output] for [run, input]."""
+    regimes = regimes_for(box.ranges["safe_goal"][1])
+
+    @Program
+    def logs(inputs: Array) -> Array:
+        rules = Rules(*inputs.T)
+        return jnp.log(jnp.array(settled_rates(rules, regimes)) / _units(rules)).T @ _MIXED
+
+    def targets(inputs: Floats) -> Floats:
+        # Whole chunks, so that one compilation serves every call.
+        chunks = np.resize(inputs, (math.ceil(len(inputs) / _CHUNK), _CHUNK, inputs.shape[1]))
+        return np.concatenate([logs(chunk) for chunk in chunks])[: len(inputs)]
+
+    return targets
+
+
+def fingerprint(targets: Callable[[Floats], Floats], box: Box) -> str:
+    """Names the equations by their values at a few fixed points, short of round-off."""
+    points = np.random.default_rng(0).uniform(-1, 1, (_CHUNK, len(box.names)))
+    return digest(targets(box.from_unit(points)).round(7).tobytes())
+
+
+def _units(rules: Rules) -> Array:
+    """The plain factors of each rate, which the emulator then need not learn."""
+    tasks = rules.efficiency / rules.mean_workload
+    return jnp.array([tasks, tasks * rules.constraint_probability, rules.efficiency])
