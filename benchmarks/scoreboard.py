@@ -24,11 +24,10 @@ class Scoreboard:
         self._record(what, f"{figure:.3g}, at most {bar:g}", figure <= bar, detail)
 
     def _record(self, what: str, figures: str, met: bool, detail: str) -> None:
-        self.misses += not met
-        print(
-            f"{'ok  ' if met else 'MISS'} {what}: {figures}" + f" ({detail})" * bool(detail),
-            flush=True,
-        )
+        if not met:
+            self.misses += 1
+        line = f"{'ok  ' if met else 'MISS'} {what}: {figures}"
+        print(f"{line} ({detail})" if detail else line, flush=True)
 
 
 def run_parts(parts: dict[str, Callable[[Scoreboard], None]]) -> None:

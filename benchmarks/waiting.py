@@ -1,7 +1,5 @@
-"""What a user waits for each month, beside commit 4a1d1d5. The site's log is simulated."""
+"""What a user waits for each month. The site's log is simulated."""
 
-import subprocess
-import sys
 import tempfile
 import time
 from contextlib import contextmanager
@@ -9,11 +7,10 @@ from pathlib import Path
 from statistics import median
 
 import calibrate
-from benchmarks.scoreboard import CALIBRATE, ROOT, Scoreboard, timed_process
+from benchmarks.scoreboard import CALIBRATE, Scoreboard, timed_process
 from calibrate.interventions import catalogue
 from calibrate.study.registry import find_model
 
-RELEASE = "4a1d1d5"
 _LATER = ("2025-01-01,33000,1,3,11,", "2025-02-01,31000,0,2,9,", "2025-03-01,35000,0,4,12,")
 _PROGRAMMES = 6
 
@@ -29,33 +26,16 @@ def _logs():
         yield Path(folder), logs
 
 
-def _install_release(folder: Path) -> Path:
-    """Its own code, on the libraries that are installed now."""
-    source, site = folder / "source.tar", folder / "release"
-    subprocess.run(["git", "archive", "--prefix=a/", "-o", source, RELEASE], cwd=ROOT, check=True)
-    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--no-build-isolation"]
-    subprocess.run([*pip, "--target", site, source], check=True, capture_output=True)
-    return site
-
-
 def command(board: Scoreboard) -> None:
+    """Each run is a new process, and the first has an empty cache."""
+    seconds = []
     with _logs() as (folder, logs):
-        paths = {"release": _install_release(folder), "now": ROOT}
-        seconds = {name: [] for name in paths}
         for log in logs:
-            for name, path in paths.items():
-                run = ["run", "contagion", "--data", log, "--out", folder / f"{name}{log.stem}"]
-                settings = {"CALIBRATE_CACHE": f"{folder}/{name}-cache", "PYTHONPATH": str(path)}
-                done = timed_process(
-                    [*CALIBRATE, *run], PYTHONSAFEPATH="1", PYTHONDONTWRITEBYTECODE="", **settings
-                )
-                seconds[name].append(done.seconds)
-    (cold, *warm), (then_cold, *then_warm) = seconds["now"], seconds["release"]
-    warm, then_warm = median(warm), median(then_warm)
-    detail = f"{cold:.1f} s against {then_cold:.1f} s"
-    board.at_most("the first run's time, over the release's", cold / then_cold, 1, detail)
-    detail = f"{warm:.1f} s against {then_warm:.1f} s"
-    board.at_least("speed with one more month, over the release's", then_warm / warm, 4, detail)
+            run = [*CALIBRATE, "run", "contagion", "--data", log, "--out", folder / log.stem]
+            done = timed_process(run, CALIBRATE_CACHE=f"{folder}/cache", PYTHONDONTWRITEBYTECODE="")
+            seconds.append(done.seconds)
+    board.at_most("the first run, in seconds", seconds[0], 41)
+    board.at_most("a run with one more month, in seconds", median(seconds[1:]), 7)
 
 
 def _seconds(work, *arguments, **keys):
@@ -85,5 +65,4 @@ def running(board: Scoreboard) -> None:
         ("a what-if", what_ifs, 0.5),
         (f"a first budget for {_PROGRAMMES} programmes", budgets, 0.5),
     ):
-        usual = median(seconds[1:])
-        board.at_most(f"{what}, over {bar} s", usual / bar, 1, f"{usual:.2f} s")
+        board.at_most(f"{what}, in seconds", median(seconds[1:]), bar)
