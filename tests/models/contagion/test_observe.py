@@ -153,12 +153,13 @@ def test_management_differs_by_site_only_where_audits_can_tell():
     log = log.assign(recordables=[1, 2, 0, 3], violations=[30, 20, 10, 50])
     logged = build_problem(calibrate.Study("contagion", log))
     assert "proac_man" not in logged.pooled
-    assert "rank the levers alike" in " ".join(logged.notes)
+    [sharing] = [each for each in logged.notices if each.code == "sites_share_parameters"]
+    assert sharing.values["levers_alike"]
     audited = build_problem(calibrate.Study("contagion", log.assign(workers_observed=100)))
     asked = build_problem(calibrate.Study("contagion", log, parameters={"proac_man_spread": 0.3}))
     for problem in (audited, asked):
         assert "proac_man" in problem.pooled
-        assert "sites share" not in " ".join(problem.notes)
+        assert "sites_share_parameters" not in {each.code for each in problem.notices}
     # A stored fit keeps its own pooling, whichever is the default by then.
     for today, stored in ((logged, asked), (asked, logged)):
         reopened = today.as_fitted(stored.priors, stored.fixed)
