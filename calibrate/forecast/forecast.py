@@ -9,6 +9,7 @@ from functools import cached_property
 from calibrate._core.files import digest
 from calibrate.forecast.bands import Predictive, predictive
 from calibrate.forecast.baseline_scores import BaselineScores
+from calibrate.forecast.coupling import SharedNoise
 from calibrate.forecast.joint_draws import JointDraws
 from calibrate.forecast.stacking import stacked
 from calibrate.inference.posterior import Posterior
@@ -74,8 +75,17 @@ class Forecast:
 
     @cached_property
     def predictive(self) -> Predictive:
-        """The posterior predictive, over the data's periods and the window."""
-        return predictive(self.joint, self.seed, self.actions)
+        """The posterior predictive, over the data's periods and the window.
+
+        Every scenario shares the observation noise of the forecast as fitted.
+        """
+        if self.as_fitted:
+            return self.as_fitted._noise.under(self.actions)
+        return predictive(self.joint, self.seed)
+
+    @cached_property
+    def _noise(self) -> SharedNoise:
+        return SharedNoise(self.predictive)
 
     @cached_property
     def prior_draws(self) -> Draws:

@@ -1,4 +1,7 @@
-"""Observation noise: each family as a PyMC distribution and as a NumPy draw, from one place."""
+"""Observation noise: each family as a PyMC distribution and as a NumPy draw, from one place.
+
+In the variances, m is the mean, s the series' noise parameter, and n the number of trials.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -16,14 +19,152 @@ DEGREES_OF_FREEDOM = 4.0
 MEAN = "the output"
 # Keeps a shape parameter finite, and its log-gamma accurate, as the noise goes to 0.
 _LEAST_VARIANCE = 1e-7
+_LEAST_MEAN = 1e-100
 _EDGE = 1e-9
+
+Arguments = Mapping[str, Floats]
+
+
+class Family:
+    """The noise of one series."""
+
+    # The range of the series' level, which sets the scale of its trend.
+    support: Support
+
+    def __init__(self, series: Series) -> None:
+        self.series = series
+
+    def arguments(self, centre: Array, values: Values, xp: Any) -> dict[str, Array]:
+        """Those of PyMC's distribution. `centre` is the mean, or a trial's chance of success."""
+        raise NotImplementedError
+
+    def draw(self, given: Arguments, trials: Array, rng: np.random.Generator) -> Floats:
+        raise NotImplementedError
+
+    def noise(self, values: Values) -> Array:
+        return values[self.series.noise or ""]
+
+
+class Normal(Family):
+    """The variance is s²."""
+
+    support = REAL
+
+    def arguments(self, centre: Array, values: Values, xp: Any) -> dict[str, Array]:
+        return {"mu": centre, "sigma": self.noise(values)}
+
+    def draw(self, given: Arguments, trials: Array, rng: np.random.Generator) -> Floats:
+        return rng.normal(given["mu"], given["sigma"])
+
+
+class StudentT(Family):
+    """The variance is s² k / (k − 2), with k degrees of freedom."""
+
+    support = REAL
+
+    def arguments(self, centre: Array, values: Values, xp: Any) -> dict[str, Array]:
+        nu = values[self.series.nu] if self.series.nu else xp.asarray(DEGREES_OF_FREEDOM)
+        return {"nu": nu, "mu": centre, "sigma": self.noise(values)}
+
+    def draw(self, given: Arguments, trials: Array, rng: np.random.Generator) -> Floats:
+        return np.asarray(given["mu"] + given["sigma"] * rng.standard_t(given["nu"]))
+
+
+class LogNormal(Family):
+    """The variance of the logarithm is s², and more where the values were rounded."""
+
+    support = POSITIVE
+
+    def arguments(self, centre: Array, values: Values, xp: Any) -> dict[str, Array]:
+        variance = self.noise(values) ** 2 + xp.log1p((self.series.rounding / centre) ** 2 / 12)
+        mu = xp.log(centre) if self.series.median else xp.log(centre) - variance / 2
+        return {"mu": mu, "sigma": xp.sqrt(variance)}
+
+    def draw(self, given: Arguments, trials: Array, rng: np.random.Generator) -> Floats:
+        return rng.lognormal(given["mu"], given["sigma"])
+
+
+class Gamma(Family):
+    """The variance is s² m²."""
+
+    support = POSITIVE
+
+    def arguments(self, centre: Array, values: Values, xp: Any) -> dict[str, Array]:
+        shape = 1 / (self.noise(values) ** 2 + _LEAST_VARIANCE)
+        return {"alpha": shape, "beta": shape / centre}
+
+    def draw(self, given: Arguments, trials: Array, rng: np.random.Generator) -> Floats:
+        return rng.gamma(given["alpha"], 1 / given["beta"])
+
+
+class Poisson(Family):
+    """The variance is m."""
+
+    support = POSITIVE
+
+    def arguments(self, centre: Array, values: Values, xp: Any) -> dict[str, Array]:
+        return {"mu": centre}
+
+    def draw(self, given: Arguments, trials: Array, rng: np.random.Generator) -> Floats:
+        return poisson(given["mu"], rng)
+
+
+class NegativeBinomial(Family):
+    """Poisson counts at a gamma rate. The variance is m + s² m²."""
+
+    support = POSITIVE
+
+    def arguments(self, centre: Array, values: Values, xp: Any) -> dict[str, Array]:
+        return {"mu": centre, "alpha": 1 / (self.noise(values) ** 2 + _LEAST_VARIANCE)}
+
+    def draw(self, given: Arguments, trials: Array, rng: np.random.Generator) -> Floats:
+        return poisson(rng.gamma(given["alpha"], given["mu"] / given["alpha"]), rng)
+
+
+class Binomial(Family):
+    """The variance is m (1 − m / n)."""
+
+    support = UNIT
+
+    def arguments(self, centre: Array, values: Values, xp: Any) -> dict[str, Array]:
+        return {"p": centre}
+
+    def draw(self, given: Arguments, trials: Array, rng: np.random.Generator) -> Floats:
+        return binomial(trials, given["p"], rng)
+
+
+class BetaBinomial(Family):
+    """Binomial counts at a beta chance. The variance is m (1 − m / n) (1 + (n − 1) s²)."""
+
+    support = UNIT
+
+    def arguments(self, centre: Array, values: Values, xp: Any) -> dict[str, Array]:
+        size = (1 + 2 * _LEAST_VARIANCE) / (self.noise(values) ** 2 + _LEAST_VARIANCE) - 1
+        return {"alpha": centre * size, "beta": (1 - centre) * size}
+
+    def draw(self, given: Arguments, trials: Array, rng: np.random.Generator) -> Floats:
+        return binomial(trials, rng.beta(given["alpha"], given["beta"]), rng)
+
+
+class Custom(Family):
+    """A user's own likelihood."""
+
+    support = REAL
+
+    def arguments(self, centre: Array, values: Values, xp: Any) -> dict[str, Array]:
+        return {MEAN: centre, **values}
+
+    def draw(self, given: Arguments, trials: Array, rng: np.random.Generator) -> Floats:
+        assert self.series.custom is not None
+        return self.series.custom.draw(given[MEAN], given, rng)
+
+
+_BY_NAME = {family.__name__: family for family in Family.__subclasses__()}
 
 
 def support(series: Series) -> Support:
     """The range of the series' level, which sets the scale of its trend."""
-    if series.family in OUT_OF_TRIALS:
-        return UNIT
-    return REAL if series.family in ("Normal", "StudentT", "Custom") else POSITIVE
+    return _BY_NAME[series.family].support
 
 
 def impossible(series: Series, observed: Floats) -> tuple[Booleans, str]:
@@ -36,6 +177,7 @@ def impossible(series: Series, observed: Floats) -> tuple[Booleans, str]:
 
 
 def mean(series: Series, level: Array, exposure: Array) -> Array:
+    """The series' expected value, from its level for a unit of exposure."""
     return level * series.factor * exposure
 
 
@@ -46,60 +188,25 @@ def arguments(
 
     `values` are those of the series' noise parameters.
     """
-    noise: Array = values.get(series.noise or "")
-    if series.family in OUT_OF_TRIALS:
-        chance = xp.clip(level, _EDGE, 1 - _EDGE)
-        if series.family == "Binomial":
-            return {"p": chance}
-        size = (1 + 2 * _LEAST_VARIANCE) / (noise**2 + _LEAST_VARIANCE) - 1
-        return {"alpha": chance * size, "beta": (1 - chance) * size}
-    expected = mean(series, level, exposure)
-    if series.custom:
-        return {MEAN: expected, **values}
-    if series.family == "Normal":
-        return {"mu": expected, "sigma": noise}
-    if series.family == "StudentT":
-        nu = values[series.nu] if series.nu else xp.asarray(DEGREES_OF_FREEDOM)
-        return {"nu": nu, "mu": expected, "sigma": noise}
-    expected = xp.maximum(expected, 1e-100)
-    if series.family == "Poisson":
-        return {"mu": expected}
-    if series.family == "LogNormal":
-        variance = noise**2 + xp.log1p((series.rounding / expected) ** 2 / 12)
-        return {
-            "mu": xp.log(expected) - (0 if series.median else variance / 2),
-            "sigma": xp.sqrt(variance),
-        }
-    shape = 1 / (noise**2 + _LEAST_VARIANCE)
-    if series.family == "Gamma":
-        return {"alpha": shape, "beta": shape / expected}
-    return {"mu": expected, "alpha": shape}
+    if support(series) == UNIT:
+        centre = xp.clip(level, _EDGE, 1 - _EDGE)
+    elif support(series) == POSITIVE:
+        centre = xp.maximum(mean(series, level, exposure), _LEAST_MEAN)
+    else:
+        centre = mean(series, level, exposure)
+    return _BY_NAME[series.family](series).arguments(centre, values, xp)
 
 
-def draw(
-    series: Series, given: Mapping[str, Floats], trials: Array, rng: np.random.Generator
-) -> Floats:
+def draw(series: Series, given: Arguments, trials: Array, rng: np.random.Generator) -> Floats:
     """Noisy values for `arguments` of any shape, which must be finite."""
-    if series.custom:
-        return series.custom.draw(given[MEAN], given, rng)
     full = dict(zip(given, np.broadcast_arrays(*given.values()), strict=True))
-    match series.family:
-        case "Normal":
-            return rng.normal(full["mu"], full["sigma"])
-        case "StudentT":
-            return np.asarray(full["mu"] + full["sigma"] * rng.standard_t(full["nu"]))
-        case "LogNormal":
-            return rng.lognormal(full["mu"], full["sigma"])
-        case "Gamma":
-            return rng.gamma(full["alpha"], 1 / full["beta"])
-        case "Poisson":
-            return poisson(full["mu"], rng)
-        case "NegativeBinomial":
-            return poisson(rng.gamma(full["alpha"], full["mu"] / full["alpha"]), rng)
-    chance = full["p"] if "p" in full else rng.beta(full["alpha"], full["beta"])
-    return rng.binomial(np.asarray(trials).astype(np.int64), chance).astype(float)
+    return _BY_NAME[series.family](series).draw(full, trials, rng)
 
 
 def poisson(expected: Floats, rng: np.random.Generator) -> Floats:
     # NumPy refuses larger means, which only the far tail of a prior reaches.
     return rng.poisson(np.minimum(expected, 1e15)).astype(float)
+
+
+def binomial(trials: Array, chance: Floats, rng: np.random.Generator) -> Floats:
+    return rng.binomial(np.asarray(trials).astype(np.int64), chance).astype(float)
