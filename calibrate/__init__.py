@@ -10,6 +10,7 @@ from calibrate._core.process import redirect_unwritable_folders, set_xla_flags
 
 if TYPE_CHECKING:
     from calibrate._core.errors import FailedFit, InputError
+    from calibrate._core.notices import Notice, Question
     from calibrate._core.workers import cluster
     from calibrate.api.functions import (
         check,
@@ -43,6 +44,8 @@ __all__ = [
     "FailedFit",
     "Fit",
     "InputError",
+    "Notice",
+    "Question",
     "Results",
     "Study",
     "check",
@@ -75,6 +78,8 @@ _MODULES = {
     "FailedFit": "_core.errors",
     "Fit": "forecast.fit",
     "InputError": "_core.errors",
+    "Notice": "_core.notices",
+    "Question": "_core.notices",
     "Results": "store.results",
     "Study": "study.study",
     "cluster": "_core.workers",

@@ -8,7 +8,7 @@ import pandas as pd
 
 from calibrate.cli import terminal
 from calibrate.interventions import catalogue
-from calibrate.model.definition import Parameter
+from calibrate.model.definition import Lever, Output, Parameter
 from calibrate.settings.study_file import read_keys
 from calibrate.study import registry
 from calibrate.study.study import Study
@@ -58,26 +58,9 @@ def _programme(programme: catalogue.Programme) -> str:
 
 def describe(name: str) -> str:
     model = Study.load(name).model
-    levers = [
-        (
-            each.name,
-            f"{each.label}. Range {each.low:g} to {each.high:g}"
-            + f"; {each.safe} is safer" * bool(each.safe),
-        )
-        for each in model.levers
-    ]
+    levers = [(each.name, _lever(each)) for each in model.levers]
     options = [(each.name, f"{each.meaning}: {', '.join(each.choices)}") for each in model.options]
-    outputs = [
-        (
-            each.name,
-            ", ".join(
-                filter(
-                    None, [each.label, each.unit, "the objective" * (each.name == model.objective)]
-                )
-            ),
-        )
-        for each in model.outputs
-    ]
+    outputs = [(each.name, _output(each, model.objective)) for each in model.outputs]
     sections = [
         f"{model.name}: {model.title}\n{textwrap.fill(model.citation, _WIDTH)}".strip(),
         _section("Levers", levers),
@@ -111,9 +94,19 @@ def _short(value: float | str) -> str:
     return value if isinstance(value, str) else f"{value:.4g}"
 
 
+def _lever(lever: Lever) -> str:
+    words = f"{lever.label}. Range {lever.low:g} to {lever.high:g}"
+    return f"{words}; {lever.safe} is safer" if lever.safe else words
+
+
+def _output(output: Output, objective: str) -> str:
+    parts = [output.label, output.unit, "the objective" if output.name == objective else ""]
+    return ", ".join(filter(None, parts))
+
+
 def _parameter(parameter: Parameter) -> str:
     parts = [
-        parameter.label + f" ({parameter.unit})" * bool(parameter.unit),
+        f"{parameter.label} ({parameter.unit})" if parameter.unit else parameter.label,
         "" if parameter.default is None else f"Default {parameter.default:.4g}",
         f"Prior {parameter.prior}" if parameter.prior else "",
     ]

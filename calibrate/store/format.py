@@ -10,10 +10,11 @@ from pathlib import Path, PureWindowsPath
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
+from pydantic import TypeAdapter
 
 from calibrate._core.errors import InputError
 from calibrate._core.files import versions
-from calibrate._core.notices import Notice, tell
+from calibrate._core.notices import tell
 from calibrate._core.result import Result
 from calibrate.model.table import Table
 from calibrate.settings.study import UNSTORED
@@ -138,8 +139,6 @@ class Glance(NamedTuple):
     table: Table | None
     # Of the tables on record.
     stems: Collection[str]
-    # Why its fit failed its diagnostics; empty if it passed, or there is none.
-    failures: list[Notice]
 
 
 def glance(folder: Path) -> Glance | None:
@@ -150,9 +149,7 @@ def glance(folder: Path) -> Glance | None:
         except InputError:
             return None
         data = data or _data(folder, record)
-    failures = record.fit.diagnostics.failures if record.fit else []
-    stems = record.tables.keys()
-    return Glance(record.study["model"], record.fingerprint, data.table, stems, failures)
+    return Glance(record.study["model"], record.fingerprint, data.table, record.tables.keys())
 
 
 def holds_results(folder: Path) -> bool:
@@ -278,7 +275,9 @@ def _fit_record(fit: Fit) -> FitRecord:
         fixed=problem.fixed,
         refinements=posterior.refinements,
         direct=posterior.fit_equations.direct,
-        diagnostics=posterior.diagnostics,
+        diagnostics=TypeAdapter(type(posterior.diagnostics)).dump_python(
+            posterior.diagnostics, mode="json"
+        ),
         notices=posterior.notices,
         finished=problem.finished,
         withheld=problem.withheld,
@@ -365,6 +364,7 @@ def _fit(folder: Path, study: Study, record: RunRecord, files: Mapping[str, byte
 
     from calibrate.forecast.fit import Fit
     from calibrate.forecast.tree import arrays_of
+    from calibrate.inference.diagnostics import Diagnostics
     from calibrate.inference.posterior import Posterior
     from calibrate.inference.problem import build_problem
     from calibrate.inference.region import region_of
@@ -378,6 +378,7 @@ def _fit(folder: Path, study: Study, record: RunRecord, files: Mapping[str, byte
     with blamed_on(folder, RECORD, record):
         problem = build_problem(study, finished=stored.finished, structures=structures)
         problem = replace(problem, withheld=stored.withheld).as_fitted(stored.priors, stored.fixed)
+        diagnostics = TypeAdapter(Diagnostics).validate_python(stored.diagnostics)
     equations = halved(study.model.equations(study.options), stored.refinements)
     with blamed_on(folder, "emulator.npz", record):
         emulator = Emulator.from_bytes(files["emulator.npz"]) if "emulator.npz" in files else None
@@ -397,7 +398,7 @@ def _fit(folder: Path, study: Study, record: RunRecord, files: Mapping[str, byte
         draws=posterior,
         log_likelihood=log_likelihood,
         statistics=statistics,
-        diagnostics=stored.diagnostics,
+        diagnostics=diagnostics,
         parameters=_table(folder, "parameters", record),
         notices=stored.notices,
     )

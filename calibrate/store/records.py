@@ -19,7 +19,6 @@ from calibrate._core.notices import Notice
 from calibrate._core.result import Result
 from calibrate.data.surveys.survey import Survey
 from calibrate.forecast.baseline_scores import BaselineScores
-from calibrate.inference.diagnostics import Diagnostics
 from calibrate.latent.structure import Structure
 from calibrate.model.table import Table
 
@@ -62,7 +61,8 @@ class FitRecord(BaseModel, frozen=True):
     refinements: int
     # Whether it was sampled without gradients.
     direct: bool
-    diagnostics: Diagnostics
+    # The fields of `Diagnostics`, whose module is slow to import.
+    diagnostics: dict[str, Any]
     notices: tuple[Notice, ...]
     # The sites and the outputs that have no forecast.
     finished: tuple[str, ...]
