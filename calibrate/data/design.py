@@ -8,11 +8,10 @@ import pandas as pd
 
 from calibrate._core.arrays import Floats
 from calibrate._core.errors import InputError, unknown
-from calibrate.data.cells.files import read_grids
-from calibrate.data.cells.headers import find_sheet, require_rows
-from calibrate.data.cells.numbers import read_numbers
+from calibrate.data.files import read_grids
+from calibrate.data.headers import find_sheet, require_rows
+from calibrate.data.numbers import read_numbers
 from calibrate.model.names import compact
-from calibrate.model.sheet import Remarks
 from calibrate.settings.data import Source
 
 
@@ -20,7 +19,7 @@ def read_design(source: Path | pd.DataFrame, parameters: Sequence[str]) -> dict[
     """A column called `run` is passed over. Any other that is no parameter is refused."""
     names = {compact(name): name for name in parameters}
     grids = read_grids(source, Source(), "design")
-    sheet = find_sheet(grids, lambda each: compact(each) in names, Remarks(), "design")
+    sheet = find_sheet(grids, lambda each: compact(each) in names, "design")
     columns: dict[str, int] = {}
     for at, header in enumerate(sheet.headers):
         name = header if header in parameters else names.get(compact(header))
@@ -35,6 +34,6 @@ def read_design(source: Path | pd.DataFrame, parameters: Sequence[str]) -> dict[
     require_rows(sheet, list(columns.values()))
     numbers = read_numbers(sheet, dict.fromkeys(columns.values(), "value"), None)
     for at, values in numbers.items():
-        for row in np.flatnonzero(np.isnan(values))[:1]:
-            raise sheet.refuse(int(row), at, "is no value; every run needs one")
+        if (missing := np.isnan(values)).any():
+            raise sheet.refuse(int(np.argmax(missing)), at, "is no value; every run needs one")
     return {name: numbers[at] for name, at in columns.items()}

@@ -1,26 +1,28 @@
 """A file's own columns and types of event, with what each was taken for, even after an error."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
+from difflib import SequenceMatcher
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from calibrate._core.arrays import Booleans
-from calibrate._core.errors import InputError
-from calibrate.data.cells.files import sheet_names
-from calibrate.data.columns.event_types import MOST_TYPES, names_type
-from calibrate.data.columns.facets import vocabulary_of
-from calibrate.data.lost_names import lost_header, lost_sheet
-from calibrate.data.questions import Question
+from calibrate._core.errors import InputError, Remedy
+from calibrate._core.notices import Question
+from calibrate.data import notice
+from calibrate.data.event_types import MOST_TYPES, LogTypes, names_type
+from calibrate.data.facets import vocabulary_of
+from calibrate.data.files import sheet_names
 from calibrate.data.read import Trace, read_table
-from calibrate.data.rows.log_types import LogTypes
+from calibrate.data.sheet import Sheet
+from calibrate.data.tables import named_headers
 from calibrate.model.layout import Layout
 from calibrate.model.names import label_key, text_of
-from calibrate.model.sheet import Remarks, Sheet
 from calibrate.model.table import Table
-from calibrate.settings.data import DataSettings, DatedSource, as_list
+from calibrate.settings.data import DataSettings, DatedSource, Where, as_list
 
 IGNORED = "ignore"
 _SAMPLES = 3
@@ -88,8 +90,8 @@ class Outline:
     @property
     def type_header(self) -> str | None:
         """The column of types in a log, or in a file that may be one."""
-        answers = self.error.answers if isinstance(self.error, Question) else ()
-        may_be_log = any(each.keys.get("events") for each in answers)
+        remedies = self.error.remedies if self.error else ()
+        may_be_log = any(each.keys.get("events") for each in remedies)
         if "data" not in self.trace.sheets or not (self.trace.is_log or may_be_log):
             return None
         sheet, events = self._sheet, self.settings.events
@@ -115,8 +117,8 @@ class Outline:
 
     @property
     def _sheet(self) -> Sheet:
-        """The main one, whose remarks have been made already."""
-        return replace(self.trace.sheets["data"], remarks=Remarks())
+        """The main one, whose notices have been made already."""
+        return replace(self.trace.sheets["data"], notices=[])
 
     def _log_types(self) -> LogTypes:
         told = self._told("data")
@@ -129,7 +131,9 @@ class Outline:
         roles: dict[str | None, Booleans]
         if events:
             try:
-                roles = {name: sheet.matching(each.where, "") for name, each in events.items()}
+                roles = {
+                    name: sheet.matching(each.where, "events") for name, each in events.items()
+                }
             except InputError:
                 return unsettled
         elif self.trace.is_log:
@@ -163,6 +167,71 @@ def outline_of(layout: Layout, settings: DataSettings, folder: Path, today: date
         names["data.hours"] = sheet_names(folder / hours) if hours else names["data"]
         table = read_table(folder / settings.file, layout, settings, folder, today, trace)
     except InputError as error:
-        lost = lost_sheet(settings, names) or lost_header(settings, trace)
+        lost = _lost_sheet(settings, names) or _lost_header(settings, trace)
         return Outline(layout, settings, trace, names, None, lost or error)
     return Outline(layout, settings, trace, names, table, None)
+
+
+def _lost_sheet(settings: DataSettings, names: Mapping[str, Sequence[str]]) -> Question | None:
+    """`names` are the workbook's sheets, by the table of the study file."""
+    for section, own in _sources(settings):
+        if own.sheet is None or section not in names:
+            continue
+        held = set(map(label_key, names[section]))
+        for lost in as_list(own.sheet):
+            if isinstance(lost, str) and label_key(lost) not in held:
+                remedies = [
+                    Remedy(f'"{each}"', section, {"sheet": each}) for each in names[section]
+                ]
+                remedies.append(Remedy("Forget that choice", section, {"sheet": None}))
+                return Question(notice("sheet_lost", remedies=remedies, sheet=lost))
+    return None
+
+
+def _lost_header(settings: DataSettings, trace: Trace) -> Question | None:
+    """The headers are offered from the most alike."""
+    for section, own in _sources(settings):
+        if (sheet := trace.sheets.get(section)) is None:
+            continue
+        named = [*named_headers(own), *(own.cumulative or ())]
+        lost = next((header for header in named if not sheet.find(header)), None)
+        if lost is None:
+            continue
+        taken = {at for header in named for at in sheet.find(header)}
+        free = sheet.titles([at for at in sheet.filled_columns if at not in taken])
+        free.sort(key=lambda each: -SequenceMatcher(None, lost.lower(), each.lower()).ratio())
+        remedies = [Remedy(f'"{each}"', section, _renamed(own, lost, [each])) for each in free]
+        remedies.append(Remedy("None: forget that choice", section, _renamed(own, lost, [])))
+        return Question(notice("header_lost", remedies=remedies, header=lost))
+    return None
+
+
+def _sources(settings: DataSettings) -> Iterator[tuple[str, DatedSource]]:
+    yield "data", settings
+    if settings.hours:
+        yield "data.hours", settings.hours
+
+
+def _renamed(own: DatedSource, lost: str, new: list[str]) -> dict[str, Any]:
+    """The keys that put the `new` header, or none, in place of the lost one."""
+
+    def among(headers: str | list[str]) -> list[str] | None:
+        renamed = [each for old in as_list(headers) for each in (new if old == lost else [old])]
+        return renamed or None
+
+    def under(where: Where) -> dict[str, Any]:
+        return {lost: None, **dict.fromkeys(new, where[lost])} if lost in where else {}
+
+    keys: dict[str, Any] = {"where": under(own.where)}
+    keys["columns"] = {name: among(each) for name, each in own.columns.items() if each}
+    if own.cumulative:
+        keys["cumulative"] = among(own.cumulative)
+    if isinstance(own, DataSettings):
+        keys["events"] = {
+            name: {"where": under(each.where), "sum": among(each.sum)}
+            for name, each in own.events.items()
+        }
+        # Without its condition, an entry would count every row.
+        if not new and any(lost in (*e.where, *as_list(e.sum)) for e in own.events.values()):
+            keys["events"] = None
+    return keys

@@ -9,26 +9,25 @@ import numpy as np
 import pandas as pd
 
 from calibrate._core.arrays import Floats
-from calibrate._core.errors import InputError
-from calibrate._core.notices import untyped
-from calibrate.data.cells.files import read_grids
-from calibrate.data.cells.rates import FULL_TIME_HOURS, Base
-from calibrate.data.columns.accounting import require_same_people
-from calibrate.data.columns.event_types import is_log
-from calibrate.data.columns.matching import require_known_names
+from calibrate._core.errors import InputError, Remedy
+from calibrate._core.notices import Notice
+from calibrate.data import exposure
+from calibrate.data.accounting import require_same_people
+from calibrate.data.event_types import is_log
+from calibrate.data.events import read_events
+from calibrate.data.exposure import idle_periods, warn_of_outer_zeros
+from calibrate.data.files import read_grids
 from calibrate.data.hazards import count_hazards
-from calibrate.data.layouts.choice import find_tables
-from calibrate.data.panels import exposure
-from calibrate.data.panels.idle import idle_periods, warn_of_outer_zeros
-from calibrate.data.panels.panel import Panel, build_panel, count_causes, trimmed
-from calibrate.data.panels.plausibility import empty_total_site, warn_of_slips
-from calibrate.data.panels.rate_columns import rate_name, settle_rate
-from calibrate.data.panels.running_totals import settle_running_totals
-from calibrate.data.rows.events import read_events
-from calibrate.data.rows.records import Records, read_records
+from calibrate.data.matching import require_known_names
+from calibrate.data.panel import Panel, build_panel, count_causes, trimmed
+from calibrate.data.plausibility import empty_total_site, warn_of_slips
+from calibrate.data.rate_columns import rate_name, settle_rate
+from calibrate.data.rates import FULL_TIME_HOURS, Base
+from calibrate.data.records import Records, read_records
+from calibrate.data.running_totals import settle_running_totals
+from calibrate.data.sheet import Sheet
+from calibrate.data.tables import find_tables
 from calibrate.model.layout import Layout
-from calibrate.model.names import counted
-from calibrate.model.sheet import Remarks, Sheet
 from calibrate.model.table import Table
 from calibrate.settings.data import DataSettings, DatedSource
 
@@ -58,8 +57,8 @@ def read_table(
     hazards: Mapping[str, Sequence[str]] | None = None,
 ) -> Table:
     """`folder` is where further files are looked for, and `hazards` is the study's `[hazards]`."""
-    remarks, trace = Remarks(), trace or Trace()
-    sheet, hours_sheet = _open(source, layout, settings, remarks, "data")
+    trace = trace or Trace()
+    sheet, hours_sheet = _open(source, layout, settings, [], "data")
     sheet, settings = _in_known_format(sheet, layout, settings, trace)
     trace.sheets["data"] = sheet
     names_counts = any(column.name in settings.columns for column in layout.observed)
@@ -70,8 +69,8 @@ def read_table(
         apart = ("hours", "workers") if hours_sheet or settings.hours else ()
         main = read_records(sheet, layout, settings, layout.columns, apart)
     trace.records["data"] = main
-    hours = _hours(source, hours_sheet, layout, settings, folder, remarks, trace)
-    _require_same_people(main, hours or main, layout, settings)
+    hours = _hours(source, hours_sheet, layout, settings, folder, sheet.notices, trace)
+    _require_same_people(main, hours or main, layout)
     panel = build_panel(main, hours, settings, today)
     settle_running_totals(panel, layout, settings)
     base = _settle_exposure(panel, layout, settings, today)
@@ -83,7 +82,15 @@ def read_table(
     idle = idle_periods(panel, layout, settings.end, today)
     panel = trimmed(panel, [column.name for column in layout.columns], emptied)
     warn_of_slips(panel, layout)
-    sheet.note(_extent(panel))
+    labels = panel.axis.labels()
+    sheet.notice(
+        "extent_read",
+        periods=len(labels),
+        period=panel.axis.period,
+        sites=len(panel.sites),
+        first=labels[0],
+        last=labels[-1],
+    )
     definitions = _definitions(panel, layout)
     return Table(
         source=sheet.source,
@@ -92,7 +99,7 @@ def read_table(
         sites=panel.sites,
         rate_base=base.resolved(panel.hours_per_worker_year),
         hours_per_worker_year=panel.hours_per_worker_year,
-        notices=(*dict.fromkeys(untyped(remarks.notes, remarks.warnings)), *on_hazards),
+        notices=(*dict.fromkeys(sheet.notices), *on_hazards),
         definitions=definitions,
         hazards=by_hazard,
         idle=idle,
@@ -105,7 +112,7 @@ def _open(
     source: Path | pd.DataFrame,
     layout: Layout,
     settings: DatedSource,
-    remarks: Remarks,
+    notices: list[Notice],
     section: str,
 ) -> tuple[Sheet, Sheet | None]:
     require_known_names(layout, settings, section)
@@ -114,7 +121,7 @@ def _open(
     if hours and hours.sheet and not hours.file and len(grids) > 1:
         taken = [grid.title for grid in read_grids(source, hours, "data.hours")]
         grids = [grid for grid in grids if grid.title not in taken] or grids
-    sheet, hours_sheet = find_tables(grids, layout, settings, remarks, section)
+    sheet, hours_sheet = find_tables(grids, layout, settings, notices, section)
     if hours_sheet:
         shared = {key: kept for key, kept in settings.where.items() if hours_sheet.find(key)}
         hours_sheet = hours_sheet.filtered(shared)
@@ -129,12 +136,13 @@ def _in_known_format(
         if getattr(settings, key) is not None and not (found and key in found.keys):
             owners = " or ".join(each.name for each in layout.formats if key in each.keys)
             raise InputError(
-                f"{sheet.source}: {key} in [data] applies only to "
-                f"{owners or 'the files of another model'}; remove it, or choose rows with where"
+                f"{sheet.source}: {key.upper() if key == 'naics' else 'a series'} can be chosen "
+                f"only in {owners or 'the files of another model'}",
+                Remedy("Forget that choice", "data", {key: None}),
             )
     if found is None:
         return sheet, settings
-    sheet.note(f"read as {found.name}.")
+    sheet.notice("format_recognised", format=found.name)
     trace.format = found.name
     return found.prepare(sheet, settings)
 
@@ -145,7 +153,7 @@ def _hours(
     layout: Layout,
     settings: DataSettings,
     folder: Path,
-    remarks: Remarks,
+    notices: list[Notice],
     trace: Trace,
 ) -> Records | None:
     """The exposure that `[data.hours]` names, or else that was `found` on another sheet."""
@@ -154,18 +162,17 @@ def _hours(
         shared = {key: getattr(own, key) or getattr(settings, key) for key in _SHARED_KEYS}
         own = own.model_copy(update=shared)
     if found is None and settings.hours:
+        no_hours = Remedy("Read no separate hours", "data", {"hours": None})
         if not columns:
-            raise InputError("[data.hours]: this model takes no hours; remove it")
-        if own.file is None and isinstance(source, pd.DataFrame):
-            raise InputError("[data.hours]: give its file, or its sheet in the same workbook")
-        if (
-            own.file is None
-            and own.sheet is None
-            and len(read_grids(source, own, "data.hours")) < 2
-        ):
-            raise InputError("[data.hours]: give its file, or its sheet in the same workbook")
+            raise InputError("This model takes no hours, but separate ones are named", no_hours)
+        if own.file is None and not _may_have_sheet(source, own):
+            raise InputError(
+                "The hours are said to be kept apart, but not where",
+                Remedy("Give their file", "data.hours", {"file": "hours.csv"}, example=True),
+                no_hours,
+            )
         place = folder / own.file if own.file else source
-        found, _ = _open(place, layout, own, remarks, "data.hours")
+        found, _ = _open(place, layout, own, notices, "data.hours")
     if found is None:
         return None
     trace.sheets["data.hours"] = found
@@ -173,21 +180,17 @@ def _hours(
     return trace.records["data.hours"]
 
 
-def _require_same_people(
-    main: Records, hours: Records, layout: Layout, settings: DataSettings
-) -> None:
-    name = layout.name_of("hours")
-    if name in hours.matches and layout.cases and layout.cases in main.matches:
-        named = (
-            name in (settings.hours or settings).columns,
-            layout.cases in settings.columns or main.is_log,
-        )
-        require_same_people(
-            (hours.sheet, hours.matches[name]),
-            (main.sheet, main.matches[layout.cases]),
-            named,
-            layout,
-        )
+def _may_have_sheet(source: Path | pd.DataFrame, hours: DatedSource) -> bool:
+    if isinstance(source, pd.DataFrame):
+        return False
+    return hours.sheet is not None or len(read_grids(source, hours, "data.hours")) > 1
+
+
+def _require_same_people(main: Records, hours: Records, layout: Layout) -> None:
+    exposure = hours.matches.get(layout.name_of("hours"))
+    cases = main.matches.get(layout.cases or "")
+    if exposure and cases:
+        require_same_people((hours.sheet, exposure), (main.sheet, cases), layout)
 
 
 def _settle_exposure(panel: Panel, layout: Layout, settings: DataSettings, today: date) -> Base:
@@ -224,14 +227,8 @@ def _require_observations(panel: Panel, layout: Layout) -> None:
         raise InputError(
             f"{panel.sheet.source}: nothing is left to fit, since every value of "
             f"{', '.join(map(panel.header, held))} is empty, has no exposure or is not yet due; "
-            "check the file, and from and to in [data]"
+            "check the file, and the first and last day that it is said to cover"
         )
-
-
-def _extent(panel: Panel) -> str:
-    labels, period = panel.axis.labels(), panel.axis.period or "time"
-    sites = f" at {len(panel.sites):,} sites" if len(panel.sites) > 1 else ""
-    return f"{counted(len(labels), period)}{sites}, from {labels[0]} to {labels[-1]}."
 
 
 def _definitions(panel: Panel, layout: Layout) -> dict[str, str]:
@@ -244,10 +241,10 @@ def _definitions(panel: Panel, layout: Layout) -> dict[str, str]:
         definition = records.declared.get(f"{match.column.name}_definition", match.definition)
         if definition is None:
             continue
-        if column.kind != "hours":
+        values = {"column": column.name, "definition": definition, "meaning": column.meaning}
+        if column.kind == "hours":
+            panel.sheet.notice("hours_of_some", **values)
+        else:
             definitions[column.name] = definition
-        say = panel.sheet.warn if column.kind == "hours" else panel.sheet.note
-        say(
-            f'{column.name} stands for "{definition}" here, which may differ from {column.meaning}.'
-        )
+            panel.sheet.notice("other_definition", **values)
     return definitions

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
-    from calibrate.model.sheet import Sheet
     from calibrate.settings.data import DataSettings
 
 Kind = Literal["count", "trials", "hours", "workers", "rate", "value", "days", "money"]
@@ -41,6 +40,8 @@ class CaseDefinition:
 
 @dataclass(frozen=True)
 class Column:
+    """One series that a model can take from a file, with the headers that people give it."""
+
     name: str
     kind: Kind
     meaning: str
@@ -70,14 +71,16 @@ class Format:
 
     name: str
     headers: tuple[str, ...]
-    # Gives the rows to read, and the settings with which to read them.
-    prepare: Callable[[Sheet, DataSettings], tuple[Sheet, DataSettings]]
+    # From the reader's `Sheet`, gives the one to read and the settings with which to read it.
+    prepare: Callable[[Any, DataSettings], tuple[Any, DataSettings]]
     # The keys of `[data]` that mean something for this format alone.
     keys: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class Layout:
+    """The columns that a model reads, and the words by which the reader tells them from others."""
+
     columns: tuple[Column, ...]
     # Headers of a plain number that may stand for the dates, in the model's unit of time.
     numeric_time: tuple[str, ...] = ()

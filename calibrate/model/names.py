@@ -1,12 +1,17 @@
-"""Text as people type it, reduced to forms that can be compared."""
+"""Text as people type and save it: decoded, and reduced to forms that can be compared."""
 
-import json
+import io
 import re
 import unicodedata
-from collections.abc import Iterable
 from datetime import date, datetime, time
 from functools import lru_cache
 
+import chardet
+
+from calibrate._core.errors import InputError, Remedy
+
+# What office programs write. Given a free choice, a detector takes short Western files for others.
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _INVISIBLE = re.compile(
     "\x1b\\[[0-9;]*m|[\x00-\x08\x0e-\x1f\x7f\xad\u200b\u200e\u200f\u2060\ufeff]"
 )
@@ -43,6 +48,28 @@ _MISSING = frozenset(
     | {"pending", "#n/a", "#div/0!"}
 )
 _FAULT = re.compile(r"#[A-Z/0_]{3,}[!?]$|#N/A$|#{3,}$|Err:\d+$|=")
+
+
+def decoded(
+    name: str, content: bytes, encoding: str | None = None, *remedies: Remedy
+) -> tuple[str, str]:
+    """A file's text, with every line ended by a newline, and its encoding as given or detected.
+
+    The `remedies` go with a refusal, for a caller whose user can name the encoding.
+    """
+    if not encoding:
+        encoding = chardet.detect(
+            content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS, compat_names=False
+        )["encoding"]
+    if encoding is None:
+        raise InputError(f"{name} cannot be read as text; save it again, as UTF-8", *remedies)
+    try:
+        text = io.TextIOWrapper(io.BytesIO(content), encoding).read()
+    except LookupError:
+        raise InputError(f'{name}: the encoding "{encoding}" is unknown', *remedies) from None
+    except UnicodeError:
+        raise InputError(f"{name} is not valid {encoding}; save it as UTF-8", *remedies) from None
+    return text.lstrip("\ufeff"), encoding
 
 
 def text_of(cell: object) -> str:
@@ -115,18 +142,6 @@ def split_brackets(header: str) -> tuple[str, list[str]]:
     """A header without its brackets, and what each of them held."""
     text = unicodedata.normalize("NFKC", header)
     return _BRACKETS.sub(" ", text).strip(), [held[1:-1] for held in _BRACKETS.findall(text)]
-
-
-def quoted(texts: Iterable[object], most: int = 8) -> str:
-    """A list for a message, cut short if it is long."""
-    every = [text_of(text) for text in texts]
-    shown = [f'"{text if len(text) <= 60 else text[:57] + "..."}"' for text in every[:most]]
-    return ", ".join(shown) + (f" and {len(every) - most:,} more" if len(every) > most else "")
-
-
-def as_toml(texts: Iterable[str]) -> str:
-    """A list that can be pasted into a study file."""
-    return json.dumps(list(texts), ensure_ascii=False)
 
 
 def counted(number: int, noun: str) -> str:

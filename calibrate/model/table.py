@@ -88,12 +88,14 @@ class Axis:
                 )
             return moment
         if isinstance(moment, date):
-            return self.position_of(date.fromordinal(moment.toordinal() + end))
+            return self.position_of(
+                date.fromordinal(moment.toordinal()) + timedelta(1 if end else 0)
+            )
         if not (float(moment).is_integer() and 1800 <= moment <= 3000):
             raise InputError(
                 f"{place}: the data are dated; give a year, or a date such as 2027-03-01"
             )
-        return self.position_of(date(int(moment) + end, 1, 1))
+        return self.position_of(date(int(moment) + 1 if end else int(moment), 1, 1))
 
     @property
     def calendar_years(self) -> bool:
@@ -155,7 +157,9 @@ class Table:
     def to_frame(self, *, breakdown: bool = False) -> pd.DataFrame:
         """One row a site and period, without the periods in which a site has nothing."""
         axis = self.axis
-        time = "time" if axis.first is None else "year" if axis.calendar_years else "date"
+        time = "time"
+        if axis.first is not None:
+            time = "year" if axis.calendar_years else "date"
         columns = {**self.columns, **(self.breakdown if breakdown else {})}
         frame = pd.DataFrame(
             {

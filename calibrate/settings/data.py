@@ -1,7 +1,8 @@
 """The study file's `[data]` and `[survey]` tables, and the base of every table."""
 
+from collections.abc import Mapping
 from datetime import date
-from typing import Literal, Self, TypeVar
+from typing import Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
@@ -100,3 +101,23 @@ class SurveySettings(Source):
 
 def as_list(given: Item | list[Item]) -> list[Item]:
     return given if isinstance(given, list) else [given]
+
+
+def merged(keys: Mapping[str, Any], section: str, changes: Mapping[str, Any]) -> dict[str, Any]:
+    """A study's keys with changes, such as a remedy's, merged into one of its tables.
+
+    None removes a key, and `ignore` is added to.
+    """
+    for name in reversed(section.split(".") if section else ()):
+        changes = {name: changes}
+    result = dict(keys)
+    for name, value in changes.items():
+        if value is None:
+            result.pop(name, None)
+        elif isinstance(value, Mapping):
+            result[name] = merged(result.get(name, {}), "", value)
+        elif name == "ignore":
+            result[name] = list(dict.fromkeys([*result.get(name, ()), *value]))
+        else:
+            result[name] = value
+    return result

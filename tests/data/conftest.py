@@ -1,4 +1,3 @@
-import re
 import tomllib
 from datetime import date
 
@@ -25,13 +24,27 @@ def read(tmp_path):
 
 
 @pytest.fixture
-def refusal(read):
-    def refusal(*arguments, **settings):
+def stop(read):
+    """The error that stops a reading."""
+
+    def stop(*arguments, **settings):
         with pytest.raises(InputError) as caught:
             read(*arguments, **settings)
-        return str(caught.value)
+        return caught.value
 
-    return refusal
+    return stop
+
+
+@pytest.fixture
+def refusal(stop):
+    """The error as a terminal shows it."""
+    return lambda *arguments, **settings: str(stop(*arguments, **settings))
+
+
+@pytest.fixture
+def question(stop):
+    """The notice of the question that stops a reading."""
+    return lambda *arguments, **settings: stop(*arguments, **settings).notice
 
 
 @pytest.fixture
@@ -53,21 +66,12 @@ def workbook(tmp_path):
     return workbook
 
 
-SETTING = re.compile(
-    r"""(?<![{"] )\b(\w+ = (?:\{.*\}|\[(?:"[^"]*"(?:, )?)*\]|"[^"]*"|\d{4}-\d\d-\d\d))"""
-    r"(?=.*? in \[(data[.\w]*)\])"
-)
-
-
 @pytest.fixture
-def follow(read, refusal):
-    """Reads a file that is refused, with the settings that the message offers at these places."""
+def follow(read, stop):
+    """Reads a file that is refused, with the TOML of one of the remedies that are offered."""
 
-    def follow(content, *choices):
-        offered, tables = SETTING.findall(refusal(content)), {}
-        for line, table in (offered[choice] for choice in choices or [0]):
-            tables.setdefault(table, []).append(line)
-        text = "\n".join(f"[{table}]\n" + "\n".join(lines) for table, lines in tables.items())
-        return read(content, **tomllib.loads(text)["data"])
+    def follow(content, choice=0):
+        offered = tomllib.loads(stop(content).remedies[choice].as_toml())
+        return read(content, **offered["data"])
 
     return follow

@@ -44,3 +44,22 @@ def assert_holds(table, hours=HOURS, cases=CASES, first=MONTHS[0]):
     assert table.axis.first == first
     np.testing.assert_array_equal(table.columns["hours"].sum(axis=0), hours)
     np.testing.assert_array_equal(table.columns["recordables"].sum(axis=0), cases)
+
+
+def caveats(read):
+    """The codes of a table's or a survey's caveats."""
+    return [each.code for each in read.notices if each.kind == "caveat"]
+
+
+def noted(read, code):
+    """The first notice with this code."""
+    return next(each for each in read.notices if each.code == code)
+
+
+def assert_noted(read, code, **values):
+    held = [{name: n.values[name] for name in values} for n in read.notices if n.code == code]
+    assert values in held
+
+
+def offered(notice):
+    return [dict(each.keys) for each in notice.remedies]

@@ -16,6 +16,8 @@ from data.known_log import (
     SUB,
     as_csv,
     assert_holds,
+    caveats,
+    noted,
     rows_of,
 )
 
@@ -97,13 +99,22 @@ def test_types_and_hours_are_found(read, workbook, rows):
     assert_holds(table)
     assert table.columns["near_misses"].tolist() == [RWC.tolist()]
     assert table.breakdown["days_away_cases"].tolist() == [LTI.tolist()]
-    assert not table.definitions and not table.warnings
+    assert not table.definitions and not caveats(table)
+
+
+def types_taken(table):
+    return {
+        label: (rows, each.values["columns"], each.values["case_class"])
+        for each in table.notices
+        if each.code == "types_taken_for"
+        for label, rows in zip(each.quotes, each.values["rows"], strict=True)
+    }
 
 
 def test_every_type_is_listed_with_what_it_was_taken_for(read):
-    notes = "\n".join(read(as_csv(PLAIN)).notes)
-    assert '"Medical treatment" is in 6 of the rows, taken for recordables (other_cases)' in notes
-    assert '"First aid" is in 3 of the rows, and is not counted' in notes
+    taken = types_taken(read(as_csv(PLAIN)))
+    assert taken["Medical treatment"] == (6, ["recordables"], "other_cases")
+    assert taken["First aid"] == (3, [], None)
 
 
 def test_a_column_of_yes_and_no_decides(read, workbook):
@@ -121,19 +132,19 @@ def test_the_types_give_the_case_definition(read):
     assert definition(*["LTI"] * 4) == {"recordables": "days away cases"}
 
 
-def test_a_type_that_could_be_a_case_stops_the_reading(refusal, follow, workbook):
+def test_a_type_that_could_be_a_case_stops_the_reading(question, follow, workbook):
     book = workbook(
         Log=log("Type", "LTI", "LTI", "RWC", "MTC", "Hospital check", "Near miss"), Hours=WORKED
     )
-    assert 'whether to count "Hospital check"' in refusal(book)
+    assert question(book).quotes == ("Hospital check",)
     assert_holds(follow(book))
 
 
-def test_an_event_may_hold_several_cases(refusal, follow, workbook):
+def test_an_event_may_hold_several_cases(question, follow, workbook):
     book = workbook(
         Log=log("Type|Injured", "LTI|1", "LTI|2", "RWC|1", "MTC|1", "FAC|1", "NM|0"), Hours=WORKED
     )
-    assert '"Injured": 2 could be a number of cases' in refusal(book)
+    assert question(book).values == {"header": "Injured", "value": 2}
     assert_holds(follow(book, 0), cases=CASES + LTI)
     assert_holds(follow(book, 1))
 
@@ -150,7 +161,7 @@ def test_days_cost_and_causes_are_those_of_the_cases(read):
     table = read(as_csv(log("Type|Days away|Cost|Mechanism of injury", *labels)))
     assert table.breakdown["days_lost"].tolist() == [(14 * LTI).tolist()]
     assert table.breakdown["cost"].tolist() == [(9 * FAT + 5 * LTI + RWC).tolist()]
-    assert table.causes == {"": {"": 6, "Fall": 4, "Lifting": 3}}
+    assert table.hazards == {"": {"blank": 6, "any fall": 4, "other": 3}}
 
 
 def test_quiet_months_at_the_ends_count_unless_they_are_still_to_come(read, workbook):
@@ -160,24 +171,21 @@ def test_quiet_months_at_the_ends_count_unless_they_are_still_to_come(read, work
     assert_holds(read(book, today=date(2025, 12, 2)), cases=[0, *CASES[1:11], np.nan])
 
 
-def test_contractors_cases_need_their_hours(refusal, follow, workbook):
+def test_contractors_cases_need_their_hours(question, follow, workbook):
     rows = log(
         "Type|Employer", "LTI|Employee", "LTI|Contractor", *["MTC|Employee"] * 2, *["NM|"] * 2
     )
     book = workbook(Log=rows, Hours=rows_of({"Employee hours": HOURS}))
-    assert "cover different people" in refusal(book)
+    assert question(book).values == {"hours": ["employees"], "cases": ["employees", "contractors"]}
     assert_holds(follow(book))
 
 
 def test_types_that_a_study_leaves_out_are_listed(read):
     rows = log("Type", "L.T.I.", "LTI", "lti", "MTC", "", "Near miss")
     table = read(as_csv(rows), events={"recordables": {"where": {"Type": ["LTI", "MTC"]}}})
-    assert (
-        '"L.T.I." under "Type" is in 1 of the rows, and is not counted; if it' in table.warnings[0]
-    )
-    notes = "\n".join(table.notes)
-    assert '"LTI" under "Type" is in 6 of the rows, taken for recordables' in notes
-    assert 'an empty cell under "Type" is in 3 of the rows' in notes
+    assert noted(table, "like_types_uncounted").quotes == ("L.T.I.",)
+    assert types_taken(table)["LTI"] == (6, ["recordables"], None)
+    assert types_taken(table)[""] == (3, [], None)
 
 
 def test_counts_by_period_are_no_log(read, follow):
@@ -198,9 +206,9 @@ CLASSED = ("Fatal", "LTI", "RWC", "MTC")
 
 
 @pytest.mark.parametrize("label", ["Vehicle accident with injury", "Hospital visit", "Sick leave"])
-def test_a_type_of_another_subject_may_still_be_a_case(refusal, label):
+def test_a_type_of_another_subject_may_still_be_a_case(question, label):
     rows = log("Type", *CLASSED, label, "Vehicle accident")
-    assert f'whether to count "{label}" as' in refusal(as_csv(rows))
+    assert question(as_csv(rows)).quotes == (label,)
 
 
 @pytest.mark.parametrize("status", ["Void", "Member of the public"])

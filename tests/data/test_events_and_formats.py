@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from calibrate.models.supervision.columns import LAYOUT as SUPERVISION
+from data.known_log import assert_noted, caveats, noted, offered
 
 nan = np.nan
 LOG = """Incident Date,Type,Injured,Site
@@ -27,7 +28,7 @@ def test_events_are_counted_and_summed_with_zeros_inside_the_span(read):
         "recordables": [2, 0, 0, 1],
         "near_misses": [1, 0, 0, 1],
     }
-    assert not table.definitions and "only counts" in table.warnings[0]
+    assert not table.definitions and caveats(table) == ["no_exposure"]
     quarters = read(LOG, events={"recordables": {}}, ignore=["Site"], period="quarter")
     assert quarters.columns["recordables"].tolist() == [[3, 2]]
     assert quarters.definitions == {"recordables": "logged events"}
@@ -38,7 +39,7 @@ def test_hours_beyond_the_log_are_planned_unless_it_is_said_to_cover_them(read, 
     table = read(LOG, events=EVENTS, hours={"file": "hours.csv"})
     assert table.columns["hours"].tolist() == [[1e4, 2e4, 3e4, 4e4, 5e4]]
     np.testing.assert_array_equal(table.columns["recordables"], [[2, 0, 0, 1, nan]])
-    assert "sites are added up" in table.warnings[0] and "set to" in table.warnings[1]
+    assert caveats(table) == ["sites_added_up", "hours_beyond_log"]
     covered = read(LOG, events=EVENTS, hours={"file": "hours.csv"}, to="2024-05-31")
     assert covered.columns["recordables"].tolist() == [[2, 0, 0, 1, 0]]
 
@@ -51,34 +52,38 @@ def test_sites_join_hours_from_another_sheet(read, refusal, workbook):
     table = read(workbook(Hours=hours, Log=log), events=EVENTS, hours={"sheet": "Hours"})
     expected = [[2, 0, 0, 1], [nan, 0, 0, 0], [nan, nan, 0, 0]]
     np.testing.assert_array_equal(table.columns["recordables"], expected)
-    assert not table.warnings
+    assert not caveats(table)
     del hours[4]
     message = refusal(workbook(Hours=hours, Log=log), events=EVENTS, hours={"sheet": 1})
     assert 'sheet "Log", row 5' in message and 'sheet "Hours" is not given' in message
 
 
-def test_a_table_of_counts_joins_finer_hours(read, refusal, tmp_path):
+def test_a_table_of_counts_joins_finer_hours(read, question, tmp_path):
     (tmp_path / "hours.csv").write_text(HOURS)
     table = read("quarter,trc\n2024-Q1,2\n", hours={"file": "hours.csv"})
     assert table.columns["hours"][0, 0] == 60_000
     (tmp_path / "hours.csv").write_text("year,hours\n2024,90000\n")
-    assert "cannot be split" in refusal("month,trc\n2024-01,2\n", hours={"file": "hours.csv"})
+    assert (
+        question("month,trc\n2024-01,2\n", hours={"file": "hours.csv"}).code == "period_too_short"
+    )
 
 
 def test_hours_for_part_of_a_period_are_flagged(read, tmp_path):
     (tmp_path / "hours.csv").write_text(HOURS)
     table = read("quarter,trc\n2024-Q1,2\n2024-Q2,3\n", hours={"file": "hours.csv"})
-    assert "hours.csv: there are fewer rows than usual for 2024-04-01" in table.warnings[0]
+    assert_noted(table, "fewer_rows_than_usual", periods="2024-04-01")
 
 
 def test_a_partial_last_period_is_flagged(read):
     events = {"near_misses": {}}
     busy = pd.DataFrame({"date": pd.date_range("2024-01-01", "2024-03-10")})
     table = read(busy, events=events)
-    assert table.columns["near_misses"].tolist() == [[31, 29]] and "partial" in table.warnings[0]
+    assert table.columns["near_misses"].tolist() == [[31, 29]]
+    assert_noted(table, "log_period_partial", left_out=True)
     assert read(busy, events=events, to="2024-03-31").columns["near_misses"][0, 2] == 10
     quiet = read(busy[::23], events=events)
-    assert quiet.columns["near_misses"].tolist() == [[2, 1, 1]] and "partial" in quiet.warnings[0]
+    assert quiet.columns["near_misses"].tolist() == [[2, 1, 1]]
+    assert_noted(quiet, "log_period_partial", left_out=False)
 
 
 def test_a_row_for_each_inspection(read):
@@ -89,7 +94,7 @@ def test_a_row_for_each_inspection(read):
 
 
 def test_faults_in_a_log(read, refusal):
-    assert "[data.events]" in refusal(LOG)
+    assert "[data.events." in refusal(LOG)
     assert 'row 3, "Incident Date"' in refusal(LOG.replace("04/30/2024", "soon"), events=EVENTS)
     assert "date_order" in refusal(
         "date\n01/02/2024\n01/03/2024\n01/04/2024\n", events={"violations": {}}
@@ -97,7 +102,8 @@ def test_faults_in_a_log(read, refusal):
     slip = {"recordables": {"where": {"Type": "Recordible"}}}
     assert 'did you mean "Recordable"' in refusal(LOG, events=slip)
     none = read(LOG, events={"recordables": {"where": {"Type": "Fatality"}}})
-    assert not none.columns["recordables"].any() and 'no row has "Fatality"' in none.warnings[0]
+    assert not none.columns["recordables"].any()
+    assert_noted(none, "values_in_no_row", absent=1, header="Type")
 
 
 CAUSES = """Date,Type,Site,Root cause,Kind of accident,Injured
@@ -111,13 +117,15 @@ CAUSES = """Date,Type,Site,Root cause,Kind of accident,Injured
 
 def test_the_cases_that_are_counted_are_kept_by_cause(read):
     def causes(**settings):
-        return read(CAUSES, events=EVENTS, **{"from": "2024-01-01"}, **settings).causes
+        return read(CAUSES, events=EVENTS, **{"from": "2024-01-01"}, **settings).hazards
 
-    assert causes() == {"North": {"Fall from height": 3}, "South": {"": 1}}
-    assert causes(to="2024-01-31") == {"North": {"Fall from height": 2}}
-    assert causes(columns={"site": [], "cause": "Root cause"}) == {"": {"Haste": 2, "Training": 2}}
+    assert causes() == {"North": {"fall_from_height": 3}, "South": {"blank": 1}}
+    assert causes(to="2024-01-31") == {"North": {"fall_from_height": 2}}
+    assert causes(columns={"site": [], "cause": "Root cause"}) == {"": {"unread": 2, "unsaid": 2}}
     assert causes(columns={"cause": []}) == {}
-    assert '"Kind of accident" is used as the cause' in "".join(read(CAUSES, events=EVENTS).notes)
+    assert_noted(
+        read(CAUSES, events=EVENTS), "column_role", role="cause", headers=["Kind of accident"]
+    )
 
 
 OSHA = """id,naics_code,annual_average_employees,total_hours_worked,no_injuries_illnesses,\
@@ -141,13 +149,14 @@ def test_300a_filings_are_filtered_screened_and_added_up(read, refusal):
         "workers": [120, 110],
         "recordables": [10, 2],
     }
-    assert [warning.split()[-1] for warning in table.warnings] == ["8.", "5.", "7."]
+    for fault, rows in (("incomplete", "row 8"), ("hours", "row 5"), ("superseded", "row 7")):
+        assert_noted(table, "filings_left_out", fault=fault, rows=rows)
     assert not table.definitions
     assert read(OSHA, naics=["2362", 238], columns={"site": "establishment_id"}).sites == (
         "11",
         "12",
     )
-    assert "naics = 23" in read(OSHA).warnings[0]
+    assert offered(noted(read(OSHA), "sectors_mixed")) == [{"naics": 23}]
     assert "23, 33" in refusal(OSHA, naics=11)
 
 
@@ -185,4 +194,4 @@ def test_a_groups_hours_count_once_however_many_establishments_file_them(read):
     rows += [f"{n},236220,10,20800,1,0,0,0,1,1,{n},2023,,Small\n" for n in (4, 5)]
     table = read(head + "".join(rows))
     assert table.to_frame().values.tolist() == [["2023", 1_803_000 + 41_600, 920, 5]]
-    assert "3 filings repeat one group's hours" in table.warnings[0]
+    assert_noted(table, "filings_share_hours", filings=3)

@@ -1,9 +1,12 @@
 """Hours, rates, periods still to come, and the warnings about likely slips."""
 
+from datetime import date
+
 import numpy as np
 import pandas as pd
 import pytest
 from calibrate.models.climate.columns import LAYOUT as CLIMATE
+from data.known_log import assert_noted, caveats, noted, offered
 
 from calibrate.model.copies import copies
 
@@ -24,7 +27,7 @@ def test_an_empty_cell_is_missing_and_planned_hours_stay(read):
     table = read(HEAD + "2024-01,900,0\n2024-02,800,\n2024-03,0,0\n2024-04,700,1\n2024-05,600,\n")
     np.testing.assert_array_equal(column(table, "recordables"), [0, nan, nan, 1, nan])
     np.testing.assert_array_equal(column(table, "hours"), [900, 800, nan, 700, 600])
-    assert "zeros with no exposure are left out: 2024-03-01" in "".join(table.notes)
+    assert_noted(table, "unexposed_zeros_left_out", periods="2024-03-01")
 
 
 def test_zeros_beside_planned_hours_are_no_observations(read):
@@ -40,9 +43,9 @@ def test_zeros_beside_planned_hours_are_no_observations(read):
 
 def test_an_old_plan_filled_with_zeros_is_flagged(read):
     log = monthly(hours=[9000] * 7, recordables=[1, 0, 1, 0, 0, 0, 0])
-    assert not read(log).warnings
+    assert not caveats(read(log))
     log["near_misses"] = [5, 7, 4, 6, 0, 0, 0]
-    assert "to = 2023-04-30" in read(log).warnings[0]
+    assert offered(noted(read(log), "final_zeros")) == [{"to": date(2023, 4, 30)}]
     table = read(log, to="2023-04-30")
     assert np.isnan(column(table, "near_misses")[4:]).all() and len(table.axis) == 7
 
@@ -51,7 +54,7 @@ def test_a_log_of_zeros_is_ordinary(read):
     table = read(
         monthly(hours=[9000] * 12, recordables=[0] * 12, near_misses=[0] * 12, trir=[0] * 12)
     )
-    assert column(table, "recordables").tolist() == [0] * 12 and not table.warnings
+    assert column(table, "recordables").tolist() == [0] * 12 and not caveats(table)
 
 
 def test_workers_give_hours(read):
@@ -62,7 +65,7 @@ def test_workers_give_hours(read):
 
 def test_an_audit_needs_no_hours(read):
     table = read(monthly(violations=[3, 5], workers_observed=[40, 50]))
-    assert set(table.columns) == {"violations", "workers_observed"} and not table.warnings
+    assert set(table.columns) == {"violations", "workers_observed"} and not caveats(table)
 
 
 @pytest.mark.parametrize(
@@ -86,7 +89,7 @@ def test_a_list_is_summed_and_an_empty_part_makes_the_sum_missing(read):
     table = read(log, columns={"hours": ["Ours", "Theirs"], "recordables": ["A", "B"]})
     assert column(table, "hours").tolist() == [550, 660]
     np.testing.assert_array_equal(column(table, "recordables"), [3, nan])
-    assert "write 0" in table.warnings[0]
+    assert caveats(table)[0] == "part_of_sum_empty"
 
 
 @pytest.mark.parametrize(
@@ -137,9 +140,11 @@ def test_a_setting_cannot_contradict_a_header(refusal):
 def test_a_sites_rate_gives_back_its_counts(read):
     hours, cases = np.array([12137, 9800, 30500, 14250]), np.array([1, 0, 3, 2])
     table = read(monthly(hours=hours, TRIR=np.round(cases / hours * 2e5, 1)))
-    assert column(table, "recordables").tolist() == cases.tolist() and not table.warnings
+    assert column(table, "recordables").tolist() == cases.tolist() and not caveats(table)
     mislabelled = monthly(hours=hours, TRIR=np.round(cases / hours * 1e6, 1))
-    assert "1,000,000 hours" in read(mislabelled).warnings[0]
+    assert offered(noted(read(mislabelled), "cases_share_factor")) == [
+        {"rate_per": "1,000,000 hours"}
+    ]
     assert column(read(mislabelled, rate_per="1000000 hours"), "recordables").tolist() == [
         1,
         0,
@@ -148,13 +153,13 @@ def test_a_sites_rate_gives_back_its_counts(read):
     ]
 
 
-def test_a_rate_that_does_not_pin_its_counts_stays_a_rate(read, refusal):
+def test_a_rate_that_does_not_pin_its_counts_stays_a_rate(read, question):
     national = read("year,hours,rate\n2022,14000000000,2.4\n2023,15000000000,2.3\n")
-    assert "recordables" not in national.columns and not national.warnings
+    assert "recordables" not in national.columns and not caveats(national)
     log = monthly(hours=[12137, 9800, 14250], TRIR=[3.12, 3.05, 2.98])
-    assert "rolling" in refusal(log) and "cumulative = []" in refusal(log)
+    assert question(log).code == "rate_as_if_rolling"
     rolling = read(log, cumulative=[])
-    assert "recordables" not in rolling.columns and "rolling" in rolling.warnings[0]
+    assert "recordables" not in rolling.columns and caveats(rolling)[0] == "rate_not_whole"
 
 
 @pytest.mark.parametrize(("scaled", "base_hours"), [(12, 2e6), (1, 2e6 / 12)])
@@ -176,44 +181,49 @@ def test_a_rate_per_workers_stands_for_their_own_hours(read):
 def test_counts_come_before_a_rate(read):
     table = read(monthly(hours=[20_000, 10_000], trc=[1, 1], TRIR=[10, 100]))
     assert column(table, "recordables").tolist() == [1, 1]
-    assert 'row 1, "TRIR": 100 disagrees' in table.warnings[0]
+    assert noted(table, "rate_disagrees").place == 'DataFrame, row 1, "TRIR"'
     assert "rate" not in read(monthly(hours=[20_000], trc=[3], LTIFR=[50])).columns
 
 
 @pytest.mark.parametrize(
-    ("columns", "said"),
+    ("columns", "code", "values"),
     [
-        ({"hours": [9000, 95000, 9200, 9100]}, 'row 1, "hours": 95,000 is implausible'),
-        ({"hours": [9000, 950, 9200, 9100]}, 'row 1, "hours": 950 is implausible'),
-        ({"hours": [9.0, 9.5, 9.2, 9.1]}, "right unit"),
-        ({"hours": [9000] * 4, "workers": [50, 5, 50, 50]}, "21,600 hours a worker-year"),
-        ({"hours": [9000] * 4, "trc": [1, None, None, 2]}, "write 0"),
-        ({"hours": [9000, None, 9000, 9000]}, "overstates"),
+        ({"hours": [9000, 95000, 9200, 9100]}, "hours_implausible", {"value": 95_000}),
+        ({"hours": [9000, 950, 9200, 9100]}, "hours_implausible", {"value": 950}),
+        ({"hours": [9.0, 9.5, 9.2, 9.1]}, "hours_a_case_implausible", {"cases": 4}),
+        (
+            {"hours": [9000] * 4, "workers": [50, 5, 50, 50]},
+            "hours_implausible",
+            {"yearly": 21_600},
+        ),
+        ({"hours": [9000] * 4, "trc": [1, None, None, 2]}, "gaps_and_no_zero", {}),
+        ({"hours": [9000, None, 9000, 9000]}, "exposure_missing", {"periods": "2023-02-01"}),
         (
             {"hours": [9000] * 4, "Near misses (est)": [3] * 4, "Near misses Q": [3] * 4},
-            '"Near misses Q"',
+            "column_alike_ignored",
+            {"header": "Near misses Q"},
         ),
-        ({"hours": [9000] * 4, "site": ["North"] * 3 + ["Nrth"]}, '"Nrth" has one row'),
-        ({"hours": [9000] * 4, "trc": [3, None, None, 4]}, "write 0"),
-        ({"Own hours": [9000] * 4}, "own hours"),
+        ({"hours": [9000] * 4, "site": ["North"] * 3 + ["Nrth"]}, "stray_site", {"site": "Nrth"}),
+        ({"hours": [9000] * 4, "trc": [3, None, None, 4]}, "gaps_and_no_zero", {}),
+        ({"Own hours": [9000] * 4}, "hours_of_some", {"definition": "own hours"}),
     ],
 )
-def test_likely_slips_are_flagged(read, columns, said):
-    assert said in "".join(read(monthly(**{"trc": [1, 0, 2, 1], **columns})).warnings)
+def test_likely_slips_are_flagged(read, columns, code, values):
+    assert_noted(read(monthly(**{"trc": [1, 0, 2, 1], **columns})), code, **values)
 
 
 def test_sites_that_may_not_be_what_they_seem_are_flagged(read):
     stacked = HEAD + "2024-01,9000,0\nAirport\n2024-02,9000,1\n"
-    assert '"Airport" are read as one site' in read(stacked).warnings[0]
+    assert noted(read(stacked), "headings_between_rows").quotes == ("Airport",)
     hours = {"A": [9000, 8000], "B": [500, 700], "Group": [9500, 8700]}
     sites = pd.concat(monthly(hours=each, trc=[0, 0], site=name) for name, each in hours.items())
-    assert '"Group" is the sum' in read(sites).warnings[0]
-    assert not read(sites[:-1]).warnings
+    assert_noted(read(sites), "total_site_kept", site="Group")
+    assert not caveats(read(sites[:-1]))
 
 
 def test_a_project_that_ramps_up_and_down_is_not_flagged(read):
     hours = [400, 4000, 15000, 42000, 60000, 51000, 20000, 2500, 300]
-    assert not read(monthly(hours=hours, trc=[0, 0, 1, 0, 2, 1, 0, 0, 0])).warnings
+    assert not caveats(read(monthly(hours=hours, trc=[0, 0, 1, 0, 2, 1, 0, 0, 0])))
 
 
 def test_copies_and_functions_are_found(read):
@@ -221,9 +231,12 @@ def test_copies_and_functions_are_found(read):
     near_misses, other = random.uniform(1, 10, (2, 19))
     frame = pd.DataFrame({"month": range(19), "spc10": near_misses, "spe14": other})
     table = read(frame.assign(spf3=np.log(near_misses), spf4=near_misses.round(4)), CLIMATE)
-    assert copies(table) == {"spf3": "spf4", "spc10": "spf4"} and len(table.warnings) == 2
+    assert (
+        copies(table) == {"spf3": "spf4", "spc10": "spf4"}
+        and caveats(table) == ["column_copied"] * 2
+    )
     trends = read(frame.assign(spc10=np.sort(near_misses), spe14=np.sort(other)), CLIMATE)
-    assert copies(trends) == {} and not trends.warnings
+    assert copies(trends) == {} and not caveats(trends)
 
 
 @pytest.mark.parametrize(

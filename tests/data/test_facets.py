@@ -16,10 +16,12 @@ from data.known_log import (
     SUB,
     SUB_CASES,
     assert_holds,
+    assert_noted,
+    caveats,
     down,
+    noted,
+    offered,
 )
-
-from calibrate import InputError
 
 TRC = {"Recordables": CASES}
 CLASSES = {"Fatalities": FAT, "LTI": LTI, "RWC": RWC, "MTC": MTC}
@@ -52,7 +54,7 @@ BY_EMPLOYER = {"Own hours": OWN, "Subcontractor hours": SUB}
 def test_hours(read, columns):
     table = read(down(columns | TRC))
     assert_holds(table)
-    assert not table.warnings
+    assert not caveats(table)
 
 
 @pytest.mark.parametrize(
@@ -95,7 +97,7 @@ def test_hours(read, columns):
 def test_cases(read, columns):
     table = read(down({"Hours": HOURS} | columns))
     assert_holds(table)
-    assert not table.warnings and not table.definitions
+    assert not caveats(table) and not table.definitions
 
 
 @pytest.mark.parametrize(
@@ -176,32 +178,31 @@ def test_a_header_that_is_too_small_to_be_the_total_is_one_groups(read):
         {"Manhours": OWN, "SC Manhours": SUB} | CLASSES,
     ],
 )
-def test_hours_and_cases_must_cover_the_same_people(refusal, follow, columns):
-    assert "cover different people" in refusal(down(columns))
-    assert_holds(follow(down(columns), 0, 1))
+def test_hours_and_cases_must_cover_the_same_people(question, follow, columns):
+    assert question(down(columns)).code == "other_people"
+    assert_holds(follow(down(columns)))
 
 
 @pytest.mark.parametrize(
     ("columns", "said"),
     [
-        ({"Hours": HOURS, "TRC": CASES - MTC // 2} | CLASSES, 'row 4, "TRC" is 1 but'),
-        ({"Hours": HOURS, "TRC": CASES + FIRST_AID} | CLASSES, 'row 2, "TRC" is 4 but'),
-        (BY_EMPLOYER | {"Total hours": SUB} | TRC, 'row 2, "Total hours" is 18,950 but'),
+        ({"Hours": HOURS, "TRC": CASES - MTC // 2} | CLASSES, ("row 4", ["TRC"], 1)),
+        ({"Hours": HOURS, "TRC": CASES + FIRST_AID} | CLASSES, ("row 2", ["TRC"], 4)),
+        (BY_EMPLOYER | {"Total hours": SUB} | TRC, ("row 2", ["Total hours"], 18_950)),
     ],
 )
-def test_a_total_must_agree_with_its_parts(refusal, follow, columns, said):
-    assert said in refusal(down(columns))
+def test_a_total_must_agree_with_its_parts(question, follow, columns, said):
+    values = question(down(columns)).values
+    assert (values["row"], values["total"], values["given"]) == said
     assert_holds(follow(down(columns), 1))
 
 
 def test_a_total_that_holds_more_than_its_parts_is_flagged(read):
     table = read(down({"Own hours": OWN, "Sub hours": SUB - 900, "Total hours": HOURS} | TRC))
     assert_holds(table)
-    assert '"Total hours" is 36,500 but' in table.warnings[0]
-    assert (
-        "is 14, but its periods add up to 13"
-        in read(down({"Hours": HOURS} | TRC) + "Total,407700,14\n").warnings[0]
-    )
+    assert_noted(table, "total_over_parts", total=["Total hours"], given=36_500)
+    table = read(down({"Hours": HOURS} | TRC) + "Total,407700,14\n")
+    assert_noted(table, "total_row_differs", given=14, added=13)
 
 
 @pytest.mark.parametrize("mark", ["-", "", "–"])
@@ -257,16 +258,18 @@ def test_classes_days_and_cost_are_kept_beside_the_total(read, total):
 def test_short_names_and_bystanders(read, columns):
     table = read(down(columns))
     assert_holds(table)
-    assert not table.definitions and not table.warnings
+    assert not table.definitions and not caveats(table)
 
 
 def test_a_nameless_column_that_would_fit_is_flagged_wherever_it_stands(read, follow):
     table = read(down({"Hours": OWN} | TRC | {"Bolt Ltd": SUB}))
-    assert 'set hours = ["Hours", "Bolt Ltd"]' in table.warnings[0]
+    assert offered(noted(table, "column_not_understood")) == [{"hours": ["Hours", "Bolt Ltd"]}]
     table = read(
         down({"Hours": HOURS, "LTI": LTI, "MTC": MTC, "FAC": FIRST_AID, "Alt. tasks": RWC})
     )
-    assert 'set recordables = ["LTI", "MTC", "Alt. tasks"]' in table.warnings[0]
+    assert offered(noted(table, "column_not_understood")) == [
+        {"recordables": ["LTI", "MTC", "Alt. tasks"]}
+    ]
     assert_holds(follow(down({"Hours": HOURS, "Injuries": CASES - RWC, "Illnesses": RWC})))
 
 
@@ -302,12 +305,11 @@ def test_hours_in_millions_are_no_rate(read, header):
     np.testing.assert_allclose(read(down({header: HOURS / 1e6} | TRC)).columns["hours"][0], HOURS)
 
 
-def test_lost_time_that_looks_like_days_is_not_added_to_the_cases(read, refusal):
+def test_lost_time_that_looks_like_days_is_not_added_to_the_cases(read, question):
     for cases in (TRC, CLASSES):
         assert_holds(read(down({"Hours": HOURS, "Lost time": DAYS} | cases)))
-    assert '"Lost time" could hold' in refusal(
-        down({"Hours": HOURS, "Lost time": DAYS, "MTC": MTC})
-    )
+    asked = question(down({"Hours": HOURS, "Lost time": DAYS, "MTC": MTC}))
+    assert (asked.code, asked.values["headers"]) == ("column_could_count", ["Lost time"])
 
 
 @pytest.mark.parametrize(
@@ -325,11 +327,10 @@ def test_the_advice_names_every_part_once(follow, columns):
 
 def test_the_advice_names_the_people_that_both_cover(follow):
     text = down({"Own hours": OWN, "Contractor hours": SUB, "Own TRC": OWN_CASES})
-    assert_holds(follow(text, 2), OWN, OWN_CASES)
+    assert_holds(follow(text, 1), OWN, OWN_CASES)
 
 
-def test_the_advice_counts_no_class_twice(read):
+def test_the_advice_counts_no_class_twice(question):
     columns = {"Hours": HOURS, "Fatalities": FAT, "LTI (incl. fatalities)": LTI + FAT}
-    with pytest.raises(InputError) as stop:
-        read(down(columns | {"RWC": RWC, "MTC": MTC}))
-    assert 'recordables = ["LTI (incl. fatalities)", "RWC", "MTC"]' in str(stop.value)
+    asked = question(down(columns | {"RWC": RWC, "MTC": MTC}))
+    assert offered(asked)[0] == {"recordables": ["LTI (incl. fatalities)", "RWC", "MTC"]}

@@ -18,6 +18,8 @@ from data.known_log import (
     SUB_CASES,
     as_csv,
     assert_holds,
+    assert_noted,
+    caveats,
     down,
     rows_of,
 )
@@ -370,8 +372,8 @@ def test_a_sheet_for_each_site(read, workbook):
     }
     table = read(workbook(**sheets))
     assert_holds(table)
-    assert table.sites == ("New Hospital", "Site 2") and not table.warnings
-    assert 'left out as summaries or plans: the sheets "Summary"' in "".join(table.notes)
+    assert table.sites == ("New Hospital", "Site 2") and not caveats(table)
+    assert_noted(table, "summary_sheets_left_out", sheets=["Summary"])
 
 
 def test_a_fault_names_its_sheet(refusal, workbook):
@@ -412,12 +414,12 @@ def test_sheets_that_may_be_versions_or_totals_are_not_added_up(read, follow, wo
     for titles in (("Sheet1", "Sheet2"), ("Log", "Log (2)"), ("Draft", "Final")):
         book = workbook(**dict(zip(titles, map(rows_of, (NORTH, SOUTH)), strict=True)))
         assert_holds(follow(book, 0), OWN, OWN_CASES)
-        assert_holds(follow(book, 1))
+        assert_holds(follow(book, -1))
     book = workbook(
         North=rows_of(NORTH), South=rows_of(SOUTH), Acme=rows_of({"Hours": HOURS, "TRC": CASES})
     )
     table = read(book)
-    assert '"Acme" is the sum of the other sites, and is left out' in table.warnings[0]
+    assert_noted(table, "total_site_left_out", site="Acme")
     assert table.sites == ("North", "South")
     assert_holds(table)
 
@@ -430,10 +432,10 @@ def test_hours_on_a_sheet_of_their_own(read, workbook):
     assert table.sites == ("North", "South")
 
 
-def test_sites_with_the_same_hours_are_flagged(refusal, follow, workbook):
+def test_sites_with_the_same_hours_are_flagged(question, follow, workbook):
     book = workbook(North=rows_of(NORTH), South=rows_of(NORTH | {"TRC": SUB_CASES}))
-    assert "could each hold the data" in refusal(book)
-    assert '"North", "South" have the same hours' in follow(book, 1).warnings[0]
+    assert question(book).code == "which_sheet"
+    assert_noted(follow(book, -1), "sites_share_hours", sites=["North", "South"], label=None)
 
 
 def test_tables_under_headings_are_those_of_sites(read):
@@ -457,7 +459,7 @@ def test_an_initial_in_a_sites_name_is_no_million(read):
 
 def test_a_sheet_whose_headers_are_not_understood_is_flagged(read, workbook):
     book = workbook(North=rows_of(NORTH), South=rows_of({"Stunden": SUB, "Unfälle": SUB_CASES}))
-    assert 'the sheets "South" hold figures by period' in read(book).warnings[0]
+    assert_noted(read(book), "sheets_not_understood", sheets=["South"])
 
 
 @pytest.mark.parametrize("header", ["Site", "Depot"])
@@ -479,7 +481,7 @@ def test_hours_may_be_a_table_of_their_own_on_the_sheet(read):
 
 def test_a_table_above_the_one_that_is_read_is_flagged(read):
     table = read(as_csv([*rows_of(NORTH), [], *rows_of(SOUTH | {"Near misses": CASES})]))
-    assert "the table that starts in row 2 is not read" in table.warnings[0]
+    assert_noted(table, "upper_table_unread", row="row 2")
 
 
 def test_quarters_targets_and_balances_among_the_months_are_left_out(read):
@@ -504,7 +506,7 @@ def test_months_across_may_be_serial_numbers(read):
 def test_one_years_hours_under_several_establishments_are_flagged(read):
     rows = [["A", 2025, 2_345_678, 3], ["B", 2025, 2_345_678, 1], ["C", 2025, 120_511, 1]]
     table = read(as_csv([["Establishment", "Year", "Hours", "TRC"], *rows]))
-    assert '"A", "B" have the same hours in 2025' in table.warnings[0]
+    assert_noted(table, "sites_share_hours", sites=["A", "B"], label="2025")
 
 
 def test_hidden_sheets_are_named(read, workbook):
@@ -512,4 +514,4 @@ def test_hidden_sheets_are_named(read, workbook):
         book["South"].sheet_state = "hidden"
 
     table = read(workbook(hide, North=rows_of(NORTH), South=rows_of(SOUTH)))
-    assert any("hidden sheets" in note and '"South"' in note for note in table.notes)
+    assert_noted(table, "hidden_sheets_unread", sheets=["South"])

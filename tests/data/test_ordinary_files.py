@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from calibrate.models.climate.columns import LAYOUT as CLIMATE
 from calibrate.models.supervision.columns import LAYOUT as SUPERVISION
+from data.known_log import assert_noted, caveats
 
 from calibrate.model.layout import Column, Layout
 
@@ -26,7 +27,7 @@ def assert_clean(table):
     assert table.axis.labels() == MONTHS
     assert table.columns["hours"].tolist() == [HOURS]
     assert table.columns["recordables"].tolist() == [CASES]
-    assert not table.warnings and not table.definitions
+    assert not caveats(table) and not table.definitions
 
 
 @pytest.mark.parametrize(
@@ -108,7 +109,8 @@ def test_encodings(read, encoding):
 
 def test_the_encoding_is_told_and_can_be_named(read):
     content = "site,date,hours,trc\nСевер,2024-01,9000,1\n".encode("cp1251")  # noqa: RUF001
-    assert "read as cp1252; if names look wrong, set encoding" in read(content).notes[0]
+    assert_noted(read(content), "encoding_found", encoding="cp1252")
+    assert "encoding_found" not in [each.code for each in read(log()).notices]
     assert read(content, encoding="cp1251").sites == ("Север",)
 
 
@@ -143,16 +145,16 @@ def test_layouts(read, text):
     assert_clean(read(text))
 
 
-def test_months_without_a_year_run_on_from_the_one_given(read, refusal):
+def test_months_without_a_year_run_on_from_the_one_given(read, question):
     text = log(dates=["Nov", "Dec", "Jan"])
-    assert 'row 2, "date": "Nov" has no year' in refusal(text)
+    assert question(text).place == 'log.csv, row 2, "date"'
     assert_clean(read(text, year=2024))
     titled = read("Safety statistics 2024\n" + text)
-    assert titled.axis.labels() == MONTHS and "from the title" in titled.warnings[0]
+    assert titled.axis.labels() == MONTHS and caveats(titled) == ["year_from_title"]
     for title in ("Safety 2024/25", "FY 2025"):
         assert read(f"{title}\n{text}").axis.labels() == MONTHS
     for title in ("Printed 03/02/2025", "# Exported in 2025", "Safety 2023 to 2025"):
-        assert "has no year" in refusal(f"{title}\n{text}")
+        assert question(f"{title}\n{text}").code == "which_year"
 
 
 @pytest.mark.parametrize(
@@ -212,9 +214,11 @@ def test_dataframes(read, index):
 
 
 def test_notes_account_for_every_column(read):
-    notes = "\n".join(read("date,Man-hours,TRC,Observations\n2024-01,9000,0,40\n").notes)
-    assert '"Man-hours" is used as hours' in notes and '"TRC" is used as recordables' in notes
-    assert '"Observations" is ignored' in notes
+    table = read("date,Man-hours,LTI,MTC,Observations\n2024-01,9000,0,1,40\n")
+    assert_noted(table, "column_role", role="date", headers=["date"])
+    assert_noted(table, "column_used", column="hours", headers=["Man-hours"])
+    assert_noted(table, "column_used", column="recordables", headers=["LTI", "MTC"])
+    assert_noted(table, "columns_ignored", headers=["Observations"])
 
 
 def test_sites_share_a_grid_and_their_spellings_are_merged(read):
@@ -258,7 +262,7 @@ def test_a_users_own_columns(read):
 
 def test_reading_loads_no_sampler():
     code = (
-        "import sys, calibrate.readers.read, calibrate.readers.surveys.survey;"
+        "import sys, calibrate.data.read, calibrate.data.surveys.survey;"
         "import calibrate.models.contagion.columns;"
         "print(sorted({'jax', 'pymc', 'matplotlib', 'numba'} & set(sys.modules)))"
     )

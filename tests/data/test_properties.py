@@ -12,9 +12,9 @@ import pytest
 from calibrate.models.climate.columns import LAYOUT as CLIMATE
 from calibrate.models.contagion.columns import LAYOUT as CONTAGION
 from calibrate.models.supervision.columns import LAYOUT as SUPERVISION
+from data import known_log as known
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from data import known_log as known
 
 from calibrate._core.errors import InputError
 from calibrate.data.surveys.survey import read_survey

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from calibrate.models.contagion.columns import LAYOUT
 
+from calibrate._core.notices import Question
 from calibrate.data.outline import outline_of
-from calibrate.data.questions import Question, answered
-from calibrate.settings.data import DataSettings
+from calibrate.settings.data import DataSettings, merged
 
 
 def monthly(header, *rows):
@@ -32,10 +32,8 @@ def answer(outline):
     def answer(content, words, **settings):
         question = outline(content, **settings).error
         assert isinstance(question, Question), question
-        [chosen] = [each for each in question.answers if each.words.startswith(words)]
-        found = outline(
-            content, **answered({"data": settings}, chosen.section, chosen.keys)["data"]
-        )
+        [chosen] = [each for each in question.remedies if each.words.startswith(words)]
+        found = outline(content, **merged({"data": settings}, chosen.section, chosen.keys)["data"])
         assert found.error is None
         return found.table
 
@@ -62,8 +60,8 @@ HIRED = monthly(
         (FIRMS, "Yes", "hours", 26_000),
         (FIRMS, "No", "hours", 9000),
         (OVERTIME, '"Hours" + ', "hours", 17_900),
-        (RUNNING, "Yes", "recordables", 7),
-        (RUNNING, "No", "recordables", 48),
+        (RUNNING, "They are", "recordables", 7),
+        (RUNNING, "Each row", "recordables", 48),
         (SERIES, "Add them up", "recordables", 7),
         (SERIES, 'Keep only those whose "Kind" is "a"', "recordables", 5),
         (TWICE, "Each row is one event", "recordables", 7),
@@ -81,10 +79,10 @@ def test_an_answer_gives_its_own_total(answer, content, words, column, total):
 
 
 def test_answers_about_sites_dates_and_bases(answer):
-    assert answer(SERIES, 'Take "Kind" for the site').sites == ("a", "b")
+    assert answer(SERIES, 'Take the sites from "Kind"').sites == ("a", "b")
     days = "Date,Type\n03/04/2025,Lost time\n05/06/2025,Lost time"
-    assert answer(days, "3 April").axis.first == date(2025, 4, 1)
-    assert answer(days, "4 March").axis.first == date(2025, 3, 1)
+    assert answer(days, "It is 3 April").axis.first == date(2025, 4, 1)
+    assert answer(days, "It is 4 March").axis.first == date(2025, 3, 1)
     assert answer("Year,AFR\n2023,0.2\n2024,0.3", "100,000 hours").rate_base.hours == 100_000
 
 
@@ -99,7 +97,7 @@ def test_a_choice_of_sheets(answer, workbook):
 
 def test_a_header_that_was_renamed_is_asked_for(answer, outline):
     content, named = monthly("Hours,Note,Oopses", "9000,7,3", "8000,7,1"), {"recordables": "Oops"}
-    assert outline(content, columns=named).error.answers[0].words == '"Oopses"'
+    assert outline(content, columns=named).error.remedies[0].words == '"Oopses"'
     assert answer(content, '"Oopses"', columns=named).columns["recordables"].sum() == 4
 
 

@@ -23,7 +23,7 @@ HEAD = "date,hours,recordables\n"
         (HEAD + "24-Jan,900,1\n24-Feb,900,1\n", ['date_order = "ymd"']),
         (HEAD + "Jan 15,900,1\nJan 22,900,1\nJan 29,900,1\nFeb 05,9,0\n", ["row 2", "year"]),
         (HEAD + "2025-01,900,1\n2025-02,900,1\nQ2 2025,2700,2\n", ["row 4", "quarter"]),
-        (HEAD + "2025-01,900,1\n2025-02,900,1\nJan 2025,800,0\n", ["row 4", "row 2", "repeats"]),
+        (HEAD + "2025-01,900,1\n2025-02,900,1\nJan 2025,800,0\n", ["row 4", "row 2", "repeats = "]),
         (HEAD + "\n2025-01,-120,0\n", ['row 3, "hours": -120 is negative']),
         (HEAD + "2025-01,900,-1\n", ['row 2, "recordables": -1 is negative']),
         (HEAD + "2025-01,900,1.5\n", ['row 2, "recordables"', "whole number"]),
@@ -36,7 +36,7 @@ HEAD = "date,hours,recordables\n"
         (HEAD + "2025-01,12,500,1\n", ["row 2", "more cells"]),
         (HEAD + '2025-01,900,1\n2025-02,"900,1\n', ["row 3", "never closed"]),
         ("date,Hours,Man-hours,trc\n2025-01,900,800,1\n", ['"Hours" and "Man-hours"', "columns]"]),
-        ("date,Hours,Contractor hours,trc\n2025-01,900,80,1\n", ['["Hours", "Contractor hours"]']),
+        ("date,Hours,Contractor hours,trc\n2025-01,900,80,1\n", ['"Hours" + "Contractor hours"']),
         ("date,hours,Accidents,Injuries\n2025-01,900,1,2\n", ["recordables = "]),
         ("date,hours,hours,trc\n2025-01,900,800,1\n", ["rename"]),
         ("Date,Month,hours,trc\n2025-02-05,Jan 2025,900,1\n", ['"Date"', '"Month"', "date = "]),
@@ -52,9 +52,10 @@ HEAD = "date,hours,recordables\n"
         (b"PK\x03\x04 cut short", ["workbook"]),
     ],
 )
-def test_the_message_names_the_cause(refusal, text, said):
+def test_the_message_names_the_cause(refusal, stop, text, said):
     message = refusal(text)
-    assert message.startswith("log.csv") and "\n" not in message
+    assert message.startswith("log.csv")
+    assert "[data" not in stop(text).fault
     assert [part for part in said if part not in message] == []
 
 
@@ -88,7 +89,7 @@ def test_settings_settle_what_was_ambiguous(read):
         ({"naics": 23}, "300A"),
         ({"period": "week"}, "cannot be split"),
         ({"from": "2026-01-01"}, "ends before"),
-        ({"hours": {}}, "give its file"),
+        ({"hours": {}}, "Give their file"),
         ({"hours": {"file": "none.csv"}}, "no such file"),
     ],
 )

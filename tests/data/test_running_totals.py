@@ -13,6 +13,7 @@ from data.known_log import (
     SUB,
     SUB_CASES,
     assert_holds,
+    caveats,
     down,
 )
 
@@ -27,12 +28,12 @@ def to_date(values, *restarts):
 @pytest.mark.parametrize("restarts", [(), (12,), (3, 15), (6, 18)])
 @pytest.mark.parametrize("running", ["Hours", "TRC", "Hours TRC"])
 def test_values_that_accumulate_are_refused_and_can_be_named(
-    read, refusal, follow, restarts, running
+    read, question, follow, restarts, running
 ):
     own = {"Hours": WORKED, "TRC": HURT}
     columns = own | {name: to_date(own[name], *restarts) for name in running.split()}
     text = down(columns, months=TWO_YEARS)
-    assert "running total" in refusal(text)
+    assert question(text).code == "like_running_total"
     # Without the hours, nothing shows that the first count is one month's.
     first = np.nan if running == "TRC" and restarts[:1] in ((3,), (6,)) else HURT[0]
     assert_holds(follow(text), WORKED, [first, *HURT[1:]])
@@ -58,7 +59,7 @@ def test_only_one_column_may_start_again(follow):
     assert_holds(follow(text), WORKED, HURT)
 
 
-def test_headers_that_say_so_need_no_setting(read, refusal):
+def test_headers_that_say_so_need_no_setting(read, question):
     columns = {
         "Cumulative hours": HOURS.cumsum(),
         "LTI YTD": LTI.cumsum(),
@@ -67,17 +68,17 @@ def test_headers_that_say_so_need_no_setting(read, refusal):
     table = read(down(columns))
     assert_holds(table)
     assert table.breakdown["days_away_cases"].tolist() == [LTI.tolist()]
-    assert "running totals" in table.warnings[0]
-    assert "may only fall when a year starts" in refusal(down({"Hours YTD": HOURS, "TRC": CASES}))
+    assert caveats(table) == ["running_totals_undone"]
+    assert question(down({"Hours YTD": HOURS, "TRC": CASES})).code == "running_total_falls"
 
 
-def test_one_site_of_several_may_accumulate(refusal):
+def test_one_site_of_several_may_accumulate(question):
     sites = {"A": (OWN, OWN_CASES), "B": (SUB.cumsum(), SUB_CASES.cumsum())}
     frame = pd.concat(
         pd.DataFrame({"site": s, "date": MONTHS, "hours": h, "trc": c})
         for s, (h, c) in sites.items()
     )
-    assert 'at "B", like a running total' in refusal(frame)
+    assert question(frame).values["site"] == "B"
 
 
 @pytest.mark.parametrize(
@@ -100,11 +101,11 @@ def test_a_rate_to_date_gives_back_its_counts(read, header, restarts):
     rates = np.round(2e5 * to_date(HURT, *restarts) / to_date(WORKED, *restarts), 2)
     table = read(down({"Hours": WORKED, header: rates}, months=TWO_YEARS), to="2026-12-31")
     assert_holds(table, WORKED, HURT)
-    assert "rate to date" in table.warnings[0]
+    assert caveats(table)[0] == "rate_to_date"
 
 
-def test_a_rate_to_date_with_no_hours_is_refused(refusal):
-    assert "to date" in refusal(down({"TRIR YTD": CASES / 3}))
+def test_a_rate_to_date_with_no_hours_is_refused(question):
+    assert question(down({"TRIR YTD": CASES / 3})).code == "rate_as_if_rolling"
 
 
 def test_one_term_of_a_sum_may_run(follow):
@@ -116,16 +117,17 @@ def test_one_term_of_a_sum_may_run(follow):
     np.testing.assert_array_equal(table.breakdown["days_away_cases"][0], CASES)
 
 
-def test_a_total_that_starts_high_and_rises_once(refusal):
-    assert "like a running total" in refusal(down({"Hours": HOURS, "TRC": [7] * 4 + [8] * 8}))
+def test_a_total_that_starts_high_and_rises_once(question):
+    assert question(down({"Hours": HOURS, "TRC": [7] * 4 + [8] * 8})).code == "like_running_total"
 
 
-def test_a_correction_is_no_new_year(refusal):
+def test_a_correction_is_no_new_year(question):
     hours = HOURS.cumsum()
     hours[6] = hours[5] - 500
-    assert 'row 8, "Hours YTD": a running' in refusal(down({"Hours YTD": hours, "TRC": CASES}))
+    asked = question(down({"Hours YTD": hours, "TRC": CASES}))
+    assert (asked.code, asked.place) == ("running_total_falls", 'log.csv, row 8, "Hours YTD"')
 
 
 def test_cases_that_move_like_a_rolling_total_are_flagged(read):
     rolling = np.convolve(np.r_[CASES, CASES[::-1]], np.ones(12, dtype=int), "valid")[:12]
-    assert "like a rolling total" in read(down({"Hours": HOURS, "TRC": rolling})).warnings[0]
+    assert caveats(read(down({"Hours": HOURS, "TRC": rolling}))) == ["like_rolling_total"]

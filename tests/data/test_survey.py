@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from data.known_log import assert_noted, caveats
 from scipy import stats
 
 from calibrate._core.errors import InputError
-from calibrate.data.surveys.scores import mean_and_error
-from calibrate.data.surveys.survey import read_survey
+from calibrate.data.surveys.survey import mean_and_error, read_survey
 from calibrate.settings.data import SurveySettings
 from calibrate.store.records import StoredData
 
@@ -104,7 +104,8 @@ def test_complete_answers_give_the_textbook_figures(survey):
     for _ in range(100):
         weights = standard.T @ stats.zscore(standard @ weights) / len(given)
     assert list(score.loadings.values()) == pytest.approx(weights)
-    assert score.published == published and "B is skipped" in result.notes[-1]
+    assert score.published == published
+    assert_noted(result, "construct_skipped", construct="B")
     stored = StoredData(table=None, survey=result).model_dump_json()
     assert StoredData.model_validate_json(stored).survey == result
 
@@ -131,5 +132,5 @@ def test_an_item_that_should_be_reversed_is_flagged(survey):
         answers(80, np.random.default_rng(3), (0.9, 0.9, -0.9)), columns=list("abc")
     )
     constructs = {"A": {"items": list("abc")}}
-    assert '"c" runs against' in survey(frame, constructs).warnings[0]
-    assert not survey(frame, constructs, reversed=["c"]).warnings
+    assert_noted(survey(frame, constructs), "items_opposed", items=["c"])
+    assert not caveats(survey(frame, constructs, reversed=["c"]))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from data.known_log import CASES, HOURS, LTI, MONTHS, assert_holds, rows_of
+from data.known_log import CASES, HOURS, LTI, MONTHS, assert_holds, assert_noted, caveats, rows_of
 
 FILES = Path(__file__).parent / "files"
 LOG = {"Hours": HOURS, "TRC": CASES}
@@ -29,7 +29,7 @@ def test_an_error_is_no_gap(read, refusal, workbook, error):
 def test_a_value_that_is_not_available_is_flagged(read, workbook):
     table = read(workbook(Log=rows_of(LOG | {"TRC": [*CASES[:11], "#N/A"]})))
     assert_holds(table, cases=[*CASES[:11], np.nan])
-    assert '"#N/A" under "TRC" is taken as missing: row 13' in table.warnings[0]
+    assert_noted(table, "error_marks_as_missing", marks=["#N/A"], header="TRC", rows="row 13")
 
 
 def with_stored(book, values):
@@ -60,7 +60,7 @@ def test_hidden_rows_are_read_and_told(read, workbook):
 
     table = read(workbook(hide, Log=rows_of(LOG)))
     assert_holds(table)
-    assert "hidden rows are read like the others (1 row, from row 4)" in table.warnings[0]
+    assert_noted(table, "hidden_rows_read", rows=1, first=4)
 
 
 def test_serial_numbers_count_from_the_workbooks_own_year(read, workbook):
@@ -72,20 +72,29 @@ def test_serial_numbers_count_from_the_workbooks_own_year(read, workbook):
     serials = [(day - date(1904, 1, 1)).days for day in MONTHS]
     table = read(workbook(from_1904, Log=rows_of(LOG, months=serials)))
     assert_holds(table)
-    assert "counting days from 1904" in table.warnings[0]
+    assert_noted(table, "serial_dates", epoch=1904)
     dated = read(workbook(from_1904, Log=rows_of(LOG)))
     assert_holds(dated)
-    assert not dated.warnings
+    assert not caveats(dated)
 
 
 def test_xls(read, refusal):
     table = read(FILES / "log.xls", sheet="Log")
     assert_holds(table)
-    assert "hidden rows" in table.warnings[0] and "from 1904" in table.warnings[1]
+    assert caveats(table) == ["hidden_rows_read", "serial_dates"]
     assert 'row 14, "TRC": "#REF!"' in refusal(FILES / "log.xls", sheet="Broken")
 
 
 def test_xlsb(read):
     table = read(FILES / "log.xlsb")
     assert_holds(table, cases=[*CASES[:11], np.nan])
-    assert "looks like an empty cell" in table.warnings[0]
+    assert caveats(table) == ["errors_out_of_sight"]
+
+
+@pytest.mark.filterwarnings("error::DeprecationWarning")
+@pytest.mark.parametrize("suffix", ["csv", "tsv", "xlsx", "xls", "ods"])
+def test_one_log_in_each_format(read, suffix):
+    """LibreOffice saved these from one sheet, which has "Hours" merged over two columns."""
+    table = read(FILES / f"plain.{suffix}")
+    assert_holds(table)
+    assert not caveats(table)

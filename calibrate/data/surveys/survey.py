@@ -1,6 +1,8 @@
-"""A questionnaire with one row a respondent, as the scores of its constructs."""
+"""A questionnaire with one row a respondent: its answers, and the scores of its constructs."""
 
-from collections.abc import Mapping
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,10 +10,11 @@ import numpy as np
 import pandas as pd
 
 from calibrate._core.arrays import Floats
-from calibrate._core.errors import InputError, unknown
-from calibrate._core.notices import Notice, untyped
-from calibrate.data.cells.files import read_grids
-from calibrate.data.cells.headers import (
+from calibrate._core.errors import InputError, Remedy, unknown
+from calibrate._core.notices import Notice
+from calibrate._core.words import quoted
+from calibrate.data.files import read_grids
+from calibrate.data.headers import (
     any_cell,
     find_sheet,
     is_footnote,
@@ -19,31 +22,89 @@ from calibrate.data.cells.headers import (
     leave_out,
     require_rows,
 )
-from calibrate.data.rows.keys import list_columns
-from calibrate.data.surveys.answers import AnswerKey, item_named, read_answers
-from calibrate.data.surveys.scores import (
-    Score,
-    cronbach_alpha,
-    item_weights,
-    mean_and_error,
-    principal_loadings,
-)
-from calibrate.model.names import compact, counted, folded, quoted, text_of
-from calibrate.model.sheet import Remarks, Sheet
+from calibrate.data.keys import list_unused
+from calibrate.data.numbers import plain_number
+from calibrate.data.sheet import Sheet
+from calibrate.model.names import compact, folded, is_missing, label_key, text_of, words
 from calibrate.settings.data import Construct, SurveySettings, as_list
 
 _FEW_RESPONDENTS = 10
 _LOW_RELIABILITY = 0.6
 _STATISTICS = frozenset({"sd", "std", "stdev", "std dev", "standard deviation", "count", "mode"})
+_NO_ANSWER = frozenset(
+    map(
+        compact,
+        ("don't know", "do not know", "dk", "not applicable", "no answer", "prefer not to say"),
+    )
+)
+_NEUTRAL = re.compile(
+    r"neutral|undecided|uncertain|not sure|neither( (dis)?agree n?or (dis)?agree)?"
+)
+_STRENGTH = {
+    **dict.fromkeys(("strongly", "totally", "completely"), 3),
+    "": 2,
+    **dict.fromkeys(("somewhat", "slightly", "partly", "tend to"), 1),
+}
+_NUMBER = r"[+-]?\d+(?:[.,]\d+)?"
+# "4 - Agree", "(4) Agree" and "Agree (4)".
+_CODED = re.compile(rf"\(?({_NUMBER})[ .:=)–-]+[^\W\d]\D*|[^\W\d]\D*?[ (=]({_NUMBER})\)?")
+_FEWEST_TO_CORRELATE = 3
+
+
+@dataclass(frozen=True)
+class Score:
+    """One construct's weighted mean answer, with its reliability."""
+
+    construct: str
+    parameter: str | None
+    # On the scale of the answers.
+    mean: float
+    standard_error: float
+    # Those who answered at least one of the items.
+    respondents: int
+    # Cronbach's alpha; None for one item, or for too few or too uniform answers.
+    reliability: float | None
+    # Each item's correlation with the items' first principal component; empty if there is none.
+    loadings: Mapping[str, float]
+    published: Mapping[str, float]
 
 
 @dataclass(frozen=True)
 class Survey:
+    """The scores that a questionnaire gives. No respondent's answers are kept."""
+
     source: str
     scale: tuple[int, int]
     respondents: int
     scores: tuple[Score, ...]
     notices: tuple[Notice, ...] = ()
+
+
+class AnswerKey:
+    """Turns the cells of one questionnaire into answers."""
+
+    def __init__(self, cells: Iterable[object], settings: SurveySettings) -> None:
+        self._labels = {label_key(label): value for label, value in settings.labels.items()}
+        self._missing = {label_key(code) for code in settings.missing}
+        levels = {level for cell in cells if (level := _agreement(cell)) is not None}
+        self._agreement = _agreement_scale(levels, settings.scale)
+
+    def __call__(self, cell: object) -> float | None:
+        """NaN for no answer, and None for a cell that cannot be read."""
+        if label_key(cell) in self._labels:
+            return self._labels[label_key(cell)]
+        if (
+            is_missing(cell)
+            or label_key(cell) in self._missing
+            or compact(text_of(cell)) in _NO_ANSWER
+        ):
+            return math.nan
+        coded = _CODED.fullmatch(folded(cell))
+        number = float((coded[1] or coded[2]).replace(",", ".")) if coded else plain_number(cell)
+        if number is not None:
+            return math.nan if label_key(number) in self._missing else number
+        level = _agreement(cell)
+        return None if level is None else self._agreement.get(level)
 
 
 def read_survey(source: Path | pd.DataFrame, settings: SurveySettings) -> Survey:
@@ -53,11 +114,9 @@ def read_survey(source: Path | pd.DataFrame, settings: SurveySettings) -> Survey
         *(h for headers in settings.columns.values() for h in as_list(headers)),
     ]
     wanted = set(map(compact, named))
-    remarks = Remarks()
     sheet = find_sheet(
         read_grids(source, settings, "survey"),
         lambda header: compact(header) in wanted or item_named(header, items) is not None,
-        remarks,
         "survey",
     ).filtered(settings.where)
     require_rows(sheet, ())
@@ -73,8 +132,11 @@ def read_survey(source: Path | pd.DataFrame, settings: SurveySettings) -> Survey
             answers[item] = sum(settings.scale) - given if item in flipped else given
     if not answers:
         raise InputError(f"{sheet.source}: no item has an answer; check missing in [survey]")
-    uses = {columns[item]: f"the item {item}{', reversed' * (item in flipped)}" for item in answers}
-    list_columns(sheet, uses)
+    for item in answers:
+        sheet.notice(
+            "item_used", header=sheet.title(columns[item]), item=item, flipped=item in flipped
+        )
+    list_unused(sheet, [columns[item] for item in answers])
     scores = [
         _score(sheet, name, construct, answers, settings.scale)
         for name, construct in settings.constructs.items()
@@ -84,7 +146,7 @@ def read_survey(source: Path | pd.DataFrame, settings: SurveySettings) -> Survey
         scale=settings.scale,
         respondents=int(np.isfinite(list(answers.values())).any(axis=0).sum()),
         scores=tuple(score for score in scores if score),
-        notices=untyped(remarks.notes, remarks.warnings),
+        notices=tuple(sheet.notices),
     )
 
 
@@ -166,10 +228,10 @@ def _score(
     by_compact = {compact(item): values for item, values in answers.items()}
     items = [item for item in dict.fromkeys(construct.items) if compact(item) in by_compact]
     if not items:
-        sheet.note(f"{name} is skipped: there are no answers to {quoted(construct.items)}.")
+        sheet.notice("construct_skipped", construct=name, items=construct.items)
         return None
     if absent := [item for item in construct.items if item not in items]:
-        sheet.note(f"{name} is scored without {quoted(absent)}, to which there are no answers.")
+        sheet.notice("items_unanswered", construct=name, items=absent)
     given = np.column_stack([by_compact[compact(item)] for item in items])
     given = given[np.isfinite(given).any(axis=1)]
     # Sums then do not depend on the order of the rows, even in the last digit.
@@ -178,15 +240,117 @@ def _score(
     alpha, own = cronbach_alpha(given), principal_loadings(given)
     loadings = {} if own is None else dict(zip(items, own.tolist(), strict=True))
     if len(given) < _FEW_RESPONDENTS:
-        sheet.warn(f"{name} rests on {counted(len(given), 'respondent')}, too few to be sure of.")
+        sheet.notice("few_respondents", construct=name, respondents=len(given))
     elif opposed := [item for item, loading in loadings.items() if loading < -0.3]:
-        sheet.warn(
-            f"{quoted(opposed)} runs against the rest of {name}; check reversed in [survey]."
+        flip = Remedy(
+            "Reverse their scale, or stop doing so", "survey", {"reversed": opposed}, example=True
         )
+        sheet.notice("items_opposed", remedies=[flip], construct=name, items=opposed)
     elif alpha is not None and alpha < _LOW_RELIABILITY:
-        sheet.warn(
-            f"the items of {name} agree poorly (Cronbach's alpha {alpha:.2f}), "
-            "so their mean may not measure one thing."
-        )
+        sheet.notice("items_agree_poorly", construct=name, alpha=alpha)
     published = dict(construct.loadings)
     return Score(name, construct.parameter, mean, error, len(given), alpha, loadings, published)
+
+
+def item_named(header: str, items: Mapping[str, str]) -> tuple[str, bool] | None:
+    """The item that a header names, and whether it says no more. `items` are by compact name."""
+    if compact(header) in items:
+        return items[compact(header)], True
+    # The question may follow the code, but "Q1_2" and "Q1a" are not "Q1".
+    for text in (header, *re.findall(r"[(\[]([^()\[\]]+)[)\]]", header)):
+        ends = [
+            gap.start()
+            for gap in re.finditer(r"[\s:)\]](?!\d{1,2}\b(?!\s\w)|\d+[.,]\d)|$", text[:80])
+        ]
+        for end in reversed(ends):
+            if compact(text[:end]) in items:
+                return items[compact(text[:end])], False
+    return None
+
+
+def _agreement(cell: object) -> int | None:
+    """From -3, for strongly disagree, to 3."""
+    said = words(text_of(cell))
+    if _NEUTRAL.fullmatch(" ".join(said)):
+        return 0
+    for verb, sign in (("agree", 1), ("disagree", -1)):
+        strength = " ".join(word for word in said if word != verb)
+        if said.count(verb) == 1 and strength in _STRENGTH:
+            return sign * _STRENGTH[strength]
+    return None
+
+
+def _agreement_scale(levels: set[int], scale: tuple[int, int]) -> dict[int, int]:
+    """The answer for each level of agreement that the scale has room for."""
+    low, high = scale
+    points = high - low + 1
+    # A short scale has one step on each side between its middle and its end, by either name.
+    mild = 1 if not levels & {2, -2} else 2
+    steps = {2: [2], 3: [2], 4: [mild, 3], 5: [mild, 3], 6: [1, 2, 3], 7: [1, 2, 3]}.get(points)
+    if steps is None:
+        return {}
+    order = [-step for step in reversed(steps)] + [0] * (points % 2) + steps
+    return {level: low + at for at, level in enumerate(order)}
+
+
+def read_answers(sheet: Sheet, column: int, key: AnswerKey, scale: tuple[int, int]) -> Floats:
+    low, high = scale
+    codes, cells = sheet.distinct(column)
+    answers = [key(cell) for cell in cells]
+    for code, answer in enumerate(answers):
+        if answer is None or answer < low or answer > high:
+            raise _off_scale(sheet, int(np.argmax(codes == code)), column, answer, scale)
+    return np.array(answers, dtype=float)[codes]
+
+
+def _off_scale(
+    sheet: Sheet, row: int, column: int, answer: float | None, scale: tuple[int, int]
+) -> InputError:
+    span = f"the scale of {scale[0]} to {scale[1]}"
+    if answer is None:
+        remedy = "give its number in [survey.labels], or set scale or missing in [survey]"
+        return sheet.refuse(row, column, f"is no answer on {span}; {remedy}")
+    remedy = f"correct it, or set scale or missing = [{answer:g}] in [survey]"
+    return sheet.refuse(row, column, f"is off {span}; {remedy}")
+
+
+def item_weights(items: Sequence[str], published: Mapping[str, float]) -> Floats:
+    """In proportion to the published loadings; an item without one gets their mean."""
+    known = [abs(published[item]) for item in items if published.get(item)]
+    usual = float(np.mean(known)) if known else 1.0
+    weights: Floats = np.array([abs(published.get(item) or usual) for item in items])
+    return weights / float(weights.sum())
+
+
+def mean_and_error(answers: Floats, weights: Floats, scale: tuple[int, int]) -> tuple[float, float]:
+    """The weighted mean of the items' means, so that skipping a hard item does not raise it.
+
+    `answers` are [respondent, item]. The error adds up each respondent's influence on the mean,
+    and so allows for the gaps and for the items' correlation.
+    """
+    people = len(answers)
+    means = np.nanmean(answers, axis=0)
+    influence = np.nan_to_num(answers - means) / np.isfinite(answers).sum(axis=0) @ weights
+    variance = float(influence @ influence) * people / max(people - 1, 1)
+    # Agreement is no certainty: one more respondent, answering at random, would move it this far.
+    floor = ((scale[1] - scale[0] + 1) ** 2 - 1) / 12 / people**2
+    return float(means @ weights), float(np.sqrt(max(variance, floor)))
+
+
+def cronbach_alpha(answers: Floats) -> float | None:
+    items = answers.shape[1]
+    covariance = pd.DataFrame(answers).cov(min_periods=_FEWEST_TO_CORRELATE).to_numpy()
+    if items < 2 or not covariance.sum() > 1e-12:
+        return None
+    return min(1.0, float(items / (items - 1) * (1 - np.trace(covariance) / covariance.sum())))
+
+
+def principal_loadings(answers: Floats) -> Floats | None:
+    """What PLS in mode A gives for a block on its own."""
+    correlation = pd.DataFrame(answers).corr(min_periods=_FEWEST_TO_CORRELATE).to_numpy()
+    if not np.isfinite(correlation).all():
+        return None
+    values, vectors = np.linalg.eigh(correlation)
+    loadings: Floats = np.clip(vectors[:, -1] * np.sqrt(values[-1]), -1, 1)
+    # With two opposed items the sum is 0, and the first item sets the direction.
+    return loadings if loadings.sum() + 1e-6 * loadings[0] > 0 else -loadings

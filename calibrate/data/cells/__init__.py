@@ -1,1 +1,0 @@
-"""From a file to cells, and from cells to headers, numbers, dates and rates."""

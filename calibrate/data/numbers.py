@@ -1,0 +1,262 @@
+"""Numbers as people write them. A mark that could be read two ways is never guessed at."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+from numbers import Number
+
+import numpy as np
+
+from calibrate._core.arrays import Floats
+from calibrate._core.errors import InputError, Remedy
+from calibrate._core.notices import Question
+from calibrate.data import notice
+from calibrate.data.sheet import Sheet
+from calibrate.model.layout import Kind
+from calibrate.model.names import folded, is_faulty, is_missing, split_brackets
+
+_LARGEST = 1e15
+_PLAIN = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?", re.ASCII)
+_POINTED = re.compile(r"\d+\.\d\d?", re.ASCII)
+_TWO_WAYS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}", re.ASCII)
+# Groups of two are the Indian lakh and crore.
+_GROUPED = re.compile(
+    r"(?P<whole>[+-]?[1-9]\d{0,2}(?P<group>[., '’])(\d{2,3}(?P=group))*\d{3})"
+    r"((?!(?P=group))(?P<mark>[.,])(?P<fraction>\d*))?",
+    re.ASCII,
+)
+_DECORATION = re.compile(r"^['$€£] ?|(?<=\d) ?(h|hrs?\.?|hours|[$€£])$")
+_DURATION = re.compile(r"(\d{1,9}):([0-5]\d)(:[0-5]\d)?")
+_OTHER_MARK = {".": ",", ",": "."}
+_MISTYPED = re.compile(r"\W*\d[\d\W]*\w{0,6}\W*")
+_SCALED_HOURS = re.compile(
+    r"(?i)^(thousand|million)s?( of)?(?= (man.?)?hours)|(?<=hours|orked) in (thousand|million)s$"
+)
+_MULTIPLIER = re.compile(
+    r"(?:in )?[$£€]? ?(?:(thousands?|x? ?1,?000s?|['’]?000['’]?s?|k)|millions?|(?<=[$£€])m)"
+)
+# Different cells enough to tell what a column holds.
+_SAMPLE = 200
+
+
+@dataclass(frozen=True)
+class _Reading:
+    value: float
+    # The decimal mark that the cell proves, or with `two_ways` the mark in doubt.
+    mark: str = ""
+    # Then `value` takes the mark as decimal, and is a thousandth of the other reading.
+    two_ways: bool = False
+
+
+def _read(cell: object) -> _Reading | None:
+    if isinstance(cell, str):
+        if cell.isascii() and cell.isdigit():
+            return _Reading(float(cell))
+        if _POINTED.fullmatch(cell):
+            return _Reading(float(cell), ".")
+    elif isinstance(cell, timedelta):
+        return _Reading(cell / timedelta(hours=1))
+    elif isinstance(cell, Number | np.bool_) and not isinstance(cell, complex):
+        return _Reading(float(cell))  # type: ignore[arg-type]
+    text = _DECORATION.sub("", folded(cell).replace("−", "-").replace("–", "-"))
+    if re.fullmatch(r"\([\d.,]+\)|[\d.,]+-", text):
+        text = f"-{text.strip('()-')}"
+    if _PLAIN.fullmatch(text):
+        mark = next((mark for mark in ".," if mark in text), "")
+        return _Reading(float(text.replace(",", ".")), mark, bool(_TWO_WAYS.fullmatch(text)))
+    if grouped := _GROUPED.fullmatch(text):
+        digits = grouped["whole"].replace(grouped["group"], "")
+        mark = grouped["mark"] or _OTHER_MARK.get(grouped["group"], "")
+        return _Reading(float(f"{digits}.{grouped['fraction'] or 0}"), mark)
+    return _Reading(0.0) if text in ("nil", "zero") else None
+
+
+def is_number(cell: object) -> bool:
+    return _read(cell) is not None
+
+
+def plain_number(cell: object) -> float | None:
+    """For cells that are known to be small, so that "1,234" is a fraction."""
+    reading = _read(cell)
+    return None if reading is None else reading.value
+
+
+def number_or_nan(cell: object) -> float:
+    """For cells that are known to hold no fractions, so that "1,234" is over a thousand."""
+    if isinstance(cell, str) and cell.isascii() and cell.isdigit():
+        return float(cell)
+    reading = _read(cell)
+    if reading is None:
+        return math.nan
+    return round(reading.value * 1000) if reading.two_ways else reading.value
+
+
+def _read_as(cell: object, kind: Kind) -> _Reading | None:
+    if (reading := _read(cell)) is not None:
+        return reading
+    text = folded(cell)
+    if kind == "hours" and (duration := _DURATION.fullmatch(text)):
+        return _Reading(int(duration[1]) + int(duration[2]) / 60)
+    if kind == "value" and text.endswith("%") and (share := _read(text[:-1])):
+        return _Reading(share.value / 100, share.mark)
+    if kind == "count" and text in ("yes", "no", "true", "false", "y", "n"):
+        return _Reading(float(text in ("yes", "true", "y")))
+    return _Reading(math.nan) if is_missing(cell) else None
+
+
+def is_amount_of(cell: object, kind: Kind) -> bool:
+    reading = _read_as(cell, kind)
+    return reading is not None and not math.isnan(reading.value)
+
+
+def holds_amounts(sheet: Sheet, column: int) -> bool:
+    """Whether a column is one of figures, however badly they are typed."""
+    cells = sheet.distinct(column)[1][:_SAMPLE]
+    written = [cell for cell in cells if is_faulty(cell) or not is_missing(cell)]
+    return not written or any(
+        is_faulty(cell) or is_amount_of(cell, "count") or _MISTYPED.fullmatch(folded(cell))
+        for cell in written
+    )
+
+
+def rough_numbers(sheet: Sheet, column: int) -> Floats:
+    """A column for comparing with others, with NaN for whatever is no number."""
+    codes, cells = sheet.distinct(column)
+    readings = (_read_as(cell, "hours") or _read_as(cell, "count") for cell in cells)
+    values = [each.value * (1000 if each.two_ways else 1) if each else np.nan for each in readings]
+    numbers = np.array(values, dtype=float)[codes] * multiplier(sheet.headers[column])[0]
+    return np.where(np.abs(numbers) <= _LARGEST, numbers, np.nan)
+
+
+def multiplier(header: str) -> tuple[float, str]:
+    """The factor in a header such as "Hours (000s)", and the rest of it."""
+    # Form 300A has its days away in a column "(K)".
+    for held in split_brackets(header)[1] if "days" not in folded(header) else ():
+        if found := _MULTIPLIER.fullmatch(folded(held)):
+            return 1e3 if found[1] else 1e6, header.replace(held, "")
+    if found := _SCALED_HOURS.search(header):
+        return 1e3 if "thousand" in found[0].lower() else 1e6, header.replace(found[0], "")
+    return 1.0, header
+
+
+def _readings(sheet: Sheet, column: int, kind: Kind) -> list[_Reading]:
+    codes, cells = sheet.distinct(column)
+    readings = []
+    for code, cell in enumerate(cells):
+        reading = _read_as(cell, kind)
+        if reading is None or abs(reading.value) > (1e300 if kind == "value" else _LARGEST):
+            raise _unreadable(sheet, int(np.argmax(codes == code)), column, reading)
+        readings.append(reading)
+    return readings
+
+
+def _unreadable(sheet: Sheet, row: int, column: int, reading: _Reading | None) -> InputError:
+    cell = sheet.cells[row, column]
+    if reading is not None:
+        return sheet.refuse(row, column, "is too large; correct it")
+    if not is_faulty(cell):
+        fault = "is not a number; correct it, or leave the cell empty if it is unknown"
+        return sheet.refuse(row, column, fault)
+    if folded(cell).startswith("="):
+        return sheet.refuse(
+            row,
+            column,
+            "is a formula that was never calculated; open the file in a spreadsheet and save it",
+            sheet.ignoring("Leave the column out, as others give the same", [column]),
+        )
+    fault = "is a spreadsheet's error; mend the formula, or leave the cell empty if it is unknown"
+    return sheet.refuse(row, column, fault)
+
+
+def read_numbers(sheet: Sheet, kinds: Mapping[int, Kind], decimal: str | None) -> dict[int, Floats]:
+    """The columns as numbers, with NaN for what is missing. One may settle another's marks."""
+    columns = {column: _readings(sheet, column, kind) for column, kind in kinds.items()}
+    proved = {mark for readings in columns.values() for mark in _proved_marks(readings)}
+    numbers = {}
+    for column, readings in columns.items():
+        codes, values = sheet.distinct(column)[0], np.array([each.value for each in readings])
+        for mark in sorted({each.mark for each in readings if each.two_ways}, reverse=True):
+            doubtful = np.array([each.two_ways and each.mark == mark for each in readings])
+            marks = _Marks(mark, _proved_marks(readings), proved, sheet.separator)
+            is_decimal = (
+                mark == decimal if decimal else marks.is_decimal(values[doubtful], kinds[column])
+            )
+            if is_decimal is None:
+                row = int(np.argmax(doubtful[codes]))
+                small = values[codes[row]]
+                raise _decimal_question(sheet, row, column, small, mark)
+            if not is_decimal:
+                values[doubtful] = np.round(values[doubtful] * 1000)
+        numbers[column] = values[codes] + 0.0
+        _require_possible(sheet, column, numbers[column], kinds[column])
+    return numbers
+
+
+def _proved_marks(readings: list[_Reading]) -> Counter[str]:
+    return Counter(each.mark for each in readings if each.mark and not each.two_ways)
+
+
+@dataclass(frozen=True)
+class _Marks:
+    """The evidence on the mark in a column's cells like 1,234."""
+
+    mark: str
+    # The decimal marks that other cells prove.
+    in_column: Counter[str]
+    in_table: set[str]
+    separator: str
+
+    def is_decimal(self, doubtful: Floats, kind: Kind) -> bool | None:
+        """None if nothing settles it."""
+        own = self.in_column[self.mark]
+        if self.in_column[_OTHER_MARK[self.mark]]:
+            return None if own else False
+        if kind in ("hours", "workers"):
+            return self._in_exposure(own, len(doubtful))
+        if kind not in ("count", "trials"):
+            return True if own else self._by_custom(kind)
+        if (doubtful % 1).any():
+            return False
+        if own:
+            return True
+        return False if self.in_table == {_OTHER_MARK[self.mark]} else None
+
+    def _in_exposure(self, proofs: int, doubts: int) -> bool | None:
+        # Three decimals are rare here, so one mistyped cell must not shrink all the others.
+        if proofs:
+            return True if proofs >= doubts else None
+        customary = (self.mark, self.separator) == (".", ",") and not self.in_table
+        return None if self.mark in self.in_table or customary else False
+
+    def _by_custom(self, kind: Kind) -> bool | None:
+        if len(self.in_table) == 1:
+            return self.mark in self.in_table
+        if self.mark == ("," if self.separator == ";" else "."):
+            return True
+        return False if self.separator == "," and kind == "value" else None
+
+
+def _require_possible(sheet: Sheet, column: int, values: Floats, kind: Kind) -> None:
+    if kind != "value" and (values < 0).any():
+        noun = {"count": "counts", "trials": "counts", "rate": "rates"}.get(kind, kind)
+        raise sheet.refuse(
+            int(np.argmax(values < 0)), column, f"is negative; {noun} must be 0 or more"
+        )
+    if kind in ("count", "trials"):
+        broken = np.abs(values - np.round(values)) > 1e-9
+        if broken.any():
+            fault = "is not a whole number; this column must hold counts"
+            raise sheet.refuse(int(np.argmax(broken)), column, fault)
+        np.round(values, out=values)
+
+
+def _decimal_question(sheet: Sheet, row: int, column: int, small: float, mark: str) -> Question:
+    remedies = [
+        Remedy(f'"{mark}" parts the thousands', sheet.section, {"decimal": _OTHER_MARK[mark]}),
+        Remedy(f'"{mark}" comes before the decimals', sheet.section, {"decimal": mark}),
+    ]
+    place = sheet.place(row, column)
+    return Question(notice("which_decimal_mark", place, remedies=remedies, small=small))

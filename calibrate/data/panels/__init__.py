@@ -1,1 +1,0 @@
-"""From records to a panel of sites and periods, with its exposure."""

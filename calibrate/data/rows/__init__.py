@@ -1,1 +1,0 @@
-"""From a sheet's rows to records by site and period."""

@@ -1,0 +1,292 @@
+"""A file's cells: as the grid that it holds, and as rows under headers that know their place."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import date
+from difflib import get_close_matches
+from functools import cached_property
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from calibrate._core.arrays import Booleans, Integers
+from calibrate._core.errors import InputError, Remedy, unknown
+from calibrate._core.notices import Notice
+from calibrate._core.words import listed, quoted
+from calibrate.data import notice
+from calibrate.model.names import compact, label_key, text_of
+from calibrate.settings import limits
+from calibrate.settings.data import Where, as_list
+
+CELLS = 60_000_000
+COLUMNS = 16_384
+# Titles and notes may take this many rows above the header.
+TOP_ROWS = 60
+Cells: TypeAlias = NDArray[np.object_]
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """A rectangle of cells as a file holds it, in which "" is an empty one."""
+
+    source: str
+    cells: Cells
+    # Of a text file: its separator, and the number of fields in each of its first rows.
+    separator: str = ""
+    widths: tuple[int, ...] = ()
+    # What the first row is called in messages.
+    first_row: int = 1
+    # What to tell the user if this grid is the one that is read.
+    notices: tuple[Notice, ...] = ()
+    # Of a workbook's sheet. Rows and columns count from 0, and a range includes its last cell.
+    title: str = ""
+    merged: tuple[tuple[tuple[int, int], tuple[int, int]], ...] = ()
+    hidden_rows: tuple[int, ...] = ()
+    counts_from_1904: bool = False
+    # Whether the format's errors and hidden rows are out of the reader's sight.
+    opaque: bool = False
+
+    def between(self, top: int, end: int) -> "Grid":
+        return replace(
+            self,
+            cells=self.cells[top:end],
+            widths=self.widths[top:end],
+            first_row=self.first_row + top,
+            merged=tuple(((a - top, b), (c - top, d)) for (a, b), (c, d) in self.merged),
+            hidden_rows=tuple(row - top for row in self.hidden_rows if top <= row < end),
+        )
+
+
+def require_cells(source: str, rows: int, columns: int) -> None:
+    for size, limit, noun in (
+        (rows - TOP_ROWS, limits.ROWS, "rows"),
+        (columns, COLUMNS, "columns"),
+        (rows * columns, CELLS, "cells"),
+    ):
+        if size > limit:
+            raise InputError(
+                f"{source} is over the limit of {limit:,} {noun}; "
+                "keep only the rows and columns that you need"
+            )
+
+
+def first_few(found: Integers, name: Callable[[Any], str]) -> str:
+    """The names of the first three places, and the number of the others."""
+    names = [name(each) for each in found[:3]]
+    if len(found) > 3:
+        names.append(f"{len(found) - 3:,} more")
+    return listed(names)
+
+
+def day_words(day: date) -> str:
+    return f"{day.day} {day:%B %Y}"
+
+
+def choosing_types(words: str, column: str, where: Where | None = None) -> Remedy:
+    """The form in which a study says which of a log's rows count for one of the model's columns."""
+    events = {column: {"where": where or {"Type": ["…"]}}}
+    return Remedy(words, "data", {"events": events}, example=True)
+
+
+def _letters(number: int) -> str:
+    ahead, last = divmod(number - 1, 26)
+    return (_letters(ahead) if ahead else "") + chr(65 + last)
+
+
+@dataclass(frozen=True, eq=False)
+class Sheet:
+    """Rows under their headers, each knowing its place in the file."""
+
+    source: str
+    headers: tuple[str, ...]
+    cells: Cells
+    # Each row's number in the file.
+    rows: Integers
+    # The table of the study file that holds this file's settings.
+    section: str = "data"
+    separator: str = ""
+    # Titles and footnotes, which may say what a rate is counted per.
+    captions: tuple[str, ...] = ()
+    # Whether the file has its periods across, so that these rows are its columns.
+    sideways: bool = False
+    # The number of fields in a text file's header.
+    width: int | None = None
+    # Of tables that were stacked, the name of each row's own.
+    blocks: Cells | None = None
+    # Where a row was gathered from several, each cell's row in the file.
+    cell_rows: Integers | None = None
+    # The lowest row of a header in several rows, by which a setting may name a column too.
+    short_headers: tuple[str, ...] = ()
+    # See `Grid`.
+    counts_from_1904: bool = False
+    opaque: bool = False
+    # What the reading has to tell so far. The sheets that are made from this one share the list.
+    notices: list[Notice] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def keep(self, rows: Booleans) -> Self:
+        if rows.all():
+            return self
+        return replace(
+            self,
+            cells=self.cells[rows],
+            rows=self.rows[rows],
+            blocks=None if self.blocks is None else self.blocks[rows],
+            cell_rows=None if self.cell_rows is None else self.cell_rows[rows],
+        )
+
+    def with_cells(self, column: int, values: Cells) -> Self:
+        cells = self.cells.copy()
+        cells[:, column] = values
+        return replace(self, cells=cells)
+
+    def line(self, row: int, column: int | None = None) -> str:
+        own = self.rows if self.cell_rows is None or column is None else self.cell_rows[:, column]
+        line = f"column {_letters(int(own[row]))}" if self.sideways else f"row {own[row]}"
+        return line if self.blocks is None else f'{line} of "{self.blocks[row]}"'
+
+    def lines(self, rows: Booleans) -> str:
+        return first_few(np.flatnonzero(rows), self.line)
+
+    def place(self, row: int, column: int | None = None) -> str:
+        header = "" if column is None else f", {self.named([column])}"
+        return f"{self.source}, {self.line(row, column)}{header}"
+
+    def title(self, column: int) -> str:
+        """The name by which messages and the study know a column."""
+        return self.headers[column] or f"unnamed column {column + 1}"
+
+    def titles(self, columns: Iterable[int]) -> list[str]:
+        return [self.title(at) for at in columns]
+
+    def named(self, columns: Iterable[int], joint: str = ", ") -> str:
+        return joint.join(f'"{title}"' for title in self.titles(columns))
+
+    def notice(self, code: str, place: str = "", /, **values: Any) -> None:
+        """Keeps a note or a caveat, whose place is by default the whole sheet."""
+        self.notices.append(notice(code, place or self.source, **values))
+
+    def taking(self, name: str, columns: Sequence[int], verb: str = "") -> Remedy:
+        """The remedy that takes the sum of the columns for one of the model's."""
+        titles = self.titles(columns)
+        return Remedy(
+            f"{verb} {self.named(columns, ' + ')}".strip(),
+            f"{self.section}.columns",
+            {name: titles[0] if len(titles) == 1 else titles},
+        )
+
+    def ignoring(self, words: str, columns: Sequence[int]) -> Remedy:
+        return Remedy(words, self.section, {"ignore": self.titles(columns)})
+
+    def refuse(self, row: int, column: int, fault: str, *remedies: Remedy) -> InputError:
+        """The error for one cell; `fault` follows its value."""
+        value = text_of(self.cells[row, column])
+        if len(value) > 60:
+            value = f"{value[:57]}..."
+        if not value.lstrip("-").replace(".", "").isdigit():
+            value = f'"{value}"' if value else "an empty cell"
+        return InputError(f"{self.place(row, column)}: {value} {fault}", *remedies)
+
+    def distinct(self, column: int) -> tuple[Integers, Cells]:
+        """A column's different cells in order of appearance, and which of them each row holds."""
+        if column not in self._distinct:
+            self._distinct[column] = pd.factorize(self.cells[:, column])
+        return self._distinct[column]
+
+    @cached_property
+    def _distinct(self) -> dict[int, tuple[Integers, Cells]]:
+        return {}
+
+    @cached_property
+    def filled(self) -> Booleans:
+        return np.asarray(self.cells != "")
+
+    @property
+    def filled_columns(self) -> list[int]:
+        return [int(at) for at in np.flatnonzero(self.filled.any(axis=0))]
+
+    def test(self, column: int, holds: Callable[[object], object]) -> Booleans:
+        codes, cells = self.distinct(column)
+        return np.array([bool(holds(cell)) for cell in cells], dtype=bool)[codes]
+
+    def find(self, header: str) -> list[int]:
+        """The columns that have this header, or else that differ from it only in spelling."""
+        for headers in (self.titles(range(len(self.headers))), self.short_headers):
+            for spelling in (text_of, compact):
+                wanted = spelling(header)
+                if found := [at for at, each in enumerate(headers) if spelling(each) == wanted]:
+                    return found
+        return []
+
+    def column(self, header: str, key: str) -> int:
+        """The one column that a setting names."""
+        found = self.find(header)
+        if not found:
+            place = f"{self.source}, [{self.section}] {key}"
+            raise unknown("column", header, filter(None, self.headers), place)
+        if len(found) > 1:
+            raise InputError(
+                f'{self.source}: {len(found)} columns are called "{header}"; rename one'
+            )
+        return found[0]
+
+    def chosen(self, given: str | list[str], name: str) -> int | None:
+        """The one column that a key of `columns` names, or none for an empty list."""
+        headers = as_list(given)
+        if len(headers) > 1:
+            raise InputError(f"[{self.section}.columns] {name}: name one column, not a list")
+        return self.column(headers[0], f"columns.{name}") if headers else None
+
+    def matching(self, where: Where, key: str) -> Booleans:
+        """The rows that hold one of the values, under every header of `where`."""
+        rows = np.ones(len(self), dtype=bool)
+        for header, values in where.items():
+            column = self.column(header, key)
+            codes, cells = self.distinct(column)
+            held = [label_key(cell) for cell in cells]
+            wanted = {label_key(value): value for value in as_list(values)}
+            rows &= np.array([label in wanted for label in held], dtype=bool)[codes]
+            absent = {label: value for label, value in wanted.items() if label not in held}
+            for label, value in absent.items():
+                # A slip of the pen would count no events; so would a kind that never happened.
+                others = sorted(set(held) - wanted.keys())[:1000]
+                if not re.search(r"\d", label) and get_close_matches(label, others, 1, 0.86):
+                    place = f"{self.source}, {self.named([column])}"
+                    slip = unknown("value", str(value), map(text_of, cells[:1000]), place)
+                    raise InputError(slip.fault, self._choosing(key, header))
+            if absent:
+                self.notice(
+                    "values_in_no_row",
+                    remedies=[self._choosing(key, header)],
+                    quotes=sorted(set(map(text_of, cells[:1000]))),
+                    absent=len(absent),
+                    wanted=len(wanted),
+                    header=self.title(column),
+                )
+        return rows
+
+    def _choosing(self, key: str, header: str) -> Remedy:
+        """The form of `where`, or of that in the entry of `events` that the key names."""
+        words, where = "Choose among the file's values", {header: ["…"]}
+        if key == "where":
+            return Remedy(words, self.section, {"where": where}, example=True)
+        return choosing_types(words, key.removeprefix("events."), dict(where))
+
+    def filtered(self, where: Where) -> Self:
+        if not where:
+            return self
+        rows = self.matching(where, "where")
+        if not rows.any():
+            held = {header: self.distinct(self.column(header, "where"))[1] for header in where}
+            said = [f'"{name}" holds {quoted(map(text_of, cells))}' for name, cells in held.items()]
+            raise InputError(
+                f"{self.source}: no row is among those to be kept; {'; '.join(said)}",
+                self._choosing("where", next(iter(where))),
+            )
+        self.notice("rows_kept", rows=rows.sum(), all_rows=len(self), headers=list(where))
+        return self.keep(rows)
