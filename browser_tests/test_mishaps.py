@@ -79,6 +79,17 @@ def test_a_restart_in_mid_run_with_markup_for_names(page, server):
     assert page.locator("img[src=x]").count() == 0
 
 
+def test_a_remedy_opens_its_field(page):
+    crews = b"Month,Workers,Recordables\n2025-01,60,1\n2025-02,60,0"
+    drop(page.locator("form.main"), "crews.csv", crews)
+    page.get_by_text("Everything that was noted").click()
+    page.get_by_role("link", name="Set a worker's hours a year").click()
+    expect(page.get_by_label("Hours a worker a year")).to_be_focused()
+    page.keyboard.type("2400")
+    press(page, "Apply my changes")
+    expect(total(page, "hours worked")).to_have_text("24,000")
+
+
 def test_a_bad_file_and_one_that_is_too_large(page, tmp_path):
     drop(page.locator("form.main"), "cut.xlsx", b"PK\x03\x04 cut short")
     expect(page.get_by_role("alert")).to_contain_text("cut.xlsx cannot be opened as a workbook")

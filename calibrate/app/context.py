@@ -2,16 +2,16 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 
 from flask import abort, current_app, g, redirect, request, url_for
 from werkzeug import Response
 
-from calibrate._core.errors import InputError
+from calibrate._core.errors import InputError, Remedy
 from calibrate.app.fits import Fits
 from calibrate.app.runner import Runner
-from calibrate.app.study_folder import StudyFolder
+from calibrate.app.study_folder import Conflict, StudyFolder
 from calibrate.app.workspace import Workspace
 
 Form = Mapping[str, str]
@@ -25,6 +25,8 @@ class Services:
     workspace: Workspace
     runner: Runner
     fits: Fits
+    # The remedies that buttons have stood for, by the buttons' values.
+    offered: dict[str, Remedy] = field(default_factory=dict)
 
 
 def services() -> Services:
@@ -41,6 +43,10 @@ def find_study() -> None:
 
 def go_to(endpoint: str, study: StudyFolder, **query: str) -> Response:
     return redirect(url_for(endpoint, study=study.name, **query), 303)  # type: ignore[arg-type]
+
+
+def status_of(error: InputError) -> int:
+    return 409 if isinstance(error, Conflict) else 400
 
 
 def amount(text: str | None, label: str) -> float | None:

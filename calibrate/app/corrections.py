@@ -6,11 +6,10 @@ from typing import Any
 
 from calibrate._core.errors import InputError, unknown
 from calibrate.app.context import Form
-from calibrate.app.reading_settings import changed_settings
+from calibrate.app.controls import changed_settings
 from calibrate.app.study_folder import Keys
 from calibrate.data.outline import IGNORED, FileColumn, Outline
-from calibrate.data.questions import answered
-from calibrate.settings.data import as_list
+from calibrate.settings.data import as_list, merged
 from calibrate.study import registry
 
 SECTIONS = ("data", "data.hours")
@@ -56,9 +55,11 @@ def role_choices(outline: Outline, section: str, current: str | None) -> dict[st
     words = {each.name: meaning(each.meaning) for each in (*layout.columns, *layout.outcomes)}
     words |= _PLACE_AND_TIME | _OTHER_ROLES
     columns = layout.columns if section == "data" else layout.of_kind("hours", "workers")
-    roles = [IGNORED, *_PLACE_AND_TIME, *["time"] * bool(layout.numeric_time)]
+    roles = [IGNORED, *_PLACE_AND_TIME]
+    if layout.numeric_time:
+        roles.append("time")
     if is_log:
-        roles += ["cause", *["sum"] * bool(outline.settings.events)]
+        roles += ["cause", "sum"] if outline.settings.events else ["cause"]
     else:
         roles += [each.name for each in columns]
     roles += [each.name for each in layout.outcomes if section == "data"]
@@ -101,7 +102,7 @@ def corrected(keys: Keys, outline: Outline, form: Form) -> Keys:
         changes |= _rows_kept(form, section, table)
         if section in outline.trace.sheets:
             keys = _with_roles(keys, outline, section, form)
-        keys = answered(keys, section, changes) if changes else keys
+        keys = merged(keys, section, changes) if changes else keys
     return keys
 
 
@@ -117,7 +118,8 @@ def header_choices(outline: Outline) -> list[tuple[str, str]]:
 
 
 def type_columns(outline: Outline, chosen: str | None) -> list[tuple[str, str]]:
-    return [*[("", "None")] * (not chosen), *((each, each) for each in outline.label_headers)]
+    headers = [(each, each) for each in outline.label_headers]
+    return headers if chosen else [("", "None"), *headers]
 
 
 def sheet_choices(table: Keys, names: Sequence[str]) -> list[tuple[str, str]]:
@@ -162,13 +164,14 @@ def _with_roles(keys: Keys, outline: Outline, section: str, form: Form) -> Keys:
     }
     if not moved:
         return keys
-    for role in set(moved.values()) - role_choices(outline, section, None).keys():
-        raise unknown("use of a column", role, role_choices(outline, section, None))
+    choices = role_choices(outline, section, None)
+    if strange := set(moved.values()) - choices.keys():
+        raise unknown("use of a column", min(strange), choices)
     before = {each.header: each.role for each in columns}
     touched = {*moved.values(), *(before[header] for header in moved)}
     holders = {role: _holders(outline, columns, moved, role) for role in touched if role}
     table = table_at(keys, section)
-    settable = role_choices(outline, section, None).keys() | {"day", "time"}
+    settable = choices.keys() | {"day", "time"}
     named: Keys = {
         role: headers[0] if len(headers) == 1 else headers or None
         for role, headers in holders.items()
@@ -185,7 +188,7 @@ def _with_roles(keys: Keys, outline: Outline, section: str, form: Form) -> Keys:
         others = {h for key in events if key != name for h in as_list(events[key].get("sum", []))}
         changes["events"] = {key: {"sum": _less(events[key], moved)} for key in events}
         changes["events"][name] = {"sum": [h for h in holders["sum"] if h not in others] or None}
-    return answered(answered(keys, section, {"ignore": None}), section, changes)
+    return merged(merged(keys, section, {"ignore": None}), section, changes)
 
 
 def _less(events: Keys, moved: Mapping[str, str]) -> list[str] | None:
@@ -227,5 +230,5 @@ def _with_types(keys: Keys, outline: Outline, form: Form) -> Keys:
         raise InputError("No type of event is counted; count at least one")
     # In a log, the types take the place of any columns of counts.
     columns = dict.fromkeys(each.name for each in outline.layout.columns)
-    keys = answered(keys, "data", {"events": None, "columns": columns})
-    return answered(keys, "data", {"events": events})
+    keys = merged(keys, "data", {"events": None, "columns": columns})
+    return merged(keys, "data", {"events": events})

@@ -1,23 +1,18 @@
 """The data screen: the file as it was understood, its questions, and the corrections."""
 
-from datetime import date
-from typing import Any
-
 from flask import Blueprint, abort, flash, render_template, request
 from werkzeug import Response
 
 from calibrate._core.errors import InputError
+from calibrate._core.notices import Kind, Question, of_kind
 from calibrate.api import drafts
-from calibrate.app import corrections, uploads
-from calibrate.app.context import go_to, services
+from calibrate.app import controls, corrections, workspace
+from calibrate.app.context import go_to, services, status_of
 from calibrate.app.reading import Reading, reading_of
-from calibrate.app.reading_settings import FIELDS, shown
-from calibrate.app.study_folder import FINISHED, Conflict, Keys, StudyFolder
-from calibrate.app.wording import days_offered, fields_named, without_settings
+from calibrate.app.study_folder import FINISHED, Keys, StudyFolder
 from calibrate.data.outline import IGNORED, Outline
-from calibrate.data.questions import Question, answered
 from calibrate.model.names import label_key
-from calibrate.settings.data import as_list
+from calibrate.settings.data import as_list, merged
 from calibrate.study import registry
 
 screen = Blueprint("data", __name__)
@@ -25,7 +20,7 @@ _FIRST_ROWS = 200
 
 
 @screen.get("/data")
-def show(study: StudyFolder, error: str = "") -> str:
+def show(study: StudyFolder, error: InputError | None = None) -> str:
     version, keys = study.version, study.keys()
     reading = reading_of(study, keys)
     outline, problem, earlier = reading.outline, reading.problem, _earlier_keys(study, keys)
@@ -33,6 +28,8 @@ def show(study: StudyFolder, error: str = "") -> str:
     types = request.values.get("types") or outline.type_header
     if "data" not in outline.trace.sheets or types not in outline.label_headers:
         types = None
+    notices = problem.notices if problem else ()
+    remedies = reading.error.remedies if reading.error else ()
     return render_template(
         "data.html",
         study=study,
@@ -41,8 +38,11 @@ def show(study: StudyFolder, error: str = "") -> str:
         keys=keys,
         reading=reading,
         outline=outline,
-        question=_question(reading),
-        days=_days(reading),
+        question=reading.error.notice if isinstance(reading.error, Question) else None,
+        asked_fields=[each for remedy in remedies for each in controls.fields_for(remedy)],
+        answers=[remedy for remedy in remedies if not controls.fields_for(remedy)],
+        caveats=of_kind(Kind.CAVEAT, notices),
+        notes=of_kind(Kind.NOTE, notices),
         types=types,
         before=before,
         unseen=_unseen(outline, before.outline, types) if before else {},
@@ -51,8 +51,6 @@ def show(study: StudyFolder, error: str = "") -> str:
         first_rows=_FIRST_ROWS,
         models=[(name, registry.find_model(name).title) for name in registry.model_names()],
         corrections=corrections,
-        fields=FIELDS,
-        shown=shown,
         as_list=as_list,
     )
 
@@ -73,12 +71,22 @@ def correct(study: StudyFolder) -> Response | tuple[str, int]:
             flash("Your choices are saved, and the file has been read again")
             return go_to("data.show", study, **listing)
     except InputError as error:
-        return show(study, str(error)), 409 if isinstance(error, Conflict) else 400
+        return show(study, error), status_of(error)
     if relisted:
         return go_to("data.show", study, **listing)
     if reading.error:
-        return show(study, "Nothing was changed. Answer the question, or correct a choice"), 400
+        return show(
+            study, InputError("Nothing was changed. Answer the question, or correct a choice")
+        ), 400
     return go_to("data.show" if "action" in form else "plan.show", study)
+
+
+@screen.post("/remedy")
+def apply_remedy(study: StudyFolder) -> Response:
+    """For a remedy that another screen offers. The plan sends a study that has a question back."""
+    study.save(controls.with_remedy(study.keys(), request.form["remedy"]), request.form["version"])
+    flash("The change is saved")
+    return go_to("plan.show", study)
 
 
 @screen.post("/file")
@@ -86,11 +94,11 @@ def add_file(study: StudyFolder) -> Response | tuple[str, int]:
     if (section := request.form.get("section", "data")) not in corrections.SECTIONS:
         abort(400)
     try:
-        notices = uploads.replace_file(
+        notices = workspace.replace_file(
             services().workspace, study, request.files.get("file"), section
         )
     except InputError as error:
-        return show(study, str(error)), 400
+        return show(study, error), 400
     for notice in ["The new file has been read with your earlier choices", *notices]:
         flash(notice)
     return go_to("data.show", study)
@@ -104,34 +112,9 @@ def _chosen(study: StudyFolder, keys: Keys, reading: Reading) -> Keys:
         case "earlier":
             return keys | {name: study.keys(FINISHED)[name] for name in ("model", "data")}
         case "no_hours_file":
-            return answered(keys, "data", {"hours": None})
+            return merged(keys, "data", {"hours": None})
     keys = corrections.corrected(keys, reading.outline, form)
-    answers = reading.error.answers if isinstance(reading.error, Question) else ()
-    for number, answer in enumerate(answers):
-        if form.get("answer") == str(number):
-            keys = answered(keys, answer.section, answer.keys)
-    if day := _days(reading).get(form.get("complete", "")):
-        keys = answered(keys, "data", {form["complete"]: day})
-    return keys
-
-
-def _days(reading: Reading) -> dict[str, date]:
-    return days_offered([each.text for each in reading.problem.notices] if reading.problem else ())
-
-
-def _question(reading: Reading) -> dict[str, Any] | None:
-    """What stopped the reading, with the answers or the fields that may settle it."""
-    if (error := reading.error) is None:
-        return None
-    message = str(error)
-    asks, answers = (error.asks, error.answers) if isinstance(error, Question) else ("", ())
-    return {
-        "asks": asks,
-        "fault": without_settings(message) if asks else message,
-        "answers": answers,
-        "fields": [] if answers else fields_named(message),
-        "section": "data.hours" if "in [data.hours]" in message else "data",
-    }
+    return controls.with_remedy(keys, form["remedy"]) if "remedy" in form else keys
 
 
 def _earlier_keys(study: StudyFolder, keys: Keys) -> Keys | None:

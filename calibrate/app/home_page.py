@@ -4,32 +4,29 @@ from flask import Blueprint, flash, redirect, render_template, request, url_for
 from werkzeug import Response
 
 from calibrate._core.errors import InputError
-from calibrate.app import uploads
 from calibrate.app.context import go_to, services
 from calibrate.app.study_folder import StudyFolder
-from calibrate.app.workspace import examples
+from calibrate.app.workspace import examples, start_study
 from calibrate.study import registry
 
 screen = Blueprint("home", __name__)
 
 
 @screen.get("/")
-def show(error: str = "") -> str:
+def show(error: InputError | None = None) -> str:
     offered = examples()
     models = sorted(
         map(registry.find_model, registry.model_names()), key=lambda m: not m.injury_rate
+    )
+    by_model = (
+        (model, {name: keys for name, keys in offered.items() if keys["model"] == model.name})
+        for model in models
     )
     return render_template(
         "home.html",
         error=error,
         studies=[(study, *_status(study)) for study in services().workspace.studies()],
-        examples=[
-            (model, own)
-            for model in models
-            if (
-                own := {name: keys for name, keys in offered.items() if keys["model"] == model.name}
-            )
-        ],
+        examples=[(model, own) for model, own in by_model if own],
         folder=services().workspace.path,
     )
 
@@ -37,9 +34,9 @@ def show(error: str = "") -> str:
 @screen.post("/")
 def add() -> Response | tuple[str, int]:
     try:
-        study = uploads.start_study(services().workspace, request.files.get("file"))
+        study = start_study(services().workspace, request.files.get("file"))
     except InputError as error:
-        return show(str(error)), 400
+        return show(error), 400
     return go_to("data.show", study)
 
 
@@ -67,7 +64,10 @@ def _status(study: StudyFolder) -> tuple[str, str]:
         if ran_at is None:
             return "Not run yet", "data.show"
         words = f"Run on {ran_at.day} {ran_at:%B %Y}"
-        words += ", and failed its checks" * (not study.passed)
-        return words + "; changed since" * study.changed_since_run, "review.show"
+        if not study.passed:
+            words += ", and failed its checks"
+        if study.changed_since_run:
+            words += "; changed since"
+        return words, "review.show"
     except InputError:
         return "Its study file cannot be read", "data.show"

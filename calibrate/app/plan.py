@@ -1,16 +1,22 @@
-"""The plan's year, target, hours, trade and money, to and from a study's keys."""
+"""The plan screen: the year, target, hours, trade and money, to and from a study's keys."""
 
+import calendar
 import csv
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
 from importlib.resources import files
 
+from flask import Blueprint, render_template, request
+from werkzeug import Response
+
 from calibrate._core.errors import InputError
 from calibrate.api import drafts
-from calibrate.app.context import Form, amount
+from calibrate.app import results_pages
+from calibrate.app.context import Form, amount, go_to, status_of
 from calibrate.app.programme_rows import Programmes
-from calibrate.app.study_folder import Keys
+from calibrate.app.reading import reading_of
+from calibrate.app.study_folder import Keys, StudyFolder
 from calibrate.inference.problem import Problem
 from calibrate.settings import limits
 from calibrate.study.study import Study
@@ -18,6 +24,7 @@ from calibrate.study.study import Study
 # The keys that the plan writes, and that may not suit a newer file.
 _PLANNED = ("interventions", "changes", "in_place", "parameters")
 TRADE = "trade"
+screen = Blueprint("plan", __name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,8 +115,9 @@ class Plan:
             forecast = undated if usual and not hours else undated | _window(problem)
         for site, each in drafts.hours_by_site(problem).items():
             if 0 < hours.get(site, 0) <= each.worked:
+                where = f" at “{site}”" if site else ""
                 raise InputError(
-                    f"{each.worked:,.0f} hours have been worked{f' at “{site}”' * bool(site)} in "
+                    f"{each.worked:,.0f} hours have been worked{where} in "
                     f"{problem.timeline.describe_window(whole=True)} already; the planned hours "
                     "include those, so give more"
                 )
@@ -137,9 +145,9 @@ def _require_runnable(study: Study) -> None:
         return
     if not study.settings.interventions or not problem.actions:
         raise InputError("A budget needs programmes to choose from; tick some, or clear the budget")
-    for action in (each for each in problem.actions if each.cost is None):
+    if unpriced := [each.label for each in problem.actions if each.cost is None]:
         raise InputError(
-            f'A budget needs the cost of "{action.label}"; give it, or clear the budget'
+            f'A budget needs the cost of "{unpriced[0]}"; give it, or clear the budget'
         )
     most = limits.BUDGET_INTERVENTIONS
     limits.require_between("Programmes under a budget", len(problem.actions), 1, most)
@@ -153,3 +161,50 @@ def _window(problem: Problem) -> dict[str, date]:
 
 def _without(table: Keys, *names: str) -> Keys:
     return {name: each for name, each in table.items() if name not in names}
+
+
+@screen.get("/plan")
+def show(study: StudyFolder, error: InputError | None = None) -> Response | str:
+    version, keys = study.version, study.keys()
+    reading = reading_of(study, keys)
+    if reading.error:
+        return go_to("data.show", study)
+    plan = Plan(keys, reading.study)
+    return render_template(
+        "plan.html",
+        study=study,
+        version=version,
+        error=error,
+        plan=plan,
+        keys=keys,
+        problem=plan.problem,
+        dated=drafts.is_dated(plan.data),
+        target=drafts.target_words(plan.problem),
+        hours=drafts.hours_by_site(plan.problem),
+        planned=plan.planned_hours,
+        programmes=_programmes(plan),
+        months=dict(enumerate(calendar.month_name[1:], 1)),
+    )
+
+
+@screen.post("/plan")
+def save(study: StudyFolder) -> Response | tuple[Response | str, int]:
+    try:
+        keys = study.keys()
+        plan = Plan(keys, reading_of(study, keys).study)
+        study.require_version(request.form["version"])
+        study.save(plan.filled(request.form, _programmes(plan)), request.form["version"])
+    except InputError as error:
+        page = show(study, error)
+        return (page, status_of(error)) if isinstance(page, str) else page
+    return results_pages.run(study)
+
+
+def _programmes(plan: Plan) -> Programmes | None:
+    """As the study has them or, once the form is sent, as they were typed."""
+    if not plan.data.model.injury_rate:
+        return None
+    programmes = Programmes.of(plan.keys)
+    if request.method == "POST":
+        programmes.fill(request.form)
+    return programmes

@@ -92,10 +92,12 @@ class Programmes:
             if row.name == "":
                 raise InputError("Give the other programme a name, or untick it")
             if row.stage == IN_PLACE:
-                found["in_place"] += [row.key] * (row.name is None)
+                if row.name is None:
+                    found["in_place"].append(row.key)
                 continue
             change = _change(row, problem) if row.stage == BEGUN else None
-            found["changes"] += [change] * bool(change)
+            if change:
+                found["changes"].append(change)
             # One that some sites have is still on offer to the others, once it has a cost.
             partial = change and "sites" in change and row.name is None and (row.cost or row.offer)
             if change is None or partial:

@@ -1,6 +1,5 @@
 """A study's file as it was understood, with the totals that the user can check against it."""
 
-import re
 import tomllib
 from dataclasses import dataclass
 from datetime import date
@@ -11,6 +10,8 @@ from typing import Any
 import numpy as np
 
 from calibrate._core.errors import InputError
+from calibrate._core.notices import Notice
+from calibrate._core.words import counted
 from calibrate.api import drafts
 from calibrate.app.study_folder import Keys, StudyFolder, tables_with_files, to_toml
 from calibrate.data.outline import Outline
@@ -21,13 +22,27 @@ from calibrate.study.study import Study
 
 # The keys that bear on the reading. A fault in any other belongs to the plan.
 _READING_KEYS = ("model", "data", "inputs", "hazards")
-_LEFT_OUT = re.compile(r"left out|not read|\d of [\d,]+ (rows meet|filings are in)")
+# The codes of the notes that say why a total may differ from the user's own.
+_LEFT_OUT = {
+    "blocks_left_out",
+    "filings_kept",
+    "future_zeros_left_out",
+    "hidden_sheets_unread",
+    "later_values_left_out",
+    "not_periods",
+    "planned_counts_left_out",
+    "rows_kept",
+    "rows_left_out",
+    "sheets_unread",
+    "summary_sheets_left_out",
+    "unexposed_zeros_left_out",
+}
 _ADDED_UP = ("hours", "count", "trials", "days", "money")
 
 
 @dataclass(frozen=True, eq=False)
 class Reading:
-    """It has either a problem or an error."""
+    """A study's file as it was understood. It has either a problem or an error."""
 
     outline: Outline
     problem: Problem | None
@@ -44,10 +59,10 @@ class Reading:
         """Figures, each with what it is."""
         assert self.problem is not None
         table, timeline = self.problem.table, self.problem.timeline
-        period = f"{table.axis.period or timeline.unit}{'s' * (timeline.fitted != 1)}"
-        span = timeline.describe(slice(0, timeline.fitted))
-        found = [(f"{timeline.fitted:,} {period}", span)]
-        found += [(f"{len(table.sites):,}", "sites")] * table.pooled
+        periods = counted(timeline.fitted, table.axis.period or timeline.unit)
+        found = [(periods, timeline.describe(slice(0, timeline.fitted)))]
+        if table.pooled:
+            found.append((f"{len(table.sites):,}", "sites"))
         held, layout = {**table.columns, **table.breakdown}, self.outline.layout
         for column in (*layout.columns, *layout.outcomes):
             if column.name in held and column.kind in _ADDED_UP:
@@ -68,10 +83,9 @@ class Reading:
         return timeline.describe(slice(timeline.fitted - 1, timeline.fitted))
 
     @property
-    def left_out(self) -> list[str]:
-        """The notes that say why a total may differ from the user's own."""
+    def left_out(self) -> list[Notice]:
         assert self.problem is not None
-        return [each.text for each in self.problem.table.notices if _LEFT_OUT.search(each.text)]
+        return [each for each in self.problem.table.notices if each.code in _LEFT_OUT]
 
     @cached_property
     def charts(self) -> list[dict[str, Any]]:

@@ -1,23 +1,36 @@
-"""The queue of runs, which go one at a time to the worker process."""
+"""The queue of runs, and the worker process that takes them one at a time and can be killed."""
 
+import gc
+import logging
 import multiprocessing
+import os
 import queue
+import shutil
+import signal
 import threading
 import time
-from collections import Counter
+import traceback
 from dataclasses import dataclass, field
+from importlib import import_module
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Literal
 
-from calibrate.app import worker
-from calibrate.app.study_folder import StudyFolder
+from calibrate._core import progress
+from calibrate._core.errors import FailedFit, InputError
+from calibrate._core.notices import Question, log
+from calibrate.api import drafts
+from calibrate.app.confinement import keep_arviz_in_cache, keep_libraries_in
+from calibrate.app.study_folder import STARTED, StudyFolder
 
 State = Literal[
     "waiting", "running", "finished", "fit_failed", "failed", "cancelled", "interrupted"
 ]
-_DIED = "The calculation was stopped from outside, perhaps for lack of memory"
+_DIED = InputError("The calculation was stopped from outside, perhaps for lack of memory")
+FAULT_LOG = "fault.txt"
+# Loaded while the user is still on the first screens.
+_SLOW_IMPORTS = ("calibrate.forecast.scoring", "calibrate.report.review.page")
 
 
 @dataclass
@@ -26,13 +39,13 @@ class Run:
 
     study: StudyFolder
     state: State = "waiting"
-    # The job's stage, and the piece of work in it that reports its steps.
+    # The job's stage, and the number of its steps that have begun. Each step has a progress bar.
     stage: str = ""
-    task: str = ""
+    steps: int = 0
+    # The label of the bar under way, and how far it has come.
+    bar: str | None = None
     share: float | None = None
-    # How often each piece of work has begun. A hard fit is sampled more than once.
-    rounds: Counter[str] = field(default_factory=Counter)
-    failure: str = ""
+    failure: InputError | None = None
     began: float = field(default_factory=time.monotonic)
     cancelling: bool = False
     ended: threading.Event = field(default_factory=threading.Event)
@@ -95,9 +108,7 @@ class Runner:
                 self._stop_worker()
                 context = multiprocessing.get_context("spawn")
                 ours, theirs = context.Pipe()
-                process = context.Process(
-                    target=worker.work, args=(theirs, self._workspace), daemon=True
-                )
+                process = context.Process(target=_work, args=(theirs, self._workspace), daemon=True)
                 process.start()
                 theirs.close()
                 self._worker = process, ours
@@ -133,17 +144,17 @@ class Runner:
                 if run.cancelling:
                     self.warm_up()
 
-    def _end(self, run: Run, failure: str | None) -> None:
+    def _end(self, run: Run, failure: InputError | None) -> None:
         try:
             # A kill may come just after the results were saved.
             finished = failure is None or not run.study.settle_run()
             run.study.end_run(finished=finished)
         except OSError as error:
-            finished, failure = False, f"{error.filename}: {error.strerror}"
-        run.failure = failure or ""
+            finished, failure = False, disk_error(error)
+        run.failure = failure
         if finished:
             run.state = "finished"
-        elif failure == worker.FIT_FAILED:
+        elif isinstance(failure, FailedFit):
             run.state = "fit_failed"
         else:
             run.state = "cancelled" if run.cancelling else "failed"
@@ -157,15 +168,90 @@ class Runner:
             connection.close()
 
 
-def _followed(run: Run, connection: Connection) -> str | None:
+def _followed(run: Run, connection: Connection) -> InputError | None:
     """Sends the run to the worker and follows it to its end. Returns why it failed, if it did."""
     connection.send(run.study.path)
     while True:
         match connection.recv():
             case ("stage", name):
-                run.stage, run.task, run.share = name, "", None
-            case ("bar", label, done, total):
-                run.rounds[label] += run.stage == "fit" and run.task != label and done < total
-                run.task, run.share = (label, done / total or None) if done < total else ("", None)
-            case ("ended", failure):
-                return None if failure is None else str(failure)
+                run.stage = name
+                run.steps = 0
+                run.bar = run.share = None
+            case ("bar", label, done, total) if done < total:
+                if label != run.bar:
+                    run.steps += 1
+                run.bar = label
+                run.share = done / total or None
+            case ("bar", *_):
+                run.bar = run.share = None
+            case ("ended", InputError() | None as failure):
+                return failure
+
+
+def _work(connection: Connection, workspace: Path) -> None:
+    """The worker runs each folder that it is sent, and sends its progress and how it ended."""
+    # Ctrl-C reaches every process of the terminal, and is the server's to handle.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    gc.set_threshold(200_000)
+    keep_libraries_in(workspace)
+    keep_arviz_in_cache()
+    # The pages repeat every warning.
+    log.addHandler(logging.NullHandler())
+    for name in _SLOW_IMPORTS:
+        import_module(name)
+    sending = threading.Lock()
+
+    def send(*message: object) -> None:
+        with sending:
+            connection.send(message)
+
+    with progress.reported_to(lambda name: send("stage", name), lambda *bar: send("bar", *bar)):
+        while True:
+            try:
+                folder = connection.recv()
+            except EOFError:
+                return
+            send("ended", _run(StudyFolder(folder)))
+
+
+def _run(folder: StudyFolder) -> InputError | None:
+    """None, or why it failed."""
+    try:
+        study = drafts.study_of(folder.keys(STARTED), folder.path)
+        assert study.table is not None
+        afresh = not drafts.continues(study.model.name, study.table, folder.results)
+        if afresh:
+            copy = folder.new_folder("earlier-results")
+            shutil.copytree(folder.results, copy, symlinks=True, dirs_exist_ok=True)
+        fit = drafts.main_job(study, folder.results, afresh=afresh).fit
+        if fit is not None and not fit.passed:
+            return FailedFit("The fit failed its diagnostics")
+    except Question as question:
+        # Only the Data screen shows a question's quotes, and its answers.
+        return InputError(f"{question.notice.placed} Settle that under Data")
+    except InputError as error:
+        return error
+    except OSError as error:
+        return disk_error(error)
+    except Exception as error:
+        folder.inside(FAULT_LOG).write_text(traceback.format_exc(), encoding="utf-8")
+        return InputError(
+            f"The program met a fault of its own ({type(error).__name__}); the details, for "
+            f"whoever looks after it, are in {folder.path / FAULT_LOG}"
+        )
+    return None
+
+
+def disk_error(error: OSError) -> InputError:
+    return InputError(
+        f"{error.filename or 'A file'}: {error.strerror or error}; check the free space, and close "
+        "the file in other programs"
+    )
+
+
+def _end_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    parent.join()
+    os._exit(1)

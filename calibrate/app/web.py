@@ -8,16 +8,19 @@ from flask import Flask, Response, g, render_template
 from werkzeug.exceptions import HTTPException
 
 from calibrate._core.errors import InputError
-from calibrate.app import data_page, downloads, guards, home_page, plan_page, review_page, try_page
+from calibrate.app import controls, data_page, guards, home_page, plan, results_pages, try_page
 from calibrate.app.context import Services, find_study
 from calibrate.app.fits import Fits
-from calibrate.app.runner import Runner
-from calibrate.app.wording import TOO_LARGE, plain
+from calibrate.app.runner import Runner, disk_error
 from calibrate.app.workspace import Workspace
 from calibrate.settings import limits
 
 # The largest file, with room for the form around it.
 REQUEST_BYTES = limits.FILE_BYTES + 100_000
+TOO_LARGE = (
+    f"This file is over the limit of {limits.FILE_BYTES // 10**6} MB; keep only the rows and "
+    "columns that you need"
+)
 _FILE_TYPES = {
     ".js": "text/javascript",
     ".css": "text/css",
@@ -47,17 +50,27 @@ def create_app(workspace: Workspace, runner: Runner) -> Flask:
     )
     app.extensions["calibrate"] = Services(workspace, runner, Fits())
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
-    app.jinja_env.filters["plain"] = plain
-    app.jinja_env.globals |= {"most_bytes": limits.FILE_BYTES, "too_large": TOO_LARGE}
+    app.jinja_env.filters["plain"] = _sentence
+    app.jinja_env.globals |= {
+        "most_bytes": limits.FILE_BYTES,
+        "too_large": TOO_LARGE,
+        "controls": controls,
+    }
     app.before_request(guards.refuse_strangers)
     app.before_request(find_study)
     app.after_request(guards.add_headers)
     app.register_blueprint(home_page.screen)
-    for module in (data_page, plan_page, review_page, try_page, downloads):
-        app.register_blueprint(module.screen, url_prefix="/studies/<study>")
+    for screen in (
+        data_page.screen,
+        plan.screen,
+        results_pages.review,
+        try_page.screen,
+        results_pages.downloads,
+    ):
+        app.register_blueprint(screen, url_prefix="/studies/<study>")
     app.add_url_rule("/plotly.js", "plotly", _plotly)
-    app.register_error_handler(InputError, lambda error: _problem(str(error), 400))
-    app.register_error_handler(OSError, _disk_problem)
+    app.register_error_handler(InputError, lambda error: _problem(error, 400))
+    app.register_error_handler(OSError, lambda error: _problem(disk_error(error), 500))
     app.register_error_handler(HTTPException, _http_problem)
     return app
 
@@ -74,15 +87,18 @@ def _plotly_source() -> bytes:
     return str(get_plotlyjs()).encode()
 
 
-def _problem(message: str, status: int) -> tuple[str, int]:
-    return render_template("problem.html", message=message, study=g.get("study")), status
+def _sentence(text: str) -> str:
+    """With a capital, unless it opens with such as a file's name, and a full stop."""
+    if text.partition(" ")[0].isalpha():
+        text = text[0].upper() + text[1:]
+    return text if text.endswith((".", "?")) else f"{text}."
 
 
-def _disk_problem(error: OSError) -> tuple[str, int]:
-    fault = f"{error.filename or 'A file'}: {error.strerror or error}"
-    return _problem(f"{fault}; check the free space, and close the file in other programs", 500)
+def _problem(error: InputError, status: int) -> tuple[str, int]:
+    return render_template("problem.html", failure=error, study=g.get("study")), status
 
 
 def _http_problem(error: HTTPException) -> tuple[str, int]:
     status = error.code or 500
-    return _problem(_WORDS.get(status, "The request was not understood; reload the page"), status)
+    fault = _WORDS.get(status, "The request was not understood; reload the page")
+    return _problem(InputError(fault), status)

@@ -86,6 +86,8 @@ _PRECEDENCE = ("rate", "money", "days", "hours", "count", "trials", "value", "wo
 
 @dataclass(frozen=True)
 class Facets:
+    """What a header says of the figures under it."""
+
     # The model's column that the header names, if any.
     column: Column | None = None
     # The names under which the column knows it.

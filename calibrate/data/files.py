@@ -97,7 +97,7 @@ def _separator(text: str) -> str:
 
 def _text_grid(name: str, content: bytes, encoding: str | None, section: str) -> Grid:
     named = Remedy("Name the text's encoding", section, {"encoding": "cp1251"}, example=True)
-    text, found = decoded(name, content, encoding, named)
+    text, found = decoded(name, content, "CSV or xlsx", encoding, named)
     if text[:2000].lstrip().lower().startswith(_OTHER_FORMATS):
         raise InputError(f"{name} is neither a text table nor a workbook; save it as CSV or xlsx")
     if not (text := text.rstrip("\0\x1a \n")):

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from calibrate._core.arrays import Booleans, Integers
+from calibrate._core.errors import InputError, Remedy, unknown
 from calibrate._core.notices import Question
 from calibrate.data import notice
 from calibrate.data.headers import any_cell, first_cells, is_only_total, is_total, require_rows
@@ -53,7 +54,9 @@ def free_columns(sheet: Sheet, settings: DatedSource) -> list[int]:
     taken = {at for header in settings.ignore for at in sheet.find(header)}
     for header in settings.ignore:
         if not sheet.find(header):
-            sheet.column(header, "ignore")
+            lost = unknown("column", header, filter(None, sheet.headers), sheet.source)
+            forget = Remedy("Forget which columns were left out", sheet.section, {"ignore": None})
+            raise InputError(lost.fault, forget)
     for name, headers in settings.columns.items():
         taken |= {sheet.column(header, f"columns.{name}") for header in as_list(headers)}
     return [at for at in sheet.filled_columns if at not in taken]

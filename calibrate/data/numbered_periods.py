@@ -27,6 +27,8 @@ _DATED = re.compile(r"(?i)\b(printed|updated|issued|revised|rev|run on|report da
 
 @dataclass(frozen=True)
 class _Row:
+    """A row's numbered period, and the year that it is under."""
+
     at: int
     site: int
     part: Part

@@ -44,6 +44,8 @@ _SAMPLE = 200
 
 @dataclass(frozen=True)
 class _Reading:
+    """A cell's number, and what it shows of the decimal mark."""
+
     value: float
     # The decimal mark that the cell proves, or with `two_ways` the mark in doubt.
     mark: str = ""

@@ -37,6 +37,8 @@ _SPANS: dict[str, Period] = {
 
 @dataclass(frozen=True)
 class Base:
+    """What a rate is counted per, such as 200,000 hours or 1,000 workers a month."""
+
     size: float = 200_000.0
     # None where the text gives a size that is used for hours and for workers alike.
     unit: Literal["hours", "workers", "full-time workers"] | None = "hours"

@@ -51,18 +51,18 @@ _FAULT = re.compile(r"#[A-Z/0_]{3,}[!?]$|#N/A$|#{3,}$|Err:\d+$|=")
 
 
 def decoded(
-    name: str, content: bytes, encoding: str | None = None, *remedies: Remedy
+    name: str, content: bytes, forms: str, encoding: str | None = None, *remedies: Remedy
 ) -> tuple[str, str]:
     """A file's text, with every line ended by a newline, and its encoding as given or detected.
 
-    The `remedies` go with a refusal, for a caller whose user can name the encoding.
+    A refusal says to save it in one of the `forms`, such as "CSV or xlsx", and has the `remedies`.
     """
     if not encoding:
         encoding = chardet.detect(
             content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS, compat_names=False
         )["encoding"]
     if encoding is None:
-        raise InputError(f"{name} cannot be read as text; save it again, as UTF-8", *remedies)
+        raise InputError(f"{name} cannot be read as text; save it as {forms}", *remedies)
     try:
         text = io.TextIOWrapper(io.BytesIO(content), encoding).read()
     except LookupError:

@@ -70,7 +70,9 @@ class DataSettings(DatedSource):
     @model_validator(mode="after")
     def _in_order(self) -> Self:
         if self.start and self.end and self.start > self.end:
-            raise ValueError(f"from ({self.start}) is after to ({self.end}); swap them")
+            raise ValueError(
+                f"the first day, {self.start}, is after the last, {self.end}; swap them"
+            )
         return self
 
 

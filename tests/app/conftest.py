@@ -61,6 +61,12 @@ class Screen:
             self.client, self.client.post(to or self.path, data=values, follow_redirects=True)
         )
 
+    def press(self, words):
+        """Sends the form with the button of a remedy."""
+        buttons = re.findall(r'<button name="remedy" value="(\w+)">(.*?)</button>', self.source)
+        [value] = [value for value, said in buttons if html.unescape(said).startswith(words)]
+        return self.send({"remedy": value})
+
     def total(self, words):
         return re.search(rf"<dt>{words}</dt><dd>(.*?)</dd>", self.source)[1]
 

@@ -1,6 +1,7 @@
+import re
+
 import pytest
 
-from calibrate.app.wording import plain
 from calibrate.app.workspace import examples
 
 EVENTS = (
@@ -38,7 +39,7 @@ def test_a_bad_cell_does_not_send_the_file_to_another_model(page):
 def test_what_the_totals_leave_out_is_said_beside_them(page):
     screen = page.drop("Month,Hours,Recordables\n2025-01,9000,1\n2025-02,8000,2\nTotal,17000,3")
     assert screen.total("recordable cases") == "3"
-    assert "Left out as" in screen.words.partition("The rows as they were read")[0]
+    assert "Totals are left out: row 4" in screen.words.partition("The rows as they were read")[0]
 
 
 def test_columns_are_corrected_from_the_list(page):
@@ -58,7 +59,7 @@ def test_a_question_is_answered_and_bars_the_plan_until_then(page):
     )
     assert 'Should "Hours Acme" be counted?' in screen.words and "[data" not in screen.words
     assert page.open("/studies/log/plan").path == "/studies/log/data"
-    assert screen.send({"answer": 0}).total("hours worked") == "26,000"
+    assert screen.press("Yes").total("hours worked") == "26,000"
 
 
 def test_a_question_that_needs_a_typed_value(page):
@@ -95,17 +96,15 @@ def test_types_of_event_and_a_file_of_hours(page):
     assert screen.total("cases per 200,000 hours") == "4.00"
 
 
-@pytest.mark.parametrize(
-    ("days", "answer", "role"),
-    [(("01-01", "02-01"), {}, "recordables"), (("01-07", "01-07"), {"answer": 0}, "sum")],
-)
-def test_deaths_that_the_cases_leave_out_are_named_and_can_be_counted(page, days, answer, role):
+@pytest.mark.parametrize("days", [("01-01", "02-01"), ("01-07", "01-07")])
+def test_deaths_that_the_cases_leave_out_are_named_and_can_be_counted(page, days):
     screen = page.drop(
         "Date,Injuries,Fatalities\n2025-{},0,1\n2025-{},2,0\n2025-03-01,1,0".format(*days)
     )
-    screen = screen.send(answer | {"action": "apply"})
-    assert 'leave out, in row 2; to count them, take "Injuries", "Fatalities" for' in screen.words
-    screen = screen.send({"data:role:Fatalities": role})
+    if days[0] == days[1]:
+        screen = screen.press("Each row is one event")
+    assert "leave out, in row 2" in screen.words
+    screen = screen.press('Count "Injuries" + "Fatalities"')
     assert screen.total("recordable cases") == "4" and "leave out" not in screen.words
 
 
@@ -116,8 +115,8 @@ def test_deaths_among_the_cases_raise_no_warning(page):
 
 def test_one_press_says_that_a_logs_last_month_is_complete(page):
     screen = page.drop("Date,Type\n2025-01-03,LTI\n2025-02-10,MTC\n2025-03-20,LTI")
-    assert "The log is complete to 31 March 2025" in screen.words
-    assert "may be partial" not in screen.send({"complete": "to"}).words
+    assert "may be partial" in screen.words
+    assert "may be partial" not in screen.press("The log is complete to 31 March 2025").words
     assert str(page.saved()["data"]["to"]) == "2025-03-31"
 
 
@@ -173,16 +172,39 @@ def test_a_removed_study_is_kept(page, log):
 
 
 @pytest.mark.parametrize(
-    ("message", "words"),
+    "content",
     [
-        (
-            "a.csv: set to = 2025-03-31 in [data]",
-            "a.csv: set “Last day covered” to 2025-03-31 under",
-        ),
-        ('or set ignore = ["A", "B"] in [data]', 'Or mark "A", "B" as “Not used”.'),
-        ('set hours = ["A", "B"] in [data.columns]', 'Take "A", "B" for hours in the list'),
-        ('"year in [data]" is ignored', '"year in [data]" is ignored.'),
+        EVENTS,
+        "Month,Recordables\n2025-01,1\n2025-02,0",
+        "Log 2024\nMonth,Hours,TRC,Rate\nJan,9000,1,3\nFeb,8000,0,0",
+        "FY,Month,Workers,TRC\nFY25,Apr,50,1\nFY25,May,50,0",
+        "Date,Site,Type\n2025-01-03,Süd,LTI\n2025-02-10,Ost,MTC",
+        "Year,Hours,TRC\n2001,90000,1\n2002,90000,0\n2009,90000,1",
+        "Date,Hours,TRC\n2025-01,12.500,1\n2025-02,9.800,0",
     ],
 )
-def test_messages_name_the_pages_fields_and_leave_quoted_text_alone(message, words):
-    assert plain(message).startswith(words)
+def test_a_remedy_shows_no_key_and_its_link_reaches_a_control(page, content):
+    screen = page.drop(content)
+    assert not re.search(r"\[data|\w = ", screen.words)
+    assert 'class="answers"' in screen.source
+    for anchor in re.findall(r'href="/studies/log/data#([^"]*)"', screen.source):
+        assert f'id="{anchor}"' in screen.source
+
+
+def test_a_bad_setting_is_asked_for_again_in_its_field(page, log):
+    screen = page.drop(log()).send({"data:rate_per": "lots"})
+    asked = screen.source.partition("</section>")[0]
+    assert 'name="data:rate_per"' in asked and screen.source.count('name="data:rate_per"') == 1
+    assert screen.send({"data:rate_per": ""}).total("recordable cases") == "21"
+    assert "Year of the first row" in screen.send({"data:year": 25}).words.partition("One thing")[0]
+
+
+def test_free_text_is_shown_here_and_not_in_the_plan(page):
+    screen = page.drop("Date,Type,Cause\n2025-01-03,LTI,Zbigniew fainted\n2025-03-31,MTC,Fall")
+    assert "Zbigniew" in screen.words.partition("Everything that was noted")[2]
+    assert "Zbigniew" not in page.open("/studies/log/plan").words
+
+
+def test_a_remedy_that_was_never_offered_changes_nothing(page, log):
+    screen, before = page.drop(log()), page.saved()
+    assert (screen.send({"remedy": "0"}).status, page.saved()) == (400, before)

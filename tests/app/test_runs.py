@@ -161,3 +161,13 @@ def test_a_run_that_is_refused_says_why(finished):
     finished.drop("Month,Hours,Recordables\n2025-01,9000,-1", "bad.csv")
     finished.post("/studies/bad/run")
     assert re.search('The run failed bad.csv, row 2, "Recordables": -1', finished.wait("bad").words)
+
+
+def test_the_worker_sends_a_remedy_that_becomes_a_button(finished, log):
+    finished.drop(log(), "late.csv").send({"data:from": "2030-01-01"})
+    finished.post("/studies/late/run")
+    screen = finished.wait("late")
+    assert "ends before 2030-01-01" in screen.words and "[data]" not in screen.words
+    screen.path = "/studies/late/remedy"
+    assert screen.press("Read it from its start").path == "/studies/late/plan"
+    assert "from" not in finished.saved("late")["data"]

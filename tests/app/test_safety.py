@@ -6,8 +6,8 @@ import zipfile
 import pytest
 
 from calibrate._core.errors import InputError
-from calibrate.app import server, uploads
-from calibrate.data.cells import workbooks
+from calibrate.app import server, workspace
+from calibrate.data import workbooks
 from calibrate.settings import limits
 
 MARKUP = "<marquee onstart=x()>"
@@ -105,7 +105,7 @@ def test_an_address_reaches_no_other_file(page, log, tmp_path, path):
     ],
 )
 def test_a_files_name_is_kept_as_far_as_it_can_be(given, kept):
-    assert uploads.file_name(given) == kept
+    assert workspace.file_name(given) == kept
 
 
 def test_a_file_past_a_limit_is_refused_and_leaves_nothing(page, log, monkeypatch):

@@ -101,6 +101,11 @@ def test_a_header_that_was_renamed_is_asked_for(answer, outline):
     assert answer(content, '"Oopses"', columns=named).columns["recordables"].sum() == 4
 
 
+def test_a_column_that_was_left_out_may_be_gone(outline):
+    [forget] = outline(OVERTIME, ignore=["Weather"]).error.remedies
+    assert (forget.section, forget.keys) == ("data", {"ignore": None})
+
+
 def test_forgetting_a_lost_column_of_types_does_not_count_every_row(answer):
     log = "Date,Class\n2025-01-03,Lost time\n2025-01-09,First aid\n2025-02-27,First aid"
     events = {"recordables": {"where": {"Type": ["Lost time"]}}}

@@ -62,6 +62,20 @@ for (const form of document.querySelectorAll("form[data-watch]")) {
   addEventListener("beforeunload", (event) => unsaved && event.preventDefault());
 }
 
+// A link may point to a field that is folded away. It then leaves the form's entries as they are.
+function reveal(hash) {
+  const target = document.getElementById(decodeURIComponent(hash.slice(1)));
+  target?.closest("details")?.setAttribute("open", "");
+  target?.focus({ preventScroll: true });
+  target?.scrollIntoView({ block: "center" });
+  return target;
+}
+
+if (location.hash) reveal(location.hash);
+for (const link of document.querySelectorAll(".answers a")) {
+  link.addEventListener("click", (event) => reveal(link.hash) && event.preventDefault());
+}
+
 // The wheel would silently alter a number while the user scrolls.
 addEventListener("wheel", ({ target }) => target.type === "number" && target.blur(), { passive: true });
 

@@ -289,7 +289,8 @@ def _agreement_scale(levels: set[int], scale: tuple[int, int]) -> dict[int, int]
     steps = {2: [2], 3: [2], 4: [mild, 3], 5: [mild, 3], 6: [1, 2, 3], 7: [1, 2, 3]}.get(points)
     if steps is None:
         return {}
-    order = [-step for step in reversed(steps)] + [0] * (points % 2) + steps
+    middle = [0] if points % 2 else []
+    order = [-step for step in reversed(steps)] + middle + steps
     return {level: low + at for at, level in enumerate(order)}
 
 

@@ -1,13 +1,16 @@
-"""The last screen, and the files: the review, the report, the workbook and the study."""
+"""The review screen, with a run's progress and its results, and the screen of files to download."""
 
 import io
+import time
 import zipfile
 from pathlib import Path
+from typing import Any
 
-from flask import Blueprint, abort, render_template, request, send_file
+from flask import Blueprint, abort, flash, render_template, request, send_file
 from werkzeug import Response
 
-from calibrate.app.context import go_to
+from calibrate.app.context import go_to, services
+from calibrate.app.runner import Run
 from calibrate.app.study_folder import (
     CURRENT,
     FINISHED,
@@ -16,19 +19,79 @@ from calibrate.app.study_folder import (
     tables_with_files,
     to_toml,
 )
+from calibrate.settings import limits
+from calibrate.settings.study import Sampling
 from calibrate.store import folder as disk
 from calibrate.store import format as store
 from calibrate.store.workbook import to_workbook
 
-screen = Blueprint("downloads", __name__)
+review = Blueprint("review", __name__)
+downloads = Blueprint("downloads", __name__)
 REVIEW, REPORT, WORKBOOK = "review.html", "report.html", "review.xlsx"
 # For data without dates, which have no review.
 TABLES = "forecast.xlsx"
 ARCHIVE = "study.zip"
+STAGES = {
+    "": "Getting ready",
+    "fit": "Fitting the model to your records",
+    "forecast": "Forecasting",
+    "ranking": "Comparing the programmes",
+    "report": "Writing the pages",
+}
 
 
-@screen.get("/download")
-def show(study: StudyFolder) -> Response | str:
+@review.get("/review")
+def show(study: StudyFolder) -> str:
+    run = services().runner.latest(study)
+    if run and run.is_active:
+        return render_template("running.html", study=study, stages=STAGES, now=_progress(run))
+    if study.ran_at:
+        services().fits.prepare(study)
+    page = REVIEW if (study.results / REVIEW).exists() else REPORT
+    return render_template("review.html", study=study, run=run, page=page)
+
+
+@review.get("/progress")
+def progress(study: StudyFolder) -> dict[str, Any]:
+    run = services().runner.latest(study)
+    return _progress(run) if run and run.is_active else {"active": False}
+
+
+@review.post("/run")
+def run(study: StudyFolder) -> Response:
+    keys = study.keys()
+    if "longer" in request.form:
+        given = Sampling(**keys.get("sampling", {}))
+        longer = {name: min(2 * getattr(given, name), limits.DRAWS) for name in ("draws", "warmup")}
+        study.save(keys | {"sampling": keys.get("sampling", {}) | longer})
+    if not services().runner.start(study):
+        flash("A run of this study was under way already. Any changes are saved, for the next run")
+    return go_to("review.show", study)
+
+
+@review.post("/cancel")
+def cancel(study: StudyFolder) -> Response:
+    services().runner.cancel(study)
+    return go_to("review.show", study)
+
+
+def _progress(run: Run) -> dict[str, Any]:
+    words = STAGES[run.stage]
+    if run.state == "waiting":
+        words = "Waiting for another study's run to finish"
+    elif run.steps > 1:
+        words += f", step {run.steps}"
+    return {
+        "active": True,
+        "stage": list(STAGES).index(run.stage),
+        "task": words,
+        "share": run.share,
+        "seconds": int(time.monotonic() - run.began),
+    }
+
+
+@downloads.get("/download", endpoint="show")
+def list_files(study: StudyFolder) -> Response | str:
     if not study.ran_at:
         return go_to("review.show", study)
     names = _names(study)
@@ -40,7 +103,7 @@ def show(study: StudyFolder) -> Response | str:
     )
 
 
-@screen.get("/files/<name>")
+@downloads.get("/files/<name>")
 def file(study: StudyFolder, name: str) -> Response:
     if not study.ran_at or name not in (*_names(study), ARCHIVE):
         abort(404)
@@ -50,7 +113,7 @@ def file(study: StudyFolder, name: str) -> Response:
     return send_file(io.BytesIO(content), download_name=saved, as_attachment=not shown)
 
 
-@screen.get("/diagnostics")
+@downloads.get("/diagnostics")
 def diagnostics(study: StudyFolder) -> Response:
     """The report of a fit that failed, which holds no forecast."""
     folder = study.failed_fit or abort(404)
