@@ -23,10 +23,8 @@ import pandas as pd
 import calibrate
 from benchmarks.scoreboard import Scoreboard
 from calibrate.settings import limits
-from calibrate.simulators.compiled import Compiled
-from calibrate.simulators.system_dynamics.jumps import find_jumps
-from calibrate.simulators.system_dynamics.request import loosely
-from calibrate.simulators.system_dynamics.syntax import CONTROLS
+from calibrate.simulators.system_dynamics.syntax import CONTROLS, loosely
+from calibrate.simulators.system_dynamics.system import find_jumps
 
 TOLERANCE = 1e-3
 # Of a path's size. Vensim stores single precision, so a value that should be 0 is only near it.
@@ -72,9 +70,9 @@ def differences(ours: dict[str, np.ndarray], theirs: pd.DataFrame, defined: set[
 def gradient_error(study: calibrate.Study, times: np.ndarray) -> float | None:
     """The worst gap, beside the gradient's size. None if no parameter acts smoothly."""
     equations = study.model.equations({})
-    if not isinstance(equations, Compiled):
+    if not equations.model.is_compiled:
         return None
-    jumping = set().union(*find_jumps(equations.program.system, equations.outputs), equations.held)
+    jumping = set().union(*find_jumps(equations.model.system, equations.outputs), equations.static)
     f, rng = calibrate.forward(study, times), np.random.default_rng(0)
     names = [name for name in f.defaults if name not in jumping][:PARAMETERS]
     if not names:
@@ -111,22 +109,20 @@ def judge(path: Path, theirs: pd.DataFrame, gradients: list[float] | None) -> tu
     except Exception as error:
         return "crashed", repr(error)
     said = [each.getMessage() for each in heard.buffer if each.levelno >= logging.WARNING]
-    defined = {
-        loosely(each.name) for each in study.model.equations({}).program.system.file.equations
-    }
+    defined = {loosely(each.name) for each in study.model.equations({}).model.system.file.equations}
     for run in runs:
         if wrong := differences(
             constants | {name: np.asarray(run[name]) for name in run}, theirs, defined
         ):
-            verdict = "differs, with a warning" if said else "differs, without a word"
+            verdict = "differs, with a caveat" if said else "differs, without a word"
             return verdict, f"{', '.join(wrong[:4])}. {' '.join(dict.fromkeys(said))}"
     if gradients is not None and (error := gradient_error(study, times)) is not None:
         gradients.append(error)
         if not error < GRADIENT_GAP:
             return "right", f"its gradient is {error:.1g} from the differences"
-    if not isinstance(study.model.equations({}), Compiled):
+    if not study.model.equations({}).model.is_compiled:
         return "right, in PySD", ""
-    return "right, with a warning" if said else "right", ""
+    return "right, with a caveat" if said else "right", ""
 
 
 def main(folder: str, *flags: str) -> None:

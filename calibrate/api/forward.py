@@ -11,6 +11,7 @@ from calibrate._core.arrays import Array, Floats, Values
 from calibrate._core.distributions import Prior, stream
 from calibrate._core.errors import InputError, unknown
 from calibrate._core.numerics import jax, jnp
+from calibrate._core.words import counted
 from calibrate._core.workers import parallel_map
 from calibrate.forecast.running import require_finite
 from calibrate.inference import step
@@ -18,15 +19,16 @@ from calibrate.inference.unknowns import central_value, with_study_values
 from calibrate.model.definition import Parameter
 from calibrate.model.equations import Equations, Region, Schedule, equations_for_fit
 from calibrate.sensitivity.experiment import factor_priors
-from calibrate.simulators.equations import Traced
+from calibrate.simulators.jax_simulator import JaxSimulator
 from calibrate.simulators.vectors import vectors_among
 from calibrate.study.study import Study
 
 
 class Forward:
-    """Call it with parameter values, under `jax.grad`, `jit` or `vmap` too.
+    """A model as a function from parameter values to outputs over time.
 
-    Its public parts are `defaults`, `times`, `pymc`, `salib_problem` and `batch`.
+    It works under `jax.grad`, `jit` and `vmap`. Its public parts are `defaults`, `times`, `pymc`,
+    `salib_problem` and `batch`.
     """
 
     def __init__(
@@ -44,7 +46,8 @@ class Forward:
             or each.name in study.settings.parameters
         ]
         self._parameters: dict[str, Parameter] = {each.name: each for each in read}
-        self._parameters |= (known := with_study_values(study, valued, strict=False))
+        known = with_study_values(study, valued, strict=False)
+        self._parameters |= known
         self._values = {name: central_value(each) for name, each in known.items()}
         self._vectors = vectors_among(self._parameters)
         self._outputs = [each.name for each in study.model.outputs]
@@ -114,9 +117,9 @@ class Forward:
             design = dict(zip(names, design.T, strict=True))
         columns = {str(name): np.asarray(each, float) for name, each in design.items()}
         given = self._by_element({name: each.T for name, each in columns.items()}, extra=1)
-        if len(lengths := {len(each) for each in given.values()}) != 1 or not (
-            runs := max(lengths)
-        ):
+        lengths = {len(each) for each in given.values()}
+        runs = max(lengths, default=0)
+        if len(lengths) > 1 or not runs:
             raise InputError("the design's columns are empty or differ in length; give one a run")
         for name, column in given.items():
             self._require_within_bounds(name, column)
@@ -144,8 +147,8 @@ class Forward:
     def _run(self, given: Values) -> dict[str, Array]:
         values = {name: jnp.asarray(value, float) for name, value in self._values.items()}
         # A value that was built into the equations may have been set anew since.
-        held = self._equations.held if isinstance(self._equations, Traced) else {}
-        reset = [name for name, value in held.items() if self._values.get(name, value) != value]
+        static = self._equations.static if isinstance(self._equations, JaxSimulator) else {}
+        reset = [name for name, value in static.items() if self._values.get(name, value) != value]
         equations = self._equations.traceable([*given, *reset])
         found = equations.run(Schedule({**values, **given}), self.times)
         # Outside its bounds a model means nothing, and a sampler must not go there.
@@ -174,19 +177,21 @@ class Forward:
             value = jnp.asarray(value) if isinstance(value, list | tuple) else value
             shape = value.type.shape if hasattr(value, "type") else np.shape(value)
             if shape[: len(shape) - extra] not in ([(len(names),), (None,)] if names else [()]):
+                wanted = counted(len(names), "number") if names else "one number"
                 raise InputError(
-                    f"{name} has shape {shape}; give {len(names) if names else 'one'} "
-                    f"number{'s' * bool(names)} for a run. For many runs, use jax.vmap or batch"
+                    f"{name} has shape {shape}; give {wanted} for a run. For many runs, use "
+                    "jax.vmap or batch"
                 )
             given |= {each: value[at] for at, each in enumerate(names)} if names else {name: value}
-        for name in self._parameters.keys() - self._values.keys() - given.keys():
-            raise InputError(f'"{name}" has no default; give it a value')
+        if missing := self._parameters.keys() - self._values.keys() - given.keys():
+            raise InputError(f'"{min(missing)}" has no default; give it a value')
         return given
 
     def _require_within_bounds(self, name: str, values: Floats) -> None:
         low, high = self._bounds[name]
-        for value in values[~((low <= values) & (values <= high))][:1]:
-            raise InputError(f"{name} = {value:g} is out of range; use {low:g} to {high:g}")
+        outside = values[~((low <= values) & (values <= high))]
+        if outside.size:
+            raise InputError(f"{name} = {outside[0]:g} is out of range; use {low:g} to {high:g}")
 
     def _priors(self, factors: str | Sequence[str] | None) -> dict[str, Prior]:
         return factor_priors(self._study, self._parameters, factors)
@@ -208,7 +213,8 @@ class Forward:
         fixed = {name: value for name, value in self._values.items() if name not in priors}
         region = Region(priors, fixed, reach, self.times, tuple(self._outputs))
         found = equations_for_fit(self._study.model.equations(self._study.options), region)
-        self._bounds |= found.emulator.box.ranges if found.emulator else {}
+        if found.emulator:
+            self._bounds |= found.emulator.box.ranges
         return found.likelihood
 
 

@@ -12,12 +12,13 @@ from typing import Any, Self
 
 import numpy as np
 
+from calibrate._core.arrays import Array, Floats, Values
 from calibrate._core.errors import InputError
 from calibrate.model.definition import Parameter
 from calibrate.settings.study import StudySettings
-from calibrate.simulators.clock import Clock, lead_in
-from calibrate.simulators.program import BadReturn, Program, isolated
 from calibrate.simulators.source import Source, definition, describe_error
+from calibrate.simulators.system_dynamics.integration import Changes
+from calibrate.simulators.user_model import BadReturn, Clock, UserModel, isolated, lead_in
 from calibrate.simulators.vectors import elements, stated_size
 
 _DEFAULT_TIMES = tuple(float(time) for time in range(11))
@@ -27,11 +28,11 @@ _LONGEST_VECTOR = 20
 _EMPTY = inspect.Parameter.empty
 
 
-class Function(Program):
-    """A Python function as a program, whose parameters are read from its signature."""
+class Function(UserModel):
+    """A Python function as a model, whose parameters are read from its signature."""
 
-    # Makes the arrays that it gets for t and for its inputs.
-    as_array: Callable[[Any], Any] = staticmethod(np.asarray)
+    # Whether, under JAX, it gets t and its inputs as JAX's arrays and not as NumPy's.
+    jax_times = False
 
     def __init__(
         self,
@@ -65,11 +66,10 @@ class Function(Program):
         # Until the data are read, every input is 1.
         ones = dict.fromkeys(self.inputs, (np.zeros(1), np.ones(1)))
         self.clock = Clock(*lead_in(settings.start, None), ones)
-        others = {
-            name: argument
-            for name, argument in list(arguments.items())[self.timed :]
-            if name not in (*_NOISE_ARGUMENTS, *self.inputs)
-        }
+        supplied = {*_NOISE_ARGUMENTS, *self.inputs}
+        if self.timed:
+            supplied.add("t")
+        others = {name: each for name, each in arguments.items() if name not in supplied}
         self.vectors = {
             name: dict(zip(elements(name, len(defaults)), defaults, strict=True))
             for name, each in others.items()
@@ -105,6 +105,23 @@ class Function(Program):
     def call(
         self, values: Mapping[str, Any], times: Any, seed: int, outputs: Sequence[str] | None
     ) -> Mapping[str, Any]:
+        return self._call(values, times, seed, np.asarray)
+
+    def call_in_jax(
+        self, values: Values, changes: Changes, times: Floats, outputs: Sequence[str]
+    ) -> dict[str, Array]:
+        from calibrate._core.numerics import jnp
+
+        with isolated():
+            result = self._call(values, times, 0, jnp.asarray if self.jax_times else np.asarray)
+        return {
+            name: jnp.broadcast_to(jnp.ravel(jnp.asarray(result[name], float)), len(times))
+            for name in outputs
+        }
+
+    def _call(
+        self, values: Values, times: Floats, seed: int, as_array: Callable[[Floats], Array]
+    ) -> Mapping[str, Any]:
         named = dict(values)
         for name in self.rounded | self.whole:
             value = named[name]
@@ -117,7 +134,7 @@ class Function(Program):
             if traced or parts != list(defaults.values()):
                 named[name] = (traced[0].__array_namespace__() if traced else np).asarray(parts)
         if self.timed:
-            named |= {n: self.as_array(each) for n, each in self.clock.arguments(times).items()}
+            named |= {n: as_array(each) for n, each in self.clock.arguments(times).items()}
         count = len(named["t"]) if self.timed else 0
         for name in self._noise_arguments:
             named[name] = np.random.default_rng(seed) if name == "rng" else seed % 2**32
@@ -133,7 +150,13 @@ class Function(Program):
     def on(self, clock: Clock) -> Self:
         """The same function on another clock."""
         other = copy(self)
-        other.clock, other._loaded = clock, self._loaded
+        other.clock = clock
+        other._loaded = self._loaded
+        return other
+
+    def with_jax_times(self) -> Self:
+        other = self.on(self.clock)
+        other.jax_times = True
         return other
 
     def describe_error(self, error: BaseException) -> str:
@@ -211,6 +234,6 @@ def _as_vector(
         return []
     is_named = any(each == name or each.startswith(f"{name}[") for each in named)
     is_real = any(not isinstance(each, Integral) for each in items)
-    return (
-        list(map(float, items)) if is_named or (is_real and len(items) <= _LONGEST_VECTOR) else []
-    )
+    if is_named or (is_real and len(items) <= _LONGEST_VECTOR):
+        return list(map(float, items))
+    return []

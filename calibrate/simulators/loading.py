@@ -12,49 +12,44 @@ from typing import TYPE_CHECKING, Any
 from calibrate._core.arrays import Floats
 from calibrate._core.distributions import parse_prior
 from calibrate._core.errors import InputError, unknown
-from calibrate._core.notices import log
+from calibrate._core.notices import tell
 from calibrate.model.definition import Lever, Model, Options, Parameter
 from calibrate.model.table import Axis
 from calibrate.settings.study import StudySettings
 from calibrate.settings.study_file import check_keys
-from calibrate.simulators.clock import Clock, lead_in
+from calibrate.simulators import notice
 from calibrate.simulators.function import Function
 from calibrate.simulators.observing import Observer
-from calibrate.simulators.program import Program
 from calibrate.simulators.pysd_run import RunByPySD
-from calibrate.simulators.restart import why_not_midway
 from calibrate.simulators.source import read_source
 from calibrate.simulators.stock_and_flow import StockAndFlow
-from calibrate.simulators.trial import Trial, try_out
+from calibrate.simulators.trial import Trial, try_out, varied_in, why_not_midway
+from calibrate.simulators.user_model import Clock, UserModel, lead_in
 from calibrate.simulators.vectors import by_element
 
 if TYPE_CHECKING:
     from calibrate.model.equations import Equations
 
 SYSTEM_DYNAMICS = (".mdl", ".xmile", ".stmx")
-_FROM_THE_START = (
-    "An intervention with no date holds from the model's first time on, so its effect is that "
-    "of always having had it. One that starts now may take time to give as much."
-)
 _MODEL_KEYS = ("title", "caveats", "times", "parameters", "levers", "observe", "objective")
 
 
 def load_model(settings: StudySettings, folder: Path) -> Model:
     """The model that `settings.model` names, from `folder`. This runs the user's code."""
     path, function = _locate(settings, folder)
-    if path.suffix.lower() in SYSTEM_DYNAMICS:
-        program = StockAndFlow(path, settings, _varied(settings))
-        if program.system.foreign:
-            program = RunByPySD(path, settings, _varied(settings))
-        for warning in program.warnings:
-            log.warning("%s", warning)
-        return _model(program, settings)
-    return _model(Function((read_source(path), function), settings, _varied(settings)), settings)
+    varied = varied_in(settings)
+    if path.suffix.lower() not in SYSTEM_DYNAMICS:
+        return _model(Function((read_source(path), function), settings, varied), settings)
+    file = StockAndFlow(path, settings, varied)
+    if file.system.foreign:
+        file = RunByPySD(path, settings, varied)
+    tell(*file.notices)
+    return _model(file, settings)
 
 
 def model_from_function(function: Callable[..., Any], settings: StudySettings) -> Model:
     """The model of a function that was passed from Python."""
-    return _model(Function(function, settings, _varied(settings)), settings)
+    return _model(Function(function, settings, varied_in(settings)), settings)
 
 
 def as_model(function: Callable[..., Any], **keys: Any) -> Model:
@@ -74,9 +69,9 @@ def as_model(function: Callable[..., Any], **keys: Any) -> Model:
         if isinstance(given, dict):
             prior = parse_prior(given, f"{name}, {parameter.name}").within(*parameter.bounds)
             return replace(parameter, prior=prior, reason="")
-        return (
-            replace(parameter, default=given, prior=None) if isinstance(given, float) else parameter
-        )
+        if isinstance(given, float):
+            return replace(parameter, default=given, prior=None)
+        return parameter
 
     for given in settings.parameters:
         model.parameter(given, f"{name}, parameters")
@@ -104,99 +99,93 @@ def _locate(settings: StudySettings, folder: Path) -> tuple[Path, str]:
     return folder / Path(file).expanduser(), function
 
 
-def _varied(settings: StudySettings) -> set[str]:
-    """The parameters that the study does not hold at one value."""
-    names = {name for name, given in settings.parameters.items() if isinstance(given, dict)}
-    for intervention in settings.interventions:
-        names.update(intervention.set, intervention.scale, intervention.shift)
-    return names | set(settings.levers)
-
-
-def _model(program: Program, settings: StudySettings) -> Model:
-    times = _times(program, settings)
-    settings = by_element(settings, [each.name for each in program.parameters])
-    observer = Observer(program, settings.observe, tuple(settings.parameters), settings.start)
-    parameters = program.parameters + observer.parameters()
-    trial = _trial(program, settings, times, parameters)
+def _model(own: UserModel, settings: StudySettings) -> Model:
+    times = _times(own, settings)
+    settings = by_element(settings, [each.name for each in own.parameters])
+    observer = Observer(own, settings.observe, tuple(settings.parameters), settings.start)
+    parameters = own.parameters + observer.parameters()
+    trial = _trial(own, settings, times, parameters)
     for name in settings.observe:
         if name not in trial.outputs:
-            raise unknown(f"output of {program.name}", name, trial.outputs, "[observe]")
-    moves = settings.levers or any(
+            raise unknown(f"output of {own.name}", name, trial.outputs, "[observe]")
+    notices = list(own.notices)
+    undated = settings.levers or any(
         (each.set or each.scale or each.shift) and each.start is None
         for each in settings.interventions
     )
+    if own.timed and undated:
+        notices.append(notice("undated_interventions"))
     wanted = [settings.objective.minimize, settings.objective.maximize, *settings.observe]
     return Model(
-        name=program.name,
-        title=settings.title or program.name,
+        name=own.name,
+        title=settings.title or own.name,
         parameters=parameters,
-        outputs=tuple(program.output(name) for name in trial.outputs),
+        outputs=tuple(own.output(name) for name in trial.outputs),
         objective=next(
             name for name in [*wanted, *trial.outputs] if name and name in trial.outputs
         ),
         times=times,
         layout=observer.layout(),
-        equations=_Route(program, trial, settings, _varied(settings)),
+        equations=_LazySimulator(own, trial, settings),
         observe=observer,
-        levers=_levers(program, settings),
+        levers=_levers(own, settings),
         interventions_start="always",
         factors="all",
-        caveats=(*program.caveats, *([_FROM_THE_START] if program.timed and moves else [])),
-        inputs=program.inputs,
-        with_data=partial(_with_data, program, settings),
-        why_not_midway=partial(why_not_midway, program, trial, _varied(settings)),
+        caveats=tuple(each.placed for each in notices),
+        inputs=own.inputs,
+        with_data=partial(_with_data, own, settings),
+        why_not_midway=partial(why_not_midway, own, trial),
     )
 
 
 def _with_data(
-    program: Program,
+    own: UserModel,
     settings: StudySettings,
     axis: Axis,
     inputs: Mapping[str, tuple[Floats, Floats]],
 ) -> Model:
-    return _model(program.on(Clock(*lead_in(settings.start, axis), inputs)), settings)
+    return _model(own.on(Clock(*lead_in(settings.start, axis), inputs)), settings)
 
 
 def _trial(
-    program: Program,
+    own: UserModel,
     settings: StudySettings,
     times: tuple[float, ...],
     parameters: tuple[Parameter, ...],
 ) -> Trial:
     try:
         # A compiled file's outputs are known, and a whole run without JAX may be slow.
-        is_compiled = isinstance(program, StockAndFlow) and not program.system.foreign
-        return try_out(program, settings, times[:1] if is_compiled else times)
+        return try_out(own, settings, times[:1] if own.is_compiled else times)
     except InputError:
         # A misspelt name is the likelier cause. Otherwise the engine checks the names, as it has
         # parameters of its own, such as a trend's.
         for name in settings.parameters:
-            _require_known(name, [each.name for each in parameters], program, "[parameters]")
+            _require_known(name, [each.name for each in parameters], own, "[parameters]")
         raise
 
 
-def _times(program: Program, settings: StudySettings) -> tuple[float, ...]:
+def _times(own: UserModel, settings: StudySettings) -> tuple[float, ...]:
     if settings.times is None:
-        return program.times
-    if not program.timed:
+        return own.times
+    if not own.timed:
         raise InputError(
-            f"times: {program.name} takes no times; remove them, or make t its first argument"
+            f"times: {own.name} takes no times; remove them, or make t its first argument"
         )
     for earlier, later in pairwise(settings.times):
         if later <= earlier:
             raise InputError(f"times: {later:g} follows {earlier:g}; they must rise")
-    if settings.times[0] < program.earliest:
+    if settings.times[0] < own.earliest:
         raise InputError(
             f"times: {settings.times[0]:g} is before the model starts; "
-            f"use {program.earliest:g} or later"
+            f"use {own.earliest:g} or later"
         )
     return tuple(settings.times)
 
 
-def _levers(program: Program, settings: StudySettings) -> tuple[Lever, ...]:
+def _levers(own: UserModel, settings: StudySettings) -> tuple[Lever, ...]:
     levers = []
     for name, lever in settings.levers.items():
-        _require_known(name, [each.name for each in program.parameters], program, "[levers]")
+        _require_known(name, [each.name for each in own.parameters], own, "[levers]")
         low, high = lever.range
         if low >= high:
             raise InputError(f"[levers.{name}]: range = [{low:g}, {high:g}]; put the low end first")
@@ -204,25 +193,24 @@ def _levers(program: Program, settings: StudySettings) -> tuple[Lever, ...]:
     return tuple(levers)
 
 
-def _require_known(name: str, known: Collection[str], program: Program, place: str) -> None:
+def _require_known(name: str, known: Collection[str], own: UserModel, place: str) -> None:
     if name not in known:
-        raise unknown(f"parameter of {program.name}", name, known, place)
+        raise unknown(f"parameter of {own.name}", name, known, place)
 
 
 @dataclass(frozen=True, eq=False)
-class _Route:
-    """Chooses how to run the program, once, when its equations are first asked for."""
+class _LazySimulator:
+    """Chooses the model's simulator once, when its equations are first asked for."""
 
-    program: Program
+    own: UserModel
     trial: Trial
     settings: StudySettings
-    varied: Collection[str]
 
     def __call__(self, options: Options) -> Equations:
         return self._equations
 
     @cached_property
     def _equations(self) -> Equations:
-        from calibrate.simulators.routes import choose_equations
+        from calibrate.simulators.jax_simulator import choose_simulator
 
-        return choose_equations(self.program, self.trial, self.settings, self.varied)
+        return choose_simulator(self.own, self.trial, self.settings)

@@ -1,31 +1,113 @@
-"""Whether a program that has no gradient is quick enough to sample as it is."""
+"""The method by which a simulator is fitted: NUTS, gradient-free Metropolis or an emulator.
 
-import time
-from collections.abc import Callable
+It follows from the model and the study alone, so that every machine makes the same choice.
+"""
 
 import numpy as np
 
-from calibrate._core.arrays import Values
-from calibrate.model.equations import Region
+from calibrate._core.errors import InputError, Remedy
+from calibrate._core.notices import tell
+from calibrate.model.emulators.emulator import Emulator
+from calibrate.model.equations import FitEquations, Region
+from calibrate.simulators import notice
+from calibrate.simulators.simulator import STEP_FLOOR, FiniteDifferences, Simulator
+from calibrate.simulators.surrogate import SAMPLE_DIRECTLY, FixedRun, Surrogate
+from calibrate.simulators.training import Trainer
+from calibrate.simulators.trial import require_causal
 
-# What the direct sampler needs, roughly. Beyond the most unknowns it needs far more.
+# The runs that gradient-free Metropolis needs, roughly, for each unknown at each site. Beyond the
+# most unknowns it needs far more.
 _RUNS_AN_UNKNOWN = 4000
 _MOST_UNKNOWNS = 30
-_MOST_SECONDS = 300
-_TIMED_RUNS = 5
+_MOST_RUNS = 1_000_000
+_EMULATE = Remedy("Fit through an emulator", "sampling", {"method": "emulator"})
 
 
-def is_affordable(run: Callable[[Values], object], region: Region) -> bool:
-    """Times `run` across the middle of the priors."""
-    if region.unknowns > _MOST_UNKNOWNS:
-        return False
-    seconds = []
-    for level in np.linspace(0.3, 0.7, _TIMED_RUNS):
-        values = {name: float(prior.quantile(level)) for name, prior in region.priors.items()}
-        # The processor's time, so that a busy machine makes the same choice. A model that waits on
-        # another program uses little of it, and gets a tenth of the clock's.
-        began = time.thread_time(), time.perf_counter()
-        run({**region.fixed, **values})
-        seconds.append(max(time.thread_time() - began[0], (time.perf_counter() - began[1]) / 10))
-    runs = _RUNS_AN_UNKNOWN * region.unknowns * region.sites
-    return bool(np.median(seconds) * runs <= _MOST_SECONDS)
+def choose_method(simulator: Simulator, region: Region) -> str:
+    """The study's `method` if it can work. For "auto", an exact method wherever one is in reach."""
+    if simulator.stochastic and region.method in ("nuts", "direct"):
+        raise _refusal(simulator, "is stochastic", region.method)
+    if region.method == "nuts" and not simulator.differentiable:
+        raise _refusal(simulator, "has no gradient in JAX", region.method)
+    if region.method != "auto":
+        return region.method
+    if simulator.stochastic:
+        return "emulator"
+    if simulator.differentiable:
+        only_jumps = simulator.model.jumps(region.outputs).only.intersection(region.priors)
+        return "direct" if only_jumps else "nuts"
+    is_small = region.unknowns <= _MOST_UNKNOWNS and _metropolis_runs(region) <= _MOST_RUNS
+    return "direct" if is_small else "emulator"
+
+
+def fit_equations(simulator: Simulator, region: Region, stored: Emulator | None) -> FitEquations:
+    """The equations of a fit within `region`. `stored` is the emulator of a saved fit."""
+    trainer = Trainer(simulator, region)
+    if stored is not None:
+        return Surrogate(trainer, stored).fit_equations()
+    if not simulator.stochastic:
+        medians = [float(prior.quantile(0.5)) for prior in trainer.priors.values()]
+        values = trainer.values(np.array(medians))
+        middle = {name: float(values[name]) for name in simulator.names}
+        require_causal(simulator.model, middle, region.times, region.outputs)
+    method = choose_method(simulator, region)
+    if method == "nuts":
+        return _by_nuts(simulator, region)
+    if not trainer.priors:
+        return FitEquations(FixedRun(region.times, trainer.fixed_run()), simulator)
+    if method == "direct":
+        return _by_metropolis(simulator, region)
+    return _by_emulator(trainer)
+
+
+def _by_nuts(simulator: Simulator, region: Region) -> FitEquations:
+    notices = [notice("fitted_by_nuts", name=simulator.model.name)]
+    jumps = simulator.model.jumps(region.outputs)
+    if jumping := [name for name in region.priors if name in jumps.only | jumps.partly]:
+        notices.append(notice("nuts_across_jump", parameters=jumping, remedies=[SAMPLE_DIRECTLY]))
+    return FitEquations(simulator, simulator, notices=tuple(notices))
+
+
+def _by_metropolis(simulator: Simulator, region: Region) -> FitEquations:
+    name = simulator.model.name
+    if simulator.differentiable:
+        jumping = sorted(simulator.model.jumps(region.outputs).only.intersection(region.priors))
+        note = notice("fitted_by_metropolis", name=name, jumping=jumping)
+        return FitEquations(simulator, simulator, notices=(note,), direct=True)
+    if region.method == "auto":
+        # Now, and not with the fit's notices, so that a slow model's user need not wait for it.
+        runs = _metropolis_runs(region)
+        tell(notice("metropolis_run_count", name=name, runs=runs, remedies=[_EMULATE]))
+    # The search for starting optima still needs derivatives.
+    floors = {
+        parameter: STEP_FLOOR * float(np.ptp(prior.quantile([0.25, 0.75])))
+        for parameter, prior in region.priors.items()
+    }
+    likelihood = FiniteDifferences(simulator, floors, region.outputs, central=False)
+    note = notice("fitted_by_metropolis", name=name, jumping=[])
+    return FitEquations(likelihood, simulator, notices=(note,), direct=True)
+
+
+def _by_emulator(trainer: Trainer) -> FitEquations:
+    simulator, region = trainer.simulator, trainer.region
+    if region.method == "auto" and not simulator.stochastic:
+        tell(
+            notice(
+                "too_large_for_metropolis",
+                name=simulator.model.name,
+                unknowns=region.unknowns,
+                sites=region.sites,
+                remedies=[SAMPLE_DIRECTLY],
+            )
+        )
+    return Surrogate.over_priors(trainer).fit_equations()
+
+
+def _metropolis_runs(region: Region) -> int:
+    return _RUNS_AN_UNKNOWN * region.unknowns * region.sites
+
+
+def _refusal(simulator: Simulator, cause: str, method: str) -> InputError:
+    return InputError(
+        f'sampling.method: {simulator.model.name} {cause}, and "{method}" cannot fit it; use "auto"'
+    )

@@ -1,26 +1,34 @@
-"""Turns a study's `[observe]` into columns, series and noise parameters."""
+"""The observation model of a user's model: a study's `[observe]` as columns, series and noise.
+
+The noise is one of the families, or a user's own log-likelihood in `jax.numpy` or in SciPy.
+"""
 
 from __future__ import annotations
 
+import inspect
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from datetime import date
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from calibrate._core.arrays import Array, Floats, Values
 from calibrate._core.distributions import Prior, parse_prior
 from calibrate._core.errors import InputError
-from calibrate._core.notices import untyped
+from calibrate._core.notices import Notice
 from calibrate.model.definition import Options, Parameter, require_within_bounds
 from calibrate.model.families import COUNTS, DEGREES_OF_FREEDOM, OUT_OF_TRIALS
 from calibrate.model.layout import Column, Layout
 from calibrate.model.observation import Observation, Series
 from calibrate.model.table import Table
 from calibrate.settings.study import Observe
-from calibrate.simulators.own_likelihood import OwnLikelihood
-from calibrate.simulators.program import Program
+from calibrate.simulators import notice
+from calibrate.simulators.user_model import UserModel, isolated
 
+_EMPTY = inspect.Parameter.empty
 ADDITIVE = ("Normal", "StudentT")
 
 # What each family's noise parameter means, and the width of its half-normal prior.
@@ -34,11 +42,90 @@ _NOISE = {
 }
 
 
+@dataclass(frozen=True)
+class OwnLikelihood:
+    """`loglik(observed, output, **parameters)`, with `draw(rng, output, **parameters)` if given."""
+
+    place: str
+    loglik: Callable[..., Any]
+    sampler: Callable[..., Any] | None
+
+    @cached_property
+    def parameters(self) -> dict[str, float | None]:
+        """With their defaults."""
+        arguments = list(inspect.signature(self.loglik).parameters.values())
+        if len(arguments) < 2:
+            raise InputError(f"{self.place}: write it as loglik(observed, output, sigma=1.0)")
+        return {
+            each.name: None if each.default is _EMPTY else float(each.default)
+            for each in arguments[2:]
+            if each.default is _EMPTY or type(each.default) in (int, float)
+        }
+
+    @property
+    def can_draw(self) -> bool:
+        return self.sampler is not None
+
+    def log_density(self, observed: Array, output: Array, values: Values) -> Array:
+        """Of each value, in JAX."""
+        from calibrate._core.numerics import jax, jnp
+        from calibrate.simulators.simulator import called_back, differenced
+
+        columns = jnp.broadcast_arrays(observed, output, *(values[n] for n in self.parameters))
+        try:
+            return jax.jit(self._of_columns)(columns)
+        except (jax.errors.JAXTypeError, jax.errors.JAXIndexError):
+            # It is written in NumPy. Each value's term depends on its own row alone.
+            term = called_back(lambda rows: self._of_columns(rows.T), ())
+            floors = np.array([np.nan, *[1e-2] * (len(columns) - 1)])
+            rows = jnp.stack(columns, axis=-1)
+            return jax.vmap(lambda row: differenced(term, row, floors, central=True))(rows)
+
+    def draw(
+        self, output: Floats, values: Mapping[str, Floats], rng: np.random.Generator
+    ) -> Floats:
+        """Without a `draw`, the output itself."""
+        output, *columns = np.broadcast_arrays(output, *(values[n] for n in self.parameters))
+        if self.sampler is None:
+            return output
+        with isolated():
+            drawn = self.sampler(rng, output, **dict(zip(self.parameters, columns, strict=True)))
+        return np.asarray(drawn, float)
+
+    def try_on(self, observed: Floats) -> None:
+        """Raises InputError unless each function gives one number for each value."""
+        given = {
+            name: np.full(len(observed), each or 0.5) for name, each in self.parameters.items()
+        }
+        calls: dict[str, Callable[[], Array]] = {
+            "loglik": lambda: self._of_columns([observed, observed, *given.values()]),
+            "draw": lambda: self.draw(observed, given, np.random.default_rng(0)),
+        }
+        for name, call in calls.items():
+            try:
+                shape = np.shape(call())
+            except Exception as error:
+                raise InputError(
+                    f"{self.place}: {name} raised {type(error).__name__}: {error}; all of its "
+                    "arguments are arrays of one shape"
+                ) from error
+            if shape != observed.shape:
+                raise InputError(
+                    f"{self.place}: {name} gave shape {shape} for {len(observed)} values; return "
+                    "one number for each, and do not add them up"
+                )
+
+    def _of_columns(self, columns: Any) -> Array:
+        observed, output, *rest = columns
+        with isolated():
+            return self.loglik(observed, output, **dict(zip(self.parameters, rest, strict=True)))
+
+
 @dataclass(frozen=True, eq=False)
 class Observer:
-    """The observation model of a user's program, from the study's `[observe]` tables."""
+    """The observation model of a user's model, from the study's `[observe]` tables."""
 
-    program: Program
+    model: UserModel
     observed: Mapping[str, Observe]
     # The parameters whose priors or values are given.
     stated: tuple[str, ...]
@@ -50,9 +137,9 @@ class Observer:
             noises += self._shape_parameters(output, how)
             if (name := self._noise(output)) is None:
                 continue
-            if any(parameter.name == name for parameter in self.program.parameters):
+            if any(parameter.name == name for parameter in self.model.parameters):
                 raise InputError(
-                    f'{self.program.place}: "{name}" is the name of the noise in {output}; '
+                    f'{self.model.place}: "{name}" is the name of the noise in {output}; '
                     "give the model's parameter another"
                 )
             meaning, width = _NOISE[how.dist]
@@ -77,7 +164,7 @@ class Observer:
 
     def _shape_parameters(self, output: str, how: Observe) -> list[Parameter]:
         """StudentT's degrees of freedom, or the parameters of a user's log-likelihood."""
-        taken = {each.name for each in self.program.parameters}
+        taken = {each.name for each in self.model.parameters}
         if custom := self._custom(output):
             defaults = {name: each for name, each in custom.parameters.items() if name not in taken}
             return [Parameter(name, each, role="observation") for name, each in defaults.items()]
@@ -128,17 +215,18 @@ class Observer:
                 columns[how.exposure] = Column(
                     how.exposure, "hours" if how.exposure == "hours" else "value", meaning
                 )
-        headers = tuple(name for name in self.program.time_headers if name not in columns)
+        headers = tuple(name for name in self.model.time_headers if name not in columns)
         return Layout(tuple(columns.values()), numeric_time=headers, time_optional=True)
 
     def __call__(self, table: Table, options: Options) -> Observation:
-        if table.axis.positions[0] < self.program.earliest:
+        if table.axis.positions[0] < self.model.earliest:
             raise InputError(
                 f"{table.source}: the first row is at time {table.axis.positions[0]:g}, before "
-                f"{self.program.place} starts at {self.program.earliest:g}; "
+                f"{self.model.place} starts at {self.model.earliest:g}; "
                 'give the model\'s own times in a column "time"'
             )
-        series, priors, warnings = [], {}, []
+        series, priors = [], {}
+        notices = self._on_time(table)
         for output, how in self.observed.items():
             for column in filter(None, (output, how.exposure)):
                 if not table.has(column):
@@ -146,7 +234,7 @@ class Observer:
                         f'{table.source}: no values under "{column}", which [observe.{output}] '
                         "needs; add the column, or name its header in [data.columns]"
                     )
-            noise = self._noise(output)
+            noise, custom = self._noise(output), self._custom(output)
             series.append(
                 Series(
                     output,
@@ -158,35 +246,29 @@ class Observer:
                     direct=True,
                     median=how.center == "median",
                     nu=f"{output}_nu" if how.dist == "StudentT" else None,
-                    custom=(custom := self._custom(output)),
+                    custom=custom,
                 )
             )
+            values = table.columns[output][np.isfinite(table.columns[output])]
             if custom:
-                custom.try_on(table.columns[output][np.isfinite(table.columns[output])])
+                custom.try_on(values)
             if custom and not custom.can_draw:
-                warnings.append(
-                    f"The bands of {output} hold no observation noise, so real values will often "
-                    "fall outside them. To add it, give draw beside its loglik."
-                )
+                notices.append(notice("bands_without_noise", output=output))
             if noise and noise not in self.stated and how.dist in ADDITIVE:
-                values = table.columns[output][np.isfinite(table.columns[output])]
                 size = float(np.abs(values).max())
                 width = float(values.std()) if np.ptp(values) > 1e-9 * size else size or 1.0
                 priors[noise] = Prior("HalfNormal", {"sigma": width})
-        return Observation(
-            tuple(series), priors=priors, notices=untyped(self._notes(table), warnings)
-        )
+        return Observation(tuple(series), priors=priors, notices=tuple(notices))
 
     def _noise(self, output: str) -> str | None:
         return f"{output}_sigma" if self.observed[output].family in _NOISE else None
 
-    def _notes(self, table: Table) -> tuple[str, ...]:
-        if not self.program.timed:
-            return (f"{self.program.name} takes no t, so the rows are repeats of one measurement.",)
-        if table.axis.first is not None:
-            zero = f"{self.start:g}" if isinstance(self.start, float) else self.start
-            return (
-                f"The model's time is 0 at {zero or table.axis.labels()[0]}, "
-                f"and rises by 1 a {table.axis.period}.",
-            )
-        return ()
+    def _on_time(self, table: Table) -> list[Notice]:
+        """How the rows stand to the model's time, where the data do not give that time."""
+        if not self.model.timed:
+            return [notice("rows_are_repeats", name=self.model.name)]
+        if table.axis.first is None:
+            return []
+        start = f"{self.start:g}" if isinstance(self.start, float) else self.start
+        origin = start or table.axis.labels()[0]
+        return [notice("model_time_origin", origin=origin, period=table.axis.period)]

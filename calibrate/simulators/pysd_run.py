@@ -17,27 +17,24 @@ import numpy as np
 
 from calibrate._core.arrays import Floats
 from calibrate.settings.study import StudySettings
-from calibrate.simulators.program import BadReturn, isolated
+from calibrate.simulators import notice
 from calibrate.simulators.stock_and_flow import StockAndFlow
-from calibrate.simulators.system_dynamics.building import build
-from calibrate.simulators.system_dynamics.evaluation import Backend
+from calibrate.simulators.system_dynamics.graph import Backend
 from calibrate.simulators.system_dynamics.integration import Changes, integrate, steps_to
-from calibrate.simulators.system_dynamics.reading import read_model
-from calibrate.simulators.system_dynamics.request import loosely
+from calibrate.simulators.system_dynamics.syntax import loosely
+from calibrate.simulators.system_dynamics.system import build, read_model
 from calibrate.simulators.trial import plausible
+from calibrate.simulators.user_model import BadReturn, isolated
 
 _TOLERANCE = 1e-6
 # Trial runs, at the study's values and then at draws from its priors, and their most steps.
 _TRIALS, _CHECKED_STEPS = 3, 1_000
-_DIFFERENCES = {
-    "RANDOM": "Its random numbers are not Vensim's own.",
-    "ALLOCATE AVAILABLE": "Under a normal profile, small shares differ slightly from Vensim's.",
-}
 
 
 class RunByPySD(StockAndFlow):
-    """Accepted only if, in trial runs, PySD agrees with the compiler on all the rest."""
+    """A file that PySD runs, once trial runs show it to agree with the compiler on all the rest."""
 
+    is_compiled = False
     chunk = 32
     samples = 256
 
@@ -47,21 +44,21 @@ class RunByPySD(StockAndFlow):
         self._cause = f'{self.place}: "{variable}" uses {function}, which only PySD runs'
         self.parameters = tuple(each for each in self.parameters if self._is_scalar(each.name))
         kept = {each.name for each in self.parameters}
-        for name in (self.system.parameters.keys() - kept) & {*settings.parameters, *varied}:
-            raise self._refusal(f'and there "{name}" cannot be set')
+        if lost := (self.system.parameters.keys() - kept) & {*settings.parameters, *varied}:
+            raise self._refusal(f'and there "{min(lost)}" cannot be set')
         if self.system.file.method != "euler":
             raise self._refusal("and PySD has no Runge-Kutta")
-        for name in self.inputs:
-            raise self._refusal(f'and there "{name}" cannot come from the data')
+        if self.inputs:
+            raise self._refusal(f'and there "{self.inputs[0]}" cannot come from the data')
         with isolated():
             for values in islice(plausible(self, settings), _TRIALS):
                 self._require_agreement(values)
-        note = f"{self._cause}. So the file is not compiled: it is slow, and has no gradient."
-        for start, difference in _DIFFERENCES.items():
-            if any(each.startswith(start) for each in self.system.foreign.values()):
-                note += f" {difference}"
-        self.warnings = (*self.warnings, note)
-        self.caveats = (*self.caveats, note)
+        self.notices += (notice("run_by_pysd", f'{self.place}, "{variable}"', function=function),)
+        functions = self.system.foreign.values()
+        if any(each.startswith("RANDOM") for each in functions):
+            self.notices += (notice("pysd_random_numbers", self.place),)
+        if "ALLOCATE AVAILABLE" in functions:
+            self.notices += (notice("pysd_allocation", self.place),)
 
     def call(
         self, values: Mapping[str, Any], times: Floats, seed: int, outputs: Sequence[str] | None
@@ -127,8 +124,9 @@ class RunByPySD(StockAndFlow):
             for name, function in system.foreign.items()
             if not function.startswith("RANDOM")
         }
-        for name in (name for name, (_, path) in given.items() if not np.isfinite(path).all()):
-            raise self._refusal(f'and there "{name}" is at times :NA: or no number')
+        for name, (_, path) in given.items():
+            if not np.isfinite(path).all():
+                raise self._refusal(f'and there "{name}" is at times :NA: or no number')
         request = replace(self.request, values=values, inputs=given)
         compiled = build(read_model(self.place, text.encode()), request)
         ours = integrate(

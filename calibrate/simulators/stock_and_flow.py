@@ -1,4 +1,4 @@
-"""A Vensim or Stella file as a program, whose constants are the parameters."""
+"""A Vensim or Stella file as a model, whose constants are the parameters."""
 
 from __future__ import annotations
 
@@ -12,34 +12,34 @@ from typing import Any, Self
 
 import numpy as np
 
-from calibrate._core.arrays import Floats
+from calibrate._core.arrays import Array, Floats, Values
 from calibrate._core.errors import InputError
 from calibrate._core.files import digest
 from calibrate.model.definition import Output, Parameter
 from calibrate.settings import limits
 from calibrate.settings.study import StudySettings
-from calibrate.simulators.clock import Clock
-from calibrate.simulators.program import BadReturn, Program
+from calibrate.simulators import notice
 from calibrate.simulators.source import describe_error, read_bytes
-from calibrate.simulators.system_dynamics.building import build
-from calibrate.simulators.system_dynamics.evaluation import Backend
-from calibrate.simulators.system_dynamics.integration import Changes, integrate
-from calibrate.simulators.system_dynamics.reading import read_model
-from calibrate.simulators.system_dynamics.request import Request, initial_name, loosely
-from calibrate.simulators.system_dynamics.syntax import CONTROLS, key
-from calibrate.simulators.system_dynamics.system import System
+from calibrate.simulators.system_dynamics.graph import Backend, Variable, in_order
+from calibrate.simulators.system_dynamics.integration import Changes, integrate, steps_to
+from calibrate.simulators.system_dynamics.syntax import (
+    CONTROLS,
+    Request,
+    initial_name,
+    key,
+    loosely,
+)
+from calibrate.simulators.system_dynamics.system import Jumps, System, build, find_jumps, read_model
+from calibrate.simulators.user_model import Clock, UserModel
 
-_METHODS = {
-    "euler": "Euler's method",
-    "midpoint": "second-order Runge-Kutta",
-    "heun": "second-order Runge-Kutta",
-    "rk4": "fourth-order Runge-Kutta",
-}
+# One run of fewer steps than this is over in NumPy before JAX could compile it.
+_FEW_STEPS = 1_000
 
 
-class StockAndFlow(Program):
-    """A compiled file. It is called here in NumPy; `compiled.py` runs it in JAX."""
+class StockAndFlow(UserModel):
+    """A file that is compiled to a graph, which runs in NumPy and in JAX."""
 
+    is_compiled = True
     step: float
     changes: Changes = ()
 
@@ -64,19 +64,19 @@ class StockAndFlow(Program):
             for name, value in system.parameters.items()
         )
         self.outputs = sorted(system.outputs, key=lambda name: self.output(name).minor)
-        self.inputs, self.warnings = system.inputs, system.warnings
-        self.earliest, self.step = system.start, system.step
+        self.inputs = system.inputs
+        self.earliest = system.start
+        self.step = system.step
 
         span, every = system.end - system.start, system.saved_every
         every *= max(math.ceil(span / every / (limits.PERIODS - 1)), 1)
         self.times = tuple((system.start + every * np.arange(span / every + 1e-9)).tolist())
         unit = key(system.file.time_unit).removesuffix("s")
         self.time_headers = ("t", "time", *([unit, f"{unit}s"] if unit else []))
-        self.caveats = (
-            f"{self.place} is integrated by {_METHODS[system.file.method]} at the file's step of "
-            f"{self.step:g}.",
-            *self.warnings,
+        integration = notice(
+            "file_integration", file=self.place, method=system.file.method, step=self.step
         )
+        self.notices = (integration, *system.doubts)
 
     @cached_property
     def system(self) -> System:
@@ -98,8 +98,39 @@ class StockAndFlow(Program):
             system = self._asking(values=dict(values)).system
         return integrate(system, outputs or self.outputs, times, values, self.changes, Backend())
 
+    def call_in_jax(
+        self, values: Values, changes: Changes, times: Floats, outputs: Sequence[str]
+    ) -> dict[str, Array]:
+        from calibrate.simulators.system_dynamics.jax_backend import Jax
+
+        return integrate(self.system, outputs, times, values, changes, Jax())
+
+    def is_quick(self, times: Floats) -> bool:
+        return bool(steps_to(self.system, times).max() < _FEW_STEPS)
+
+    def jumps(self, outputs: Sequence[str]) -> Jumps:
+        return find_jumps(self.system, outputs)
+
+    def first_not_finite(
+        self, values: Mapping[str, float], times: Floats, seed: int, outputs: Sequence[str]
+    ) -> str:
+        """Names the first variable to fail, at any step, since the others follow from it."""
+        if not self.is_compiled:
+            return super().first_not_finite(values, times, seed, outputs)
+        system = self.system
+        grid = system.start + system.step * np.arange(np.ceil(steps_to(system, times).max()) + 1)
+        paths = self.call(values, grid, seed, outputs)
+        nodes = in_order(system.outputs.values(), "step")
+        names = [each.name for each in nodes if isinstance(each, Variable) and each.name in paths]
+        failed = np.argwhere(~np.isfinite([paths[name] for name in names]).T)
+        if not len(failed):
+            return ""
+        step, index = failed[0]
+        name = names[index]
+        return f'{self.place}: "{name}" was {paths[name][step]} at time {grid[step]:g}'
+
     def describe_error(self, error: BaseException) -> str:
-        if isinstance(error, BadReturn | InputError):
+        if isinstance(error, InputError):
             return str(error)
         return describe_error(error, {}, self.place)
 
@@ -112,7 +143,8 @@ class StockAndFlow(Program):
 
     def changing(self, changes: Sequence[tuple[float, Mapping[str, float]]]) -> Self:
         other = copy(self)
-        other.changes, other.system = changes, self.system
+        other.changes = changes
+        other.system = self.system
         return other
 
     def halved(self) -> Self:

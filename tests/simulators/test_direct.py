@@ -1,5 +1,7 @@
 """Fits without gradients, against posteriors that are known in closed form."""
 
+import time
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,9 +9,11 @@ from scipy import stats
 
 import calibrate
 from calibrate import InputError
+from calibrate._core.distributions import parse_prior
 from calibrate.inference.sampler.direct import Proposal
-from calibrate.model import Region, jnp
-from calibrate.simulators.method import is_affordable
+from calibrate.model import jnp
+from calibrate.model.equations import Region
+from calibrate.simulators.method import choose_method
 
 T = np.arange(12.0)
 Y = 2 + 0.5 * T + np.random.default_rng(0).normal(size=12)
@@ -44,7 +48,7 @@ def test_a_regression_has_its_exact_posterior_and_opens_again(function, tmp_path
     pd.testing.assert_frame_equal(calibrate.predict(again), calibrate.predict(fit))
 
 
-def test_failed_runs_that_cut_the_posterior_short_are_reported():
+def test_failed_runs_that_cut_the_posterior_short_fail_the_fit():
     def fragile(t, a=0.0, b=0.0):
         if b > 0.56:
             raise ValueError("too steep")
@@ -53,7 +57,7 @@ def test_failed_runs_that_cut_the_posterior_short_are_reported():
     fit = calibrate.fit(
         fragile, pd.DataFrame({"t": T, "y": Y}), discrepancy={"rivals": False}, **KEYS
     )
-    assert any("cut short" in each for each in fit.warnings)
+    assert "failed_runs" in [each.code for each in fit.posterior.diagnostics.failures]
 
 
 @pytest.mark.parametrize("step", [0.2, 1.0])
@@ -66,21 +70,60 @@ def test_the_proposal_leaves_its_student_t_as_it_is(step):
     assert stats.kstest(new[:, 0], stats.t(8, 1, np.sqrt(2)).cdf).pvalue > 1e-3
 
 
-def test_a_slow_model_or_a_large_one_is_left_to_the_emulator(monkeypatch):
-    clock = [0.0]
-    monkeypatch.setattr("calibrate.simulators.method.time.thread_time", lambda: clock[0])
+def traced(t, a=0.0, b=0.0):
+    return {"y": a + b * t}
 
-    def affordable(seconds, unknowns):
-        region = Region({}, {}, {}, T, (), unknowns=unknowns)
-        return is_affordable(lambda _: clock.__setitem__(0, clock[0] + seconds), region)
 
-    assert affordable(0.002, 8)
-    assert not affordable(0.1, 8)
-    assert not affordable(1e-6, 80)
+def noisy(t, rng, a=0.0, b=0.0):
+    return {"y": a + b * t + rng.normal(size=len(t))}
+
+
+def simulator_and_region(function, **size):
+    priors = {name: parse_prior(KEYS["parameters"][name], name) for name in "ab"}
+    simulator = calibrate.Study(function, **KEYS).model.equations({})
+    return simulator, Region(priors, {}, {}, T, ("y",), **size)
+
+
+@pytest.mark.parametrize(
+    ("function", "study", "method"),
+    [
+        (traced, {"unknowns": 500}, "nuts"),
+        (traced, {"method": "emulator"}, "emulator"),
+        (line, {"unknowns": 30}, "direct"),
+        (line, {"unknowns": 31}, "emulator"),
+        (line, {"unknowns": 25, "sites": 10}, "direct"),
+        (line, {"unknowns": 25, "sites": 11}, "emulator"),
+        (line, {"unknowns": 80, "method": "direct"}, "direct"),
+        (noisy, {"unknowns": 2}, "emulator"),
+    ],
+)
+def test_the_method_follows_from_the_study(function, study, method):
+    assert choose_method(*simulator_and_region(function, **study)) == method
+
+
+def test_a_slow_model_is_sampled_exactly_and_its_user_is_told_the_quick_way_first(told):
+    def slow(t, a=0.0, b=0.0):
+        time.sleep(0.05)
+        return line(t, a, b)
+
+    simulator, region = simulator_and_region(slow, unknowns=30)
+    assert simulator.for_fit(region).direct
+    assert (told[-1].code, told[-1].values["runs"]) == ("metropolis_run_count", 120_000)
+    (remedy,) = told[-1].remedies
+    assert (remedy.section, remedy.keys) == ("sampling", {"method": "emulator"})
+
+
+def test_a_large_study_is_emulated_and_its_user_is_told_the_exact_way(told):
+    simulator, region = simulator_and_region(line, unknowns=31)
+    assert simulator.for_fit(region).emulator is not None
+    assert told[-1].code == "too_large_for_metropolis"
+    assert told[-1].remedies[0].keys == {"method": "direct"}
 
 
 def test_a_method_that_cannot_work_is_refused():
     with pytest.raises(InputError, match='"nuts" cannot fit it'):
         calibrate.fit(line, pd.DataFrame({"t": T, "y": Y}), sampling={"method": "nuts"}, **KEYS)
+    with pytest.raises(InputError, match='stochastic, and "direct" cannot fit it'):
+        choose_method(*simulator_and_region(noisy, method="direct"))
     with pytest.raises(InputError, match="has no emulator"):
         calibrate.fit("inspections", sampling={"method": "emulator"})

@@ -5,13 +5,14 @@ import pytest
 
 from calibrate._core.distributions import parse_prior
 from calibrate._core.errors import InputError
+from calibrate._core.numerics import jnp
 from calibrate.model.emulators.emulator import Emulator
 from calibrate.model.equations import EMULATOR_ERROR, Region, Schedule
 from calibrate.settings.study import StudySettings
-from calibrate.simulators import persistent_noise
-from calibrate.simulators.boxes import prior_box
-from calibrate.simulators.links import Link
+from calibrate.simulators import process_noise
+from calibrate.simulators.link import Link
 from calibrate.simulators.loading import model_from_function
+from calibrate.simulators.training import binding_sides, prior_domain
 
 TIMES = np.arange(12.0)
 PRIOR = {"dist": "Normal", "mu": 0, "sigma": 1}
@@ -33,8 +34,20 @@ def at(used, a, times=TIMES):
     return np.asarray(used.likelihood.run(Schedule({"a": a}), times)["output"])
 
 
+def last_refined(used, posterior):
+    while not used.failures and (refined := used.refine(posterior(used))):
+        used = refined
+    return used
+
+
 def growth(t, a=0.0):
     return t * np.exp(0.2 * a * t)
+
+
+def test_a_surrogate_wraps_a_jax_simulator_too():
+    used = for_fit(lambda t, a=0.0: t * jnp.exp(0.2 * a * t))
+    assert used.forecast.differentiable and used.likelihood.simulator is used.forecast
+    np.testing.assert_allclose(at(used, 0.7), growth(TIMES, 0.7), rtol=1e-3, atol=1e-3)
 
 
 @pytest.mark.parametrize("dist", ["Normal", "Poisson", "Gamma"])
@@ -43,57 +56,86 @@ def test_the_likelihood_follows_the_function_and_survives_storage(dist):
     np.testing.assert_allclose(at(used, 0.7), growth(TIMES, 0.7), rtol=1e-3, atol=1e-3)
     again = for_fit(growth, dist, Emulator.from_bytes(used.emulator.to_bytes()))
     np.testing.assert_array_equal(at(again, 0.7, TIMES[3:5]), at(used, 0.7)[3:5])
-    assert again.notes == used.notes
+    assert again.notices == used.notices == (used.emulator.accuracy,)
 
 
-def test_an_emulator_is_sharpened_only_while_its_error_matters():
+def test_an_emulator_is_refined_only_while_its_error_matters():
     def kinked(t, a=0.0):
         return np.fabs(a - 0.1 * t)
 
     used = for_fit(kinked)
     assert used.refine(around(0.5, 0.6)) is None
     narrow = around(0.55, 1e-4)
-    sharper = used.refine(narrow)
-    low, high = sharper.emulator.box.ranges["a"]
+    refined = used.refine(narrow)
+    low, high = refined.emulator.box.ranges["a"]
     assert 0.54 < low < narrow["a"].min() and narrow["a"].max() < high < 0.56
-    assert sharper.refine(narrow) is None
-    np.testing.assert_allclose(at(sharper, 0.55), kinked(TIMES, 0.55), atol=1e-7)
+    assert refined.refine(narrow) is None
+    np.testing.assert_allclose(at(refined, 0.55), kinked(TIMES, 0.55), atol=1e-7)
 
 
-def test_the_box_moves_out_when_the_posterior_presses_on_it():
+def test_the_domain_moves_out_when_the_posterior_presses_on_it():
     used = for_fit(growth)
     edge = used.emulator.box.high[0]
     pressing = {"a": edge - np.random.default_rng(0).exponential(0.01, 1000)}
     assert used.refine(pressing).emulator.box.high[0] > edge + 3
 
 
-def test_the_box_takes_in_every_sites_values():
+def test_the_domain_takes_in_every_sites_values():
     sites = around(0, 0.1)["a"][:, None] + [0, 4]
-    sharper = for_fit(growth).refine(around(0, 0.1) | {"a_by_site": sites})
-    assert sharper.emulator.box.high[0] > sites.max()
+    refined = for_fit(growth).refine(around(0, 0.1) | {"a_by_site": sites})
+    assert refined.emulator.box.high[0] > sites.max()
 
 
-def test_an_error_that_will_not_go_is_admitted():
+def test_an_error_that_will_not_go_fails_the_fit():
     used = for_fit(lambda t, a=0.0: np.sin(1e7 * float(a)) + 0 * t)
-    while sharper := used.refine(around(0, 0.1)):
-        used = sharper
-    assert "could still move an estimate" in used.warnings[0]
+    (failure,) = last_refined(used, lambda _: around(0, 0.1)).failures
+    assert (failure.code, failure.values["emulators"]) == ("emulator_inaccurate", 4)
+    assert failure.values["shift"] > failure.values["most"]
+    assert failure.remedies[0].keys == {"method": "direct"}
 
 
-def test_failures_are_counted_with_an_example():
-    def limited(edge):
-        def f(t, a=-3.0):
-            if a > edge:
-                raise ValueError("too high")
-            return a * t
+def test_a_posterior_that_keeps_pressing_on_the_domain_fails_the_fit():
+    def pressing(used):
+        return {"a": used.emulator.box.high[0] - np.random.default_rng(0).exponential(0.01, 1000)}
 
-        return f
+    (failure,) = last_refined(for_fit(lambda t, a=0.0: float(a) * t), pressing).failures
+    assert (failure.code, failure.values["parameters"]) == ("posterior_at_domain_edge", ["a"])
 
+
+def test_a_side_binds_on_a_log_scale_however_near_to_0():
+    priors = {"a": parse_prior({"dist": "LogNormal", "mu": 0, "sigma": 3}, "a")}
+    domain = prior_domain(priors)
+    draws = domain.low[0] * np.exp(np.random.default_rng(0).exponential(0.01, (1000, 1)))
+    assert binding_sides(domain, priors, draws) == [("a", -1)]
+
+
+def limited(edge):
+    def f(t, a=-3.0):
+        if a > edge:
+            raise ValueError("too high")
+        return a * t
+
+    return f
+
+
+def test_failed_runs_fail_the_fit_only_where_the_posterior_is():
     used = for_fit(limited(2))
-    assert used.emulator.failed and f"failed at {used.emulator.failed} of 264" in used.warnings[0]
-    with pytest.raises(InputError, match=r"posterior draws tried, such as a = 2\..*too high"):
-        while True:
-            used = used.refine(around(1.9, 0.1))
+    note = used.notices[-1]
+    assert (note.kind, note.code) == ("note", "emulator_runs_left_out")
+    assert (note.values["failed"], note.values["tried"]) == (used.emulator.failed, 264)
+    assert note.values["example"]["a"] > 2 and note.values["cause"].endswith("too high")
+    assert used.refine(around(0, 0.1)) is None and not used.failures
+    (failure,) = last_refined(used, lambda _: around(1.9, 0.1)).failures
+    assert failure.code == "posterior_runs_failed" and failure.values["example"]["a"] > 2
+
+
+def test_a_stochastic_models_failed_runs_fail_the_fit_too():
+    used = for_fit(lambda t, rng, a=-3.0: limited(2)(t[:1], a) + rng.normal(size=len(t)))
+    (failure,) = last_refined(used, lambda _: around(1.85, 0.1)).failures
+    assert failure.code == "posterior_runs_failed"
+
+
+def test_a_model_that_mostly_fails_is_refused():
     with pytest.raises(InputError, match=r"at \d+ of 264 .* such as a = .*too high.*narrow"):
         for_fit(limited(-2))
 
@@ -114,9 +156,9 @@ def test_a_model_with_no_free_parameter_needs_no_emulator():
         ({"dist": "HalfCauchy", "beta": 1}, True),
     ],
 )
-def test_the_first_box_holds_nearly_all_of_the_prior(prior, log):
+def test_the_first_domain_holds_nearly_all_of_the_prior(prior, log):
     prior = parse_prior(prior, "a")
-    box = prior_box({"a": prior})
+    box = prior_domain({"a": prior})
     assert np.diff(prior.cdf(np.array(box.ranges["a"]))) >= 0.999 - 1e-9
     assert box.log == (log,)
 
@@ -132,12 +174,12 @@ def test_a_link_inverts_and_knows_its_slope(family):
     np.testing.assert_allclose(link.slope(point), slope, rtol=1e-4)
 
 
-def test_only_noise_that_lasts_gets_patterns():
+def test_only_noise_that_lasts_gets_factors():
     steps = np.random.default_rng(0).normal(size=(4000, 12))
-    assert persistent_noise.is_autocorrelated(
+    assert process_noise.is_autocorrelated(
         steps.cumsum(axis=1)
-    ) and not persistent_noise.is_autocorrelated(steps * TIMES)
-    found, fresh = persistent_noise.factor_loadings(steps.cumsum(axis=1))
+    ) and not process_noise.is_autocorrelated(steps * TIMES)
+    found, fresh = process_noise.factor_loadings(steps.cumsum(axis=1))
     exact = np.minimum.outer(TIMES + 1, TIMES + 1)
     np.testing.assert_allclose(found.T @ found + np.diag(fresh**2), exact, atol=0.7)
 

@@ -13,6 +13,7 @@ import pandas as pd
 import pytest
 
 import calibrate
+from calibrate._core.notices import Wording
 from calibrate._core.numerics import jnp
 from calibrate.cli import invoke
 from calibrate.study import registry
@@ -60,8 +61,9 @@ def test_a_direct_and_an_emulated_fit_match_nuts_on_the_same_model(tutorial):
     exact = calibrate.fit(calibrate.Study.load(tutorial / "study.toml", model=site))
     direct = calibrate.load(tutorial / "results", trust_code=True).fit
     emulated = calibrate.fit(tutorial / "study.toml", sampling={"method": "emulator"})
-    assert direct.fit_equations.direct
-    assert exact.fit_equations.emulator is None and emulated.fit_equations.emulator is not None
+    assert direct.posterior.fit_equations.direct
+    assert exact.posterior.fit_equations.emulator is None
+    assert emulated.posterior.fit_equations.emulator is not None
     for name, other in product(("arrivals", "fix_rate", "risk"), (direct, emulated)):
         truth, found = (np.log(fit.posterior.draws[name]) for fit in (exact, other))
         # About three Monte Carlo standard errors at the least sample size that passes.
@@ -88,6 +90,23 @@ def test_a_random_walks_drift_is_as_uncertain_as_it_should_be():
     assert abs(drift.mean() - weights @ level / precision) < 0.3 * precision**-0.5
     # Taking the walk for independent noise would give a twentieth of this.
     assert drift.std() == pytest.approx(precision**-0.5, rel=0.2)
+
+
+@pytest.mark.parametrize(("slope", "failures"), [(9, []), (60, ["posterior_at_domain_edge"])])
+def test_an_emulated_posterior_far_out_in_the_prior_is_exact_or_fails(slope, failures):
+    times = np.arange(12.0)
+    fit = calibrate.fit(
+        lambda t, a=0.0: {"y": float(a) * t},
+        pd.DataFrame({"t": times, "y": slope * times}),
+        parameters={"a": {"dist": "Normal", "mu": 0, "sigma": 1}, "y_sigma": 1.0},
+        observe={"y": {}},
+        discrepancy={"rivals": False},
+        sampling={"method": "emulator", "attempts": 1},
+    )
+    assert [each.code for each in fit.posterior.diagnostics.faults] == failures
+    precision = times @ times + 1
+    miss = abs(fit.posterior.draws["a"].mean() - slope * (times @ times) / precision)
+    assert fit.passed == (miss < 0.1 * precision**-0.5) == (not failures)
 
 
 ISHIGAMI = """
@@ -131,7 +150,7 @@ def test_failed_runs_stop_the_indices_with_a_count_and_an_example(tmp_path, caps
 
 
 def test_an_installed_package_adds_a_model(tmp_path, monkeypatch):
-    declaration, module = blocks("A model in a package")
+    declaration, module, _ = blocks("A model in a package")
     entries = tomllib.loads(declaration)["project"]["entry-points"][registry.GROUP]
     record = tmp_path / "my_package-1.0.dist-info"
     record.mkdir()
@@ -145,3 +164,15 @@ def test_an_installed_package_adds_a_model(tmp_path, monkeypatch):
     study = calibrate.Study("decay", pd.DataFrame({"t": [0, 1], "hazards": [9, 7]}))
     assert study.model.parameter("rate").prior.arguments == {"alpha": 2, "beta": 8}
     assert calibrate.check(study)["hazards"].tolist() == [9, 7]
+
+
+def test_a_package_words_its_notices(tmp_path, monkeypatch):
+    (package := tmp_path / "worded_package").mkdir()
+    (package / "__init__.py").touch()
+    (package / "notices.toml").write_text(blocks("A model in a package")[-1])
+    monkeypatch.syspath_prepend(tmp_path)
+    note = Wording("worded_package")("hours_assumed", hours=2000)
+    assert (note.kind, note.text) == (
+        "note",
+        "The data give no hours, so each row is taken as 2000 hours.",
+    )

@@ -53,27 +53,28 @@ def test_loading_and_observing_need_no_jax(tmp_path):
 @pytest.mark.parametrize(
     ("body", "route"),
     [
-        ("return a * t", "differentiated"),
-        ("return jnp.exp(jnp.log(a)) * np.sqrt(t**2)", "differentiated"),
+        ("return a * t", "compiled_by_jax"),
+        ("return jnp.exp(jnp.log(a)) * np.sqrt(t**2)", "compiled_by_jax"),
         (
             "return a * t.at[0].mul(1.0) if hasattr(t, 'at') else np.float64(a) * t",
-            "differentiated",
+            "compiled_by_jax",
         ),
-        ("return sum(a * t / n for _ in range(n))", "differentiated"),
-        ("return lax.while_loop(lambda x: x < 0, lambda x: x + a, a) * t", "no finite gradient"),
-        ("return (a + jnp.sqrt(a - a)) * t", "no finite gradient"),
-        ("return np.exp(np.log(a)) * t", "run as it is"),
-        ("return a * t if a > 0 else t", "run as it is"),
-        ("return a * t if isinstance(a, float) else 0 * t", "run as it is"),
+        ("return sum(a * t / n for _ in range(n))", "compiled_by_jax"),
+        ("return lax.while_loop(lambda x: x < 0, lambda x: x + a, a) * t", "no_finite_gradient"),
+        ("return (a + jnp.sqrt(a - a)) * t", "no_finite_gradient"),
+        ("return np.exp(np.log(a)) * t", "not_traced"),
+        ("return a * t if a > 0 else t", "not_traced"),
+        ("return a * t if isinstance(a, float) else 0 * t", "traced_values_differ"),
     ],
 )
-def test_every_route_gives_the_functions_own_numbers(load, run, body, route):
+def test_every_route_gives_the_functions_own_numbers(load, run, told, body, route):
     model = load(
         f"import numpy as np, jax.numpy as jnp\nfrom jax import lax\ndef f(t, a=1.0, n=3): {body}",
         parameters={"a": UNIT},
         observe={"output": {}},
     )
-    assert route in model.equations({}).route()
+    model.equations({})
+    assert [each.code for each in told] == [route]
     for n in (3, 4):
         result = run(model, {"a": [0.25, 0.5], "n": n})["output"]
         np.testing.assert_allclose(result, np.outer([0.25, 0.5], model.times), rtol=1e-12)
@@ -152,26 +153,31 @@ def test_a_missing_or_binary_file_is_refused(tmp_path):
     [
         ("return a * t if a > 0 else t", "own.py, line 2: TracerBoolConversionError"),
         ("return np.exp(a) * t", "own.py, line 2: TracerArrayConversionError"),
-        ("return a * t if isinstance(a, float) else 0 * t", "compiled, it gives other values"),
     ],
 )
-def test_the_log_says_why_a_function_is_not_compiled(load, caplog, body, cause):
-    caplog.set_level("INFO", "calibrate")
+def test_a_note_says_why_a_function_is_not_compiled(load, told, body, cause):
     load(f"import numpy as np\ndef f(t, a=1.0): {body}", parameters={"a": UNIT}).equations({})
-    assert f"The cause: {cause}" in caplog.text
+    assert told[0].values["cause"].startswith(cause)
 
 
-def test_the_log_says_once_why_a_compiled_function_is_called_at_other_times(load, run, caplog):
+def test_a_note_says_once_why_a_compiled_function_is_called_at_other_times(load, run, told):
     model = load("def f(t, a=1.0): return (a if len(t) > 2 else float(a)) * t")
     equations = model.equations({})
     run(model, {"a": [2, 3]}, equations=equations)
-    assert not [record for record in caplog.records if record.levelname == "WARNING"]
+    assert [each.code for each in told] == ["compiled_by_jax"]
     for _ in range(2):
         result = run(model, {"a": [2, 3]}, [1, 2], equations)["output"]
         assert result.tolist() == [[2, 4], [3, 6]]
-    [warning] = [record.getMessage() for record in caplog.records if record.levelname == "WARNING"]
-    assert "own.py, line 1: ConcretizationTypeError" in warning
-    assert "far slower" in warning
+    (note,) = told[1:]
+    assert note.code == "not_traced_at_these_times"
+    assert note.values["cause"].startswith("own.py, line 1: ConcretizationTypeError")
+
+
+def test_a_whole_number_that_varies_is_not_compiled(load, told):
+    assert (
+        not load("def f(n: int = 2): return n", parameters={"n": UNIT}).equations({}).differentiable
+    )
+    assert (told[0].code, told[0].values["parameter"]) == ("whole_number_varied", "n")
 
 
 def test_a_whole_number_is_rounded_on_every_route(load, run):
@@ -266,7 +272,7 @@ def test_a_function_that_looks_ahead_is_refused_for_a_fit(load):
     region = Region({}, {"a": 1.0}, {}, np.arange(5.0), ("output",))
     with pytest.raises(InputError, match="changes when later times are added"):
         load("def f(t, a=1.0): return a * t / t[-1]").equations({}).for_fit(region)
-    assert load("def f(t, a=1.0): return a * (t - t[0])").equations({}).for_fit(region).notes
+    assert load("def f(t, a=1.0): return a * (t - t[0])").equations({}).for_fit(region).notices
 
 
 def test_the_noise_prior_follows_the_datas_scale():

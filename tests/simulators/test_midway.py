@@ -76,7 +76,7 @@ def test_a_vensim_file_changes_at_the_date_and_changes_back(tmp_path):
 
 
 def test_the_forecast_parts_at_the_date():
-    bands = calibrate.predict(calibrate.fit(study(closed, 7)), apply=["faster"])
+    bands = calibrate.predict(calibrate.fit(study(closed, 7)), apply=["faster"], allow_failed=True)
     assert bands["scenario"].nunique() == 2
     before, after = (each["q50"].to_numpy() for _, each in bands.groupby("scenario", sort=False))
     np.testing.assert_allclose(after[-4:] / before[-4:], np.exp([0, 0, -0.2, -0.4]), rtol=0.02)

@@ -13,7 +13,8 @@ T = np.arange(16.0)
 RNG = np.random.default_rng(0)
 DATA = pd.DataFrame({"t": T, "y": RNG.lognormal(1, 0.5, 16)})
 WIDE = {"dist": "LogNormal", "mu": 0, "sigma": 2}
-QUICK = {"sampling": {"draws": 100, "warmup": 100, "attempts": 1}, "discrepancy": {"rivals": False}}
+UNSCORED = {"discrepancy": {"rivals": False}}
+QUICK = {"sampling": {"draws": 100, "warmup": 100, "attempts": 1}, **UNSCORED}
 
 
 def level(t, height=1.0):
@@ -67,7 +68,7 @@ def test_the_likelihood_is_scipys(outputs):
         observe={name: LIKELIHOODS[name][0] for name in outputs},
         **QUICK,
     )
-    draws = {name: each[..., None] for name, each in fit.posterior.items()}
+    draws = {name: each[..., None] for name, each in fit.posterior.draws.items()}
     assert 2 < draws["height"].mean() < 3.5
     for name in outputs:
         expected = LIKELIHOODS[name][1](y, draws)
@@ -77,7 +78,7 @@ def test_the_likelihood_is_scipys(outputs):
 def test_an_own_likelihood_draws_the_bands_and_opens_with_its_study(tmp_path):
     observe = {"y": {"loglik": in_jax, "draw": laplace_draw}}
     study = calibrate.Study(
-        level, DATA, parameters={"height": WIDE, "spread": 2.0}, observe=observe, **QUICK
+        level, DATA, parameters={"height": WIDE, "spread": 2.0}, observe=observe, **UNSCORED
     )
     bands = calibrate.run(study, out=tmp_path / "r").tables["bands"]
     width = (bands["q95"] - bands["q05"]).mean()
@@ -92,7 +93,7 @@ def test_an_own_likelihood_is_checked():
     def check(**observe):
         return calibrate.check(level, DATA, parameters={"height": WIDE}, observe={"y": observe})
 
-    assert "no observation noise" in check(loglik=in_jax).attrs["warnings"][0]
+    assert "bands_without_noise" in [each.code for each in check(loglik=in_jax).attrs["notices"]]
     with pytest.raises(InputError, match="do not add them up"):
         check(loglik=lambda observed, output: in_jax(observed, output).sum())
 
@@ -114,7 +115,7 @@ def test_an_input_reaches_the_function_with_its_plan(tmp_path):
     overtime = np.append(RNG.uniform(1, 9, 12), [20.0, np.nan])
     y = np.append(3 * overtime[:12] + RNG.normal(0, 0.01, 12), [np.nan, np.nan])
     data = pd.DataFrame({"t": T[:14], "y": y, "overtime": overtime})
-    keys = {"inputs": ["overtime"], "parameters": {"slope": WIDE}, "observe": {"y": {}}, **QUICK}
+    keys = {"inputs": ["overtime"], "parameters": {"slope": WIDE}, "observe": {"y": {}}, **UNSCORED}
     calibrate.run(driven, data, out=tmp_path / "r", **keys)
     bands = calibrate.predict(calibrate.load(tmp_path / "r", model=driven), horizon=2)
     np.testing.assert_allclose(bands["q50"].tail(2), [60, 3 * overtime[:12].mean()], rtol=0.01)
@@ -163,7 +164,7 @@ def named(outputs):
     data = pd.DataFrame({"t": T} | dict.fromkeys(outputs.values(), DATA["y"]))
     observe = {output: {} for output in outputs.values()}
     return calibrate.Study(
-        namespace["f"], data, parameters=dict.fromkeys(outputs, WIDE), observe=observe, **QUICK
+        namespace["f"], data, parameters=dict.fromkeys(outputs, WIDE), observe=observe, **UNSCORED
     )
 
 

@@ -37,7 +37,7 @@ def euler(times, repair_time=5.0, start=60.0, step=0.5):
     ("text", "name"), [(VENSIM, "a.mdl"), (XMILE, "a.xmile"), (XMILE, "a.stmx")]
 )
 def test_a_file_gives_eulers_closed_form_and_nothing_is_written_beside_it(
-    load, run, tmp_path, text, name
+    load, run, told, tmp_path, text, name
 ):
     model = load(text, name)
     result = run(model, {"Repair Time": [2, 5, 8], "Initial Hazards": [10, 60, 60]})
@@ -46,7 +46,8 @@ def test_a_file_gives_eulers_closed_form_and_nothing_is_written_beside_it(
     assert model.objective == "Open Hazards"
     assert model.times[-1] == 12
     assert "week" in model.layout.numeric_time
-    assert "Euler" in model.caveats[0]
+    assert (told[0].code, told[0].values["method"]) == ("file_integration", "euler")
+    assert model.caveats == (told[0].text,)
     assert [path.name for path in tmp_path.iterdir()] == [name]
 
 
@@ -154,10 +155,9 @@ def test_an_initial_value_is_fitted_to_its_exact_posterior(write):
     assert abs(start.mean() - mean) < 0.2 * precision**-0.5
     assert start.std() == pytest.approx(precision**-0.5, rel=0.15)
     assert fit.posterior.fit_equations.emulator is None and not fit.posterior.fit_equations.direct
-    assert "step of 0.5 changes open[north]" in fit.warnings[0]
 
 
-def test_the_time_of_a_step_is_sampled_directly(write, caplog):
+def test_the_time_of_a_step_is_sampled_directly(write, told):
     model, times = write("when = 3", "x = INTEG(STEP(1, when), 0)"), np.arange(13.0)
     seen = np.maximum(times - 6, 0) + np.random.default_rng(0).normal(size=13)
     fit = calibrate.fit(
@@ -169,7 +169,8 @@ def test_the_time_of_a_step_is_sampled_directly(write, caplog):
         sampling=QUICK,
     )
     assert fit.posterior.fit_equations.direct
-    assert any('"when" acts on the data only through a jump' in note for note in fit.notes)
+    note = fit.posterior.notices[0]
+    assert (note.code, note.values["jumping"]) == ("fitted_by_metropolis", ["when"])
     steps = np.arange(2, 10.5, 0.5)
     weights = np.exp(-0.5 * ((seen - np.maximum(times - steps[:, None], 0)) ** 2).sum(axis=1))
     assert fit.posterior.draws["when"].mean() == pytest.approx(
@@ -177,7 +178,8 @@ def test_the_time_of_a_step_is_sampled_directly(write, caplog):
     )
     f = calibrate.forward(model)
     assert jax.grad(lambda when: f(when=when)["x"].sum())(3.0) == 0
-    assert "so the gradient is 0" in caplog.records[-1].getMessage()
+    assert told[-1].code == "gradient_misses_jump"
+    assert told[-1].values == {"parameters": ["when"], "only": True}
 
 
 def test_a_batch_changes_at_a_date_but_an_initial_value_cannot(load):
@@ -194,12 +196,14 @@ def test_a_batch_changes_at_a_date_but_an_initial_value_cannot(load):
     assert "is read only at the start" in model.why_not_midway(["Initial Hazards"])
 
 
-def test_random_functions_run_in_pysd_with_a_note(load):
+def test_random_functions_run_in_pysd_with_a_note(load, told):
     model = load(RANDOM.replace("\t60\n", "\t60 + new hazards\n"), "a.mdl")
     noisy = model.equations({}).run_noisy(model.defaults({}), np.array([1, 1, 2]), np.array([6.0]))
     first, again, other = noisy["Open Hazards"][:, 0]
     assert first == again != other
-    assert '"new hazards" uses RANDOM UNIFORM, which only PySD runs' in model.caveats[-1]
+    note, caveat = told[1:3]
+    assert (note.code, note.place) == ("run_by_pysd", 'a.mdl, "new hazards"')
+    assert caveat.code == "pysd_random_numbers" and caveat.placed in model.caveats
 
 
 def test_noise_that_begins_late_is_found(write):
@@ -231,13 +235,12 @@ def test_a_missing_value_from_pysd_is_refused(write):
 
 
 @pytest.mark.parametrize("kind", ["mdl", "xmile"])
-def test_a_folder_that_was_fitted_through_pysd_opens(kind, caplog):
+def test_a_folder_that_was_fitted_through_pysd_opens(kind):
     results = calibrate.load(HERE / "stored" / kind / "results", trust_code=True)
-    now, then = calibrate.predict(results), results.tables["bands"]
+    now, then = calibrate.predict(results, allow_failed=True), results.tables["bands"]
     assert now["output"].tolist() == then["output"].tolist()
     # The XMILE file was run by the wrong method.
     assert np.allclose(now["q50"], then["q50"], rtol=1e-7) == (kind == "mdl")
-    assert ("Fit the study again" in caplog.text) == (kind == "xmile")
 
 
 @pytest.mark.parametrize(

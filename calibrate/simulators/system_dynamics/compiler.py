@@ -10,27 +10,26 @@ from functools import cached_property, partial
 import numpy as np
 
 from calibrate._core.errors import InputError, unknown
-from calibrate.simulators.system_dynamics import data, macros, stocks
-from calibrate.simulators.system_dynamics.constructs import (
-    CONSTRUCTS,
-    LEFT_TO_PYSD,
-    require_arguments,
-    shown,
-    unsupported,
+from calibrate._core.words import counted
+from calibrate.simulators.system_dynamics import (
+    arithmetic,
+    functions_of_time,
+    lookups,
+    notice,
+    stocks,
 )
-from calibrate.simulators.system_dynamics.evaluation import Backend, evaluate
 from calibrate.simulators.system_dynamics.graph import (
+    Backend,
     Node,
     State,
     Variable,
     apply,
+    evaluate,
     in_order,
     number,
 )
-from calibrate.simulators.system_dynamics.lookups import look_up
 from calibrate.simulators.system_dynamics.parsing import MISSING
-from calibrate.simulators.system_dynamics.request import Request, initial_name
-from calibrate.simulators.system_dynamics.scope import Scope
+from calibrate.simulators.system_dynamics.scope import Construct, Scope, expand_macro
 from calibrate.simulators.system_dynamics.subscripts import MOST_ELEMENTS, Elements, Ranges
 from calibrate.simulators.system_dynamics.syntax import (
     CONTROLS,
@@ -41,12 +40,65 @@ from calibrate.simulators.system_dynamics.syntax import (
     Name,
     Numbers,
     Refusal,
+    Request,
     Table,
     blamed,
+    initial_name,
     key,
 )
 
+_SHARED = arithmetic.VENSIM | functions_of_time.VENSIM | lookups.VENSIM
+# Every function that is compiled, by format.
+CONSTRUCTS: dict[str, dict[str, Construct]] = {
+    "vensim": _SHARED | stocks.VENSIM,
+    # A file that was converted from Vensim may keep the functions that XMILE has no name for.
+    "xmile": _SHARED | arithmetic.XMILE | functions_of_time.XMILE | lookups.XMILE,
+}
 _CLOCK = {"dt": "time_step", "starttime": "initial_time", "stoptime": "final_time"}
+# Vensim's functions that are not compiled, and that PySD runs as the manual describes them.
+LEFT_TO_PYSD = (
+    "allocate_available",
+    "allocate_by_priority",
+    "invert_matrix",
+    "random_0_1",
+    "random_exponential",
+    "random_normal",
+    "random_uniform",
+    "vector_rank",
+    "vector_reorder",
+    "vector_select",
+    "vector_sort_order",
+)
+
+
+def shown(function: str) -> str:
+    """A function's name as the manuals print it."""
+    return key(function).upper().replace("_", " ")
+
+
+def _unsupported(function: str) -> Refusal:
+    name = key(function)
+    if name == "a_function_of":
+        return Refusal("has no equation; give it one")
+    if name.startswith(("get_xls", "get_direct", "get_123", "get_vdf")):
+        remedy = "put its numbers in the model"
+        if name.endswith("data"):
+            remedy = "give the data a column for it, and list it in the study's inputs"
+        return Refusal(
+            f"reads another file with {shown(name)}, which a results folder could not keep; "
+            f"{remedy}"
+        )
+    return Refusal(
+        f"uses {shown(name)}, which is not a supported function, nor a lookup or a macro of this "
+        "file; write it another way"
+    )
+
+
+def _require_arguments(function: str, construct: Construct, count: int) -> None:
+    if not construct.least <= count <= construct.most:
+        allowed = " to ".join(map(str, dict.fromkeys([construct.least, construct.most])))
+        what = "brackets" if function == "()" else shown(function)
+        raise Refusal(f"gives {what} {counted(count, 'argument')}; give {allowed}")
 
 
 class Compiler:
@@ -62,7 +114,7 @@ class Compiler:
         self.foreign: dict[str, str] = {}
         self.stocks: list[stocks.Stock] = []
         self.uniflows: set[Node] = set()
-        self.warnings = dict.fromkeys(file.warnings)
+        self.doubts = list(file.doubts)
         self.put_off: list[Callable[[], object]] = []
         # The initial values that parameters have replaced, until their defaults are worked out.
         self._replaced: dict[str, Node] = {}
@@ -89,9 +141,6 @@ class Compiler:
     def is_control(self, equation: Equation) -> bool:
         return self.file.has_controls and key(equation.name) in CONTROLS
 
-    def warn(self, warning: str) -> None:
-        self.warnings[warning] = None
-
     def later(self, work: Callable[[], object]) -> None:
         self.put_off.append(work)
 
@@ -116,11 +165,13 @@ class Compiler:
             found = self.reference(expression, scope)
             if isinstance(found, Variable) and found.is_lookup:
                 raise Refusal(f'uses the lookup "{expression.text}" with no input; give it one')
-            return scope.previous or found if found is scope.variable else found
+            if found is scope.variable and scope.previous:
+                return scope.previous
+            return found
         if isinstance(expression, Table | Numbers):
             raise Refusal("has a list of numbers where one is needed; mend its equation")
         if expression == MISSING:
-            scope.warn(f"uses :NA:, which is the number {MISSING:.6g} here, as inside Vensim.")
+            scope.doubt(notice("missing_value_used", scope.place, value=MISSING))
         return number(expression)
 
     def reference(self, name: Name, scope: Scope) -> Node:
@@ -143,9 +194,8 @@ class Compiler:
             return number(self.ranges.position(name.text, scope.binding))
         if found == "time":
             return self.time
-        if (
-            control := _CLOCK.get(found, found) if self.file.dialect == "xmile" else ""
-        ) in CONTROLS:
+        control = _CLOCK.get(found, found)
+        if self.file.dialect == "xmile" and control in CONTROLS:
             return self.clock[control]
         if (construct := CONSTRUCTS[self.file.dialect].get(found)) and not construct.most:
             return construct.build(scope)
@@ -155,19 +205,19 @@ class Compiler:
     def _call(self, call: Call, scope: Scope) -> Node:
         name, arguments = key(call.function.text), call.arguments
         if name in self._macros:
-            return macros.expand(self._macros[name], arguments, scope, self._declare_local)
+            return expand_macro(self._macros[name], arguments, scope, self._declare_local)
         construct = CONSTRUCTS[self.file.dialect].get(name)
         own = scope.local.get(name) or next(iter(self.variables.get(name, {}).values()), None)
         if isinstance(own, Variable) and (own.table or not construct):
             lookup = self.reference(call.function, scope)
             assert isinstance(lookup, Variable)
             if lookup.table and len(arguments) == 1:
-                return look_up(scope, lookup.table, scope.node(arguments[0]))
+                return lookups.look_up(scope, lookup.table, scope.node(arguments[0]))
             # If it is a lookup in another file, its own equation says so.
             lookup.needs("step")
             raise Refusal(f'calls "{call.function.text}", which is no lookup of one input')
         if construct:
-            require_arguments(name, construct, len(arguments))
+            _require_arguments(name, construct, len(arguments))
             return construct.build(
                 scope, *(arguments if construct.lazy else map(scope.node, arguments))
             )
@@ -176,7 +226,7 @@ class Compiler:
         if name in LEFT_TO_PYSD and self.file.dialect == "vensim":
             self.foreign[scope.variable.name] = shown(name)
             return Node("held", number(math.nan))
-        raise unsupported(name)
+        raise _unsupported(name)
 
     def _label(self, name: str, elements: Elements) -> str:
         listed = ",".join(self.ranges.names[each] for each in elements)
@@ -193,12 +243,14 @@ class Compiler:
         for elements, binding in defined:
             label = self.request.spelling(self._label(name, elements))
             if elements in own:
-                raise Refusal(f"has two equations{f' for {label}' * bool(elements)}; keep one")
+                which = f" for {label}" if elements else ""
+                raise Refusal(f"has two equations{which}; keep one")
             if own and len(elements) != len(next(iter(own))):
                 raise Refusal("has equations with different numbers of subscripts; mend them")
             single = replace(equation, name=name, expression=numbers.get(elements, listed))
             variable = self._declare(label, single, partial(Scope, self, binding=binding))
-            own[elements], self.equations[variable] = variable, single
+            own[elements] = variable
+            self.equations[variable] = single
 
     def _by_element(self, equation: Equation, listed: Numbers) -> dict[Elements, float]:
         """The list may hold numbers for the excepted elements, or leave them out."""
@@ -235,11 +287,14 @@ class Compiler:
     def _define(self, equation: Equation, scope: Scope) -> Node:
         variable, expression = scope.variable, equation.expression
         if variable.name in self.request.inputs and not scope.macros:
-            return data.column(scope, equation, *self.request.inputs[variable.name])
+            return lookups.column(scope, equation, *self.request.inputs[variable.name])
         if expression is None:
-            raise data.unfed(variable.name)
+            raise Refusal(
+                "is a data variable; give the data a column for it, and add "
+                f'inputs = ["{variable.name}"]'
+            )
         if equation.data and self.request.inputs:
-            scope.warn("is worked out at each step, where Vensim would use only its data's times.")
+            scope.doubt(notice("data_equation_at_each_step", scope.place))
         if equation.flows:
             initial = self._initial(scope, expression)
             stock = stocks.stock(scope, equation.flows, initial, non_negative=equation.non_negative)
@@ -250,7 +305,7 @@ class Compiler:
             return stocks.integral(scope.node(rate), self._initial(scope, start))
         node = scope.node(expression)
         if equation.table:
-            node = look_up(scope, equation.table, node)
+            node = lookups.look_up(scope, equation.table, node)
         if node.op == "number" and not (scope.macros or self.is_control(equation)):
             node = self._parameter(variable.name, node.value)
         if equation.non_negative:

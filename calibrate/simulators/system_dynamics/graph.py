@@ -1,13 +1,79 @@
-"""A model as a graph of scalar operations, in which every loop passes through a state."""
+"""A model as a graph of scalar operations, in which every loop passes through a state.
+
+Each operation takes the array library first, to serve NumPy and JAX alike. Truth is 1 or 0.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from calibrate.simulators.system_dynamics.operations import OPERATIONS, SINGULAR
+from calibrate._core.arrays import Array
+
+# Numbers that differ by round-off alone are equal. Otherwise 3 * 0.1 would be past 0.3, and an
+# event could move by a whole step.
+ROUND_OFF = 1e-14
+
+
+def _same(xp: Any, a: Array, b: Array) -> Array:
+    return (a == b) | (xp.abs(a - b) <= ROUND_OFF * xp.minimum(xp.abs(a), xp.abs(b)))
+
+
+def _whole(xp: Any, x: Array) -> Array:
+    return xp.floor(x + ROUND_OFF * xp.abs(x))
+
+
+def _named(name: str, xp: Any, *arguments: Array) -> Array:
+    return getattr(xp, name)(*arguments)
+
+
+FUNCTIONS = (
+    "abs",
+    "exp",
+    "sin",
+    "cos",
+    "tan",
+    "arcsin",
+    "arccos",
+    "arctan",
+    "sinh",
+    "cosh",
+    "tanh",
+)
+# Those whose value moves in jumps, so that their derivative is 0 wherever it exists.
+JUMPS: dict[str, Callable[..., Array]] = {
+    "equal": lambda xp, a, b: xp.where(_same(xp, a, b), 1.0, 0.0),
+    "less": lambda xp, a, b: xp.where((a < b) & ~_same(xp, a, b), 1.0, 0.0),
+    "true": lambda xp, x: xp.where(x != 0, 1.0, 0.0),
+    "floor": partial(_named, "floor"),
+    "truncate": partial(_named, "trunc"),
+    "nearest_step": lambda xp, steps: _whole(xp, steps + 0.5),
+}
+# Tests that only keep a formula inside its domain.
+GUARDS: dict[str, Callable[..., Array]] = {
+    "within": lambda xp, x, size: xp.where(xp.abs(x) <= size, 1.0, 0.0),
+    "whole_steps": _whole,
+}
+OPERATIONS: dict[str, Callable[..., Array]] = {
+    "add": lambda xp, a, b: a + b,
+    "subtract": lambda xp, a, b: a - b,
+    "multiply": lambda xp, a, b: a * b,
+    # XLA multiplies by the reciprocal of a divisor that a whole array shares. This hides it.
+    "divide_exactly": lambda xp, a, b: xp.divide(a, xp.where(xp.isnan(a + b), xp.nan, b)),
+    "choose": lambda xp, condition, a, b: xp.where(condition != 0, a, b),
+    **{
+        name: partial(_named, name)
+        for name in (*FUNCTIONS, "divide", "power", "sqrt", "log", "log10", "minimum", "maximum")
+    },
+    **JUMPS,
+    **GUARDS,
+}
+# Those that can give NaN or infinity from ordinary numbers.
+SINGULAR = {"divide", "power", "sqrt", "log", "log10", "exp", "arcsin", "arccos", "sinh", "cosh"}
+
 
 # When a value is worked out: to set the states at the start, or from them at each step.
 Phase: TypeAlias = Literal["start", "step"]
@@ -29,7 +95,7 @@ class Node:
     def needs(self, phase: Phase) -> tuple[Node, ...]:
         """The nodes that must be worked out first."""
         if self.op == "phased":
-            return (self.arguments[phase == "start"],)
+            return self.arguments[1:] if phase == "start" else self.arguments[:1]
         return self.arguments
 
     def sources(self) -> tuple[Node, ...]:
@@ -187,3 +253,66 @@ def _after_needs(
         elif node not in done and node not in known:
             path[node] = None
             waiting.append(iter(needs(node)))
+
+
+Known: TypeAlias = dict[Node, Array]
+
+
+class Backend:
+    """Runs a graph in NumPy. `jax_backend.py` replaces the few things that JAX does differently."""
+
+    xp: Any = np
+
+    def library(self, arguments: Sequence[Array]) -> Any:
+        """The one that works on these arguments."""
+        return np
+
+    def gate(self, is_open: Array, value: Array) -> Array:
+        return value
+
+    def replaced(self, array: Array, index: Array, value: Array) -> Array:
+        array[index] = value
+        return array
+
+    def repeat(self, step: Callable[[Any], Any], carried: Any, count: int) -> Any:
+        for _ in range(count):
+            carried = step(carried)
+        return carried
+
+    def record(
+        self, step: Callable[[Any], tuple[Any, list[Array]]], carried: Any, count: int
+    ) -> list[Array]:
+        """What `step` gives beside the carried values, each as an array over the repeats."""
+        rows = []
+        for _ in range(count):
+            carried, row = step(carried)
+            rows.append(row)
+        return list(np.array(rows, float).T)
+
+
+def evaluate(
+    nodes: Iterable[Node],
+    phase: Phase,
+    known: Mapping[Node, Array],
+    parameters: Mapping[str, Array],
+    backend: Backend,
+) -> Known:
+    """`known` with the values of `nodes`, which are in order, added."""
+    values = dict(known)
+    for node in nodes:
+        arguments = [values[each] for each in node.needs(phase)]
+        xp = backend.library(arguments)
+        if node.op in OPERATIONS:
+            value = OPERATIONS[node.op](xp, *arguments)
+        elif node.op == "number":
+            value = node.value
+        elif node.op == "parameter":
+            value = backend.xp.asarray(parameters[node.value], float)
+        elif node.op == "lookup":
+            value = node.value(xp, *arguments)
+        elif node.op == "gate":
+            value = backend.gate(*arguments)
+        else:
+            (value,) = arguments
+        values[node] = value
+    return values

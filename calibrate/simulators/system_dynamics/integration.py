@@ -9,8 +9,15 @@ import numpy as np
 
 from calibrate._core.arrays import Array, Floats, Integers, Values
 from calibrate._core.errors import InputError
-from calibrate.simulators.system_dynamics.evaluation import Backend, Known, evaluate
-from calibrate.simulators.system_dynamics.graph import Node, State, in_order, upstream
+from calibrate.simulators.system_dynamics.graph import (
+    Backend,
+    Known,
+    Node,
+    State,
+    evaluate,
+    in_order,
+    upstream,
+)
 from calibrate.simulators.system_dynamics.system import System
 
 # For each slope of a step: its weight, and how far along the last slope it is taken.
@@ -190,8 +197,9 @@ class _Run:
                 }
                 probe[time] = given[time] + along * length
                 now = evaluate(self.each_slope, "step", {**given, **probe}, {}, self.backend)
-            for state, rate in self.rates.items() if weight else ():
-                after[state] = after[state] + weight * length * now[rate]
+            if weight:
+                for state, rate in self.rates.items():
+                    after[state] = after[state] + weight * length * now[rate]
         return after
 
 

@@ -1,4 +1,4 @@
-"""Lookups, or graphical functions: continuous, extrapolating and discrete."""
+"""Lookups, or graphical functions, and data variables, which look up a column by time."""
 
 from dataclasses import replace
 from functools import partial
@@ -7,13 +7,20 @@ from typing import Any
 import numpy as np
 
 from calibrate._core.arrays import Array, Floats
-from calibrate.simulators.system_dynamics.graph import Node, Variable
-from calibrate.simulators.system_dynamics.operations import ROUND_OFF
+from calibrate.simulators.system_dynamics import notice
+from calibrate.simulators.system_dynamics.graph import ROUND_OFF, Node, Variable, held
 from calibrate.simulators.system_dynamics.scope import Construct, Scope
-from calibrate.simulators.system_dynamics.syntax import Expression, Name, Refusal, Table
+from calibrate.simulators.system_dynamics.syntax import Equation, Expression, Name, Refusal, Table
 
 # Up to this many points, comparing with each is quicker than a search.
 _SHORT = 16
+# How a data variable is read between its times.
+_BETWEEN_TIMES: dict[str, Any] = {
+    "": "continuous",
+    ":INTERPOLATE:": "continuous",
+    ":HOLD BACKWARD:": "discrete",
+    ":LOOK FORWARD:": "forward",
+}
 
 
 class Curve:
@@ -32,8 +39,10 @@ class Curve:
         self.y = np.append(y, y[-1]) if table.kind == "forward" else np.append(y[0], y)
         self.is_stepped = not self.slopes.any()
         # Where each piece after the first begins. Round-off must not move a jump by a step.
-        side = (1 if table.kind == "forward" else -1) * self.is_stepped
-        self.edges = x + side * (ROUND_OFF * np.abs(x) + np.finfo(float).tiny)
+        self.edges = x
+        if self.is_stepped:
+            slack = ROUND_OFF * np.abs(x) + np.finfo(float).tiny
+            self.edges = x + slack if table.kind == "forward" else x - slack
 
     def __call__(self, xp: Any, x: Array) -> Array:
         columns: tuple[Floats, ...] = self.x, self.y, self.slopes
@@ -54,9 +63,9 @@ def look_up(scope: Scope, table: Table, x: Node) -> Node:
     if not np.isfinite([table.x, table.y]).all():
         raise Refusal("has a lookup with a point that is not a finite number; mend it")
     if (np.diff(table.x) < 0).any():
-        scope.warn("reads a lookup whose x values do not rise. Its points are put in order.")
+        scope.doubt(notice("lookup_out_of_order", scope.place))
     if len(set(table.x)) < len(set(zip(table.x, table.y, strict=True))):
-        scope.warn("reads a lookup with two points at one x. At that x it takes the later.")
+        scope.doubt(notice("lookup_repeats_x", scope.place))
     return Node("lookup", x, value=Curve(table))
 
 
@@ -82,6 +91,15 @@ def _inverted(scope: Scope, lookup: Expression, y: Expression) -> Node:
         raise Refusal("uses LOOKUP INVERT on a lookup that turns or is level; invert it by hand")
     order = 1 if (rises > 0).all() else -1
     return look_up(scope, Table(table.y[::order], table.x[::order]), scope.node(y))
+
+
+def column(scope: Scope, equation: Equation, times: Floats, values: Floats) -> Node:
+    """A series over time, which stays level beyond both ends."""
+    if equation.data not in _BETWEEN_TIMES:
+        raise Refusal(f"is {equation.data} data; make it :INTERPOLATE: or :HOLD BACKWARD:")
+    table = Table(tuple(times.tolist()), tuple(values.tolist()), _BETWEEN_TIMES[equation.data])
+    series = look_up(scope, table, scope.time)
+    return held(series) if scope.compiler.file.dialect == "vensim" else series
 
 
 VENSIM = {

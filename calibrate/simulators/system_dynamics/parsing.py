@@ -1,16 +1,17 @@
-"""Has PySD parse an expression, and turns its abstract syntax tree into ours.
+"""From an equation's text to its tokens, and from those to an expression.
 
-PySD passes parts of its input to Python's `eval`, and knows functions by Vensim's names alone. So
-it gets the expression with every name, number and table replaced by a label of ours.
+PySD's parser passes parts of its input to Python's `eval`, and knows functions by Vensim's names
+alone. So it gets the expression with every name, number and table replaced by a label of ours.
 """
 
 from __future__ import annotations
 
+import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache, reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 from calibrate.simulators.system_dynamics.syntax import (
     Call,
@@ -23,8 +24,30 @@ from calibrate.simulators.system_dynamics.syntax import (
     call,
     key,
 )
-from calibrate.simulators.system_dynamics.tokens import Token, closing, numbers, spelt, split
 
+QUOTED = r'"(?:\\.|[^"\\])*"'
+# Comments may hold comments.
+COMMENT = r"\{(?:[^{}]|\{[^{}]*\})*\}"
+_SYMBOLS = r"""-+*/^=<>()\[\],;:!~|"{}\\"""
+_NUMBER = r"(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)"
+_KEYWORDS = (
+    "AND|OR|NOT|NA|EXCEPT|INTERPOLATE|RAW|HOLD[ _]BACKWARD|LOOK[ _]FORWARD|IS|MACRO|"
+    "END[ _]OF[ _]MACRO|THE[ _]CONDITION|TEST[ _]INPUT|IMPLIES"
+)
+_PATTERNS = {
+    "vensim": re.compile(
+        rf"\s+|{COMMENT}|{_NUMBER}|(?P<string>'[^']*')"
+        rf"|(?P<symbol>:(?:{_KEYWORDS}):|<->|->|:=|==|<=|>=|<>|[{_SYMBOLS}](?<!\"))"
+        rf"|(?P<name>{QUOTED}|[^{_SYMBOLS}]+)|(?P<other>.)",
+        re.IGNORECASE | re.DOTALL,
+    ),
+    "xmile": re.compile(
+        rf"\s+|{COMMENT}|{_NUMBER}|(?P<symbol><=|>=|<>|[{_SYMBOLS}?@'](?<!\"))"
+        rf"|(?P<name>{QUOTED}|(?:\\n|[^{_SYMBOLS}\s])+)|(?P<other>.)",
+        re.DOTALL,
+    ),
+}
+_CLOSING = {"(": ")", "[": "]"}
 # Vensim's :NA:, which it computes with as with any number.
 MISSING = -(2.0**110)
 _OPERATORS = {*"+-*/^=<>,)", "<=", ">=", "<>", ":AND:", ":OR:", ":NOT:"}
@@ -33,6 +56,73 @@ _MOD, _BRACKETS = Name("mod"), Name("()")
 _ARITHMETIC = {*"+-*/=<>", "<=", ">=", "<>", "%"}
 # PySD's parser takes some forty frames for each pair of brackets.
 _FRAMES = 20_000
+
+
+class Token(NamedTuple):
+    """Its kind is "name", "number", "string", or else the symbol or keyword itself, in capitals."""
+
+    kind: str
+    text: str
+
+
+def tokenize(text: str, dialect: Dialect) -> list[Token]:
+    """The tokens of one equation."""
+    tokens = []
+    for found in _PATTERNS[dialect].finditer(text):
+        if kind := found.lastgroup:
+            word = " ".join(found[0].split())
+            is_symbol = kind in ("symbol", "other")
+            tokens.append(Token(word.upper().replace("_", " ") if is_symbol else kind, word))
+    return tokens
+
+
+def closing(tokens: Sequence[Token], opening: int) -> int:
+    """Where the bracket at `opening` is closed."""
+    bracket, depth = tokens[opening].kind, 0
+    for at in range(opening, len(tokens)):
+        if tokens[at].kind == bracket:
+            depth += 1
+        elif tokens[at].kind == _CLOSING[bracket]:
+            depth -= 1
+        if not depth:
+            return at
+    raise Refusal(f'has a "{bracket}" that is never closed; close it')
+
+
+def split(tokens: Sequence[Token], separator: str = ",") -> list[list[Token]]:
+    """The pieces between those separators that are outside all brackets."""
+    pieces: list[list[Token]] = [[]]
+    depth = 0
+    for token in tokens:
+        if token.kind in _CLOSING:
+            depth += 1
+        elif token.kind in _CLOSING.values():
+            depth -= 1
+        if token.kind == separator and not depth:
+            pieces.append([])
+        else:
+            pieces[-1].append(token)
+    return pieces
+
+
+def numbers(tokens: Sequence[Token], between: str) -> list[float] | None:
+    """The signed numbers, if the tokens hold nothing else but the symbols in `between`."""
+    values, sign = [], 0
+    for token in tokens:
+        if token.kind == "number":
+            values.append((sign or 1) * float(token.text))
+            sign = 0
+        elif token.kind in ("+", "-") and not sign:
+            sign = -1 if token.kind == "-" else 1
+        elif sign or token.kind not in set(between):
+            return None
+    return None if sign else values
+
+
+def spelt(tokens: Sequence[Token]) -> str:
+    """The tokens as text again."""
+    return re.sub(r" (?=[\]),!(\[])|(?<=[(\[]) ", "", " ".join(token.text for token in tokens))
+
 
 Subscripts = Callable[[Sequence[Token]], "str | Expression"]
 
@@ -113,9 +203,11 @@ def _labelled(
                 end = closing(tokens, at + 1)
                 subscripts = list(map(subscript, split(tokens[at + 2 : end])))
             # A range that is summed over may stand as a number.
-            is_marked = end + 1 < len(tokens) and tokens[end + 1].kind == "!"
-            end += is_marked
-            yield label(Name(token.text + "!" * is_marked, tuple(subscripts)))
+            text = token.text
+            if end + 1 < len(tokens) and tokens[end + 1].kind == "!":
+                text += "!"
+                end += 1
+            yield label(Name(text, tuple(subscripts)))
         elif is_atom:
             values: dict[str, Expression] = {":NA:": MISSING, "string": Name(token.text)}
             yield label(values[token.kind] if token.kind in values else float(token.text))
@@ -137,7 +229,8 @@ def _labelled(
             yield token.kind
         else:
             raise Refusal(f'has "{token.text}" where it is not understood; rewrite it without')
-        at, after_atom = end + 1, is_atom
+        at = end + 1
+        after_atom = is_atom
 
 
 def _can_call(token: Token) -> bool:
@@ -189,12 +282,13 @@ def _chained(operators: Sequence[str], operands: Sequence[Expression]) -> Expres
     alternatives, pending = [operands[0]], ""
     for operator, operand in zip(operators, operands[1:], strict=True):
         if operand is _MOD:
-            pending = "mod"
+            pending = "%"
         elif operator == "or":
             alternatives.append(operand)
         else:
-            symbol = "(and)" if operator == "and" else "%" if pending else operator
-            alternatives[-1], pending = call(symbol, alternatives[-1], operand), ""
+            symbol = "(and)" if operator == "and" else pending or operator
+            alternatives[-1] = call(symbol, alternatives[-1], operand)
+            pending = ""
     return reduce(lambda left, right: call("(or)", left, right), alternatives)
 
 
@@ -207,9 +301,10 @@ def _tight_not(operand: Expression) -> Expression:
 
 def _unreadable(tokens: Sequence[Token]) -> Refusal:
     text = spelt(tokens)
+    if len(text) > 80:
+        text = f"{text[:80]}..."
     return Refusal(
-        f"has an equation that cannot be read ({text[:80]}{'...' * (len(text) > 80)}); "
-        "check its brackets, commas and operators"
+        f"has an equation that cannot be read ({text}); check its brackets, commas and operators"
     )
 
 

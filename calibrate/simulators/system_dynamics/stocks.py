@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import reduce
 from typing import NamedTuple
 
+from calibrate.simulators.system_dynamics import notice
 from calibrate.simulators.system_dynamics.graph import (
     Node,
     Phase,
@@ -54,7 +55,9 @@ def limit_flows(stocks: Sequence[Stock], uniflows: set[Node]) -> None:
     for each in guarded:
         # An inflow that runs backwards takes from it, and gives to the stock at its other end.
         earlier = [flow for flow in each.inflows if flow in uniflows]
-        for flow in (flow for flow in each.inflows if flow not in uniflows):
+        for flow in each.inflows:
+            if flow in uniflows:
+                continue
             if fills[flow] == drains[flow] == 1 and isinstance(flow, Variable):
                 _limit(flow, "maximum", 0.0 - _left(each, flow, earlier, [], wanted))
             earlier.append(flow)
@@ -88,10 +91,7 @@ def _left(
             if not _needs(other, flow, "step"):
                 left = left + other * sign
                 continue
-            stock.scope.warn(
-                "is non-negative, and one of its flows depends on another. If it runs out, the "
-                "inflow of that step is not counted, which may not be what Stella does."
-            )
+            stock.scope.doubt(notice("flows_depend_on_each_other", stock.scope.place))
             # The most that it could take is still set aside.
             if isinstance(other, Variable) and not _needs(wanted[other], flow, "step"):
                 left = left + apply("minimum", wanted[other] * sign, 0.0)

@@ -7,8 +7,20 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from calibrate._core.errors import InputError
+from calibrate._core.notices import Notice
 from calibrate.settings import limits
-from calibrate.simulators.system_dynamics.parsing import parse, table
+from calibrate.simulators.system_dynamics import notice
+from calibrate.simulators.system_dynamics.parsing import (
+    COMMENT,
+    QUOTED,
+    Token,
+    closing,
+    parse,
+    spelt,
+    split,
+    table,
+    tokenize,
+)
 from calibrate.simulators.system_dynamics.syntax import (
     CONTROLS,
     Equation,
@@ -20,15 +32,6 @@ from calibrate.simulators.system_dynamics.syntax import (
     blamed,
     key,
     unquoted,
-)
-from calibrate.simulators.system_dynamics.tokens import (
-    COMMENT,
-    QUOTED,
-    Token,
-    closing,
-    spelt,
-    split,
-    tokenize,
 )
 
 _ENTRY = re.compile(rf'((?:{QUOTED}|{COMMENT}|[^~|"{{])*+)(?:~([^~|]*)[^|]*)?\|', re.DOTALL)
@@ -58,15 +61,19 @@ def read_vensim(name: str, text: str) -> ModelFile:
             kinds = [token.kind for token in tokens]
             end = kinds.index(")") + 1 if opens and ")" in kinds else 1
             bare.append(spelt(tokens[:end]))
-            header, local, tokens = tokens[:end] if opens else (), [], tokens[end:]
+            header = tokens[:end] if opens else ()
+            local = []
+            tokens = tokens[end:]
         if not tokens or tokens[0].kind == "*" or any(each.kind in _INERT for each in tokens):
             continue
         bare.append(f"{_bare(tokens)} ~~|")
         with blamed(name, unquoted(tokens[0].text)):
             if len(tokens) > 1 and tokens[1].kind in (":", "<->"):
                 ranges.append(_range(tokens))
+            elif header:
+                local.append(_equation(tokens, unit))
             else:
-                (local if header else equations).append(_equation(tokens, unit))
+                equations.append(_equation(tokens, unit))
     if header:
         raise InputError(f"{name}: its last :MACRO: has no :END OF MACRO:; add that")
     units = {key(each.name): each.unit for each in equations}
@@ -86,20 +93,15 @@ def read_vensim(name: str, text: str) -> ModelFile:
         {each: Name(each if each in units else "time_step") for each in CONTROLS},
         units["time_step"],
         _METHODS.get(code, "euler"),
-        warnings=_method_warnings(name, code),
+        doubts=_method_doubts(name, code),
         bare_text="\n".join(bare),
     )
 
 
-def _method_warnings(name: str, code: str) -> tuple[str, ...]:
+def _method_doubts(name: str, code: str) -> tuple[Notice, ...]:
     if code in _METHODS:
-        return (
-            f"{name} asks for Runge-Kutta, which keeps to TIME STEP here. Vensim's automatic "
-            "methods shorten the step where they need to.",
-        )
-    if code != "0":
-        return (f"{name} asks for neither Euler's method nor Runge-Kutta, and is run by Euler's.",)
-    return ()
+        return (notice("runge_kutta_keeps_step", name),)
+    return () if code == "0" else (notice("run_by_euler", name),)
 
 
 def _entries(name: str, body: str) -> Iterator[tuple[list[Token], str]]:
@@ -185,7 +187,8 @@ def _equation(tokens: Sequence[Token], unit: str) -> Equation:
         end = closing(rest, 0) if rest[0].kind == "[" else 0
         if end:
             lists.append(_names(rest[1:end]))
-        data = rest[0].kind if rest[0].kind in _DATA_KEYWORDS else data
+        if rest[0].kind in _DATA_KEYWORDS:
+            data = rest[0].kind
         rest = rest[end + 1 :]
     if not rest or rest[0].kind == ":=":
         data = data or _DATA_KEYWORDS[0]

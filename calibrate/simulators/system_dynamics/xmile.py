@@ -11,13 +11,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import product
 from typing import Any
-from xml.etree.ElementTree import Element, TreeBuilder
-from xml.parsers import expat
+from xml.etree.ElementTree import Element
 
 import numpy as np
 
 from calibrate._core.errors import InputError
+from calibrate._core.notices import Notice
 from calibrate.settings import limits
+from calibrate.simulators.system_dynamics import notice
 from calibrate.simulators.system_dynamics.syntax import (
     Equation,
     Expression,
@@ -32,9 +33,14 @@ from calibrate.simulators.system_dynamics.syntax import (
     call,
     key,
 )
-from calibrate.simulators.system_dynamics.xmile_doubts import doubts
+from calibrate.simulators.system_dynamics.xmile_document import (
+    doubts,
+    flattened,
+    name_of,
+    parse_xml,
+    variables_of,
+)
 from calibrate.simulators.system_dynamics.xmile_equations import Arrays, parse_xmile
-from calibrate.simulators.system_dynamics.xmile_modules import flattened, name_of, variables_of
 
 _KINDS = ("aux", "flow", "gf", "stock")
 _NOT_RUN = {
@@ -50,7 +56,7 @@ _METHODS: dict[str, Any] = {"euler": "euler", "rk2": "heun", "rk4": "rk4"}
 
 def read_xmile(name: str, text: str) -> ModelFile:
     """The model in a .xmile or .stmx file's text."""
-    root = _tree(name, text)
+    root = parse_xml(name, text)
     models = root.findall("model")
     model = next((each for each in models if not each.get("name")), models[0] if models else None)
     specs = None if model is None else [*model.findall("sim_specs"), *root.findall("sim_specs")]
@@ -59,7 +65,7 @@ def read_xmile(name: str, text: str) -> ModelFile:
     ranges = tuple(_dimension(name, each) for each in root.findall("dimensions/dim"))
     reader = _Variables(name, root, ranges, [*root.findall("behavior"), *model.findall("behavior")])
     equations = reader.read(flattened(name, root, model))
-    method, warnings = _method(name, specs[0].get("method", "euler"))
+    method, on_method = _method(name, specs[0].get("method", "euler"))
     maker = " ".join(root.findtext(f"header/{tag}", "") for tag in ("vendor", "product")).lower()
     return ModelFile(
         name,
@@ -71,24 +77,8 @@ def read_xmile(name: str, text: str) -> ModelFile:
         specs[0].get("time_units", ""),
         method,
         has_controls="ventana" in maker,
-        warnings=(*warnings, *doubts(name, root, maker, equations)),
+        doubts=(*on_method, *doubts(name, root, maker, equations)),
     )
-
-
-def _tree(name: str, text: str) -> Element:
-    # Without namespaces, as Stella leaves some prefixes undeclared.
-    parser, builder = expat.ParserCreate(), TreeBuilder()
-    parser.StartElementHandler = lambda tag, given: builder.start(tag.rpartition(":")[2], given)
-    parser.EndElementHandler = lambda tag: builder.end(tag.rpartition(":")[2])
-    parser.CharacterDataHandler = builder.data
-    try:
-        parser.Parse(text.strip("\x00\x1a \t\n"), True)
-    except expat.ExpatError as error:
-        raise InputError(
-            f"{name}, line {error.lineno}: the XML is broken or cut short; "
-            "save the model again as XMILE"
-        ) from None
-    return builder.close()
 
 
 def _clock(name: str, specs: Element) -> dict[str, Expression]:
@@ -101,7 +91,7 @@ def _clock(name: str, specs: Element) -> dict[str, Expression]:
     return clock | {"saveper": clock["time_step"]}
 
 
-def _method(name: str, asked: str) -> tuple[Any, list[str]]:
+def _method(name: str, asked: str) -> tuple[Any, list[Notice]]:
     """A file may list several methods, the one that it prefers first."""
     methods = [each.strip().lower() for each in (asked or "euler").split(",")]
     if methods[0] in _METHODS:
@@ -109,7 +99,8 @@ def _method(name: str, asked: str) -> tuple[Any, list[str]]:
     used = next((each for each in methods if each in _METHODS), "rk4")
     if used not in methods and methods[0] not in ("rk45", "gear"):
         raise InputError(f'{name}: it asks for integration by "{asked}"; choose Euler, RK2 or RK4')
-    return _METHODS[used], [f"{name} asks for {methods[0]}, and is run by {used} at its step."]
+    replaced = notice("integration_method_replaced", name, asked=methods[0], used=used)
+    return _METHODS[used], [replaced]
 
 
 def _dimension(file: str, node: Element) -> Range:
@@ -223,12 +214,12 @@ class _Variables:
             return replace(equation, expression=table)
         expression = arrays.explicit(parse_xmile(text), own)
         # Stella's form of ACTIVE INITIAL.
-        for start in [each.text for node in nodes for each in node.findall("init_eqn")][-1:]:
-            if start and (table or kind == "stock"):
+        starts = [each.text for node in nodes for each in node.findall("init_eqn")]
+        if starts and starts[-1]:
+            if table or kind == "stock":
                 raise Refusal("has an initial equation beside its own; move it to an auxiliary")
-            if start:
-                first = arrays.explicit(parse_xmile(start), own)
-                expression = call("active_initial", expression, first)
+            first = arrays.explicit(parse_xmile(starts[-1]), own)
+            expression = call("active_initial", expression, first)
         places = [each for top in self.behaviours for each in (top, *top.findall(kind))]
         flags = [each for node in (*places, *nodes) for each in node.findall("non_negative")]
         non_negative = bool(flags) and (flags[-1].text or "").strip().lower() != "false"
@@ -254,12 +245,14 @@ class _Variables:
         if node.find("ypts") is None:
             node = self.tables.get(key(arrays.qualified(name_of(node))), node)
         kind: Any = node.get("type", "continuous").lower()
-        kind = "discrete" if node.get("discrete", "").lower() == "true" else kind
+        if node.get("discrete", "").lower() == "true":
+            kind = "discrete"
         if kind not in ("continuous", "extrapolate", "discrete"):
             raise Refusal(f'has a graphical function of the unknown type "{kind}"')
         try:
             y, x = _points(node.find("ypts")), _points(node.find("xpts"))
-            for scale in () if x else node.findall("xscale"):
+            scale = node.find("xscale")
+            if not x and scale is not None:
                 ends = float(scale.get("min", "")), float(scale.get("max", ""))
                 x = tuple(np.linspace(*ends, len(y)).tolist())
         except ValueError:

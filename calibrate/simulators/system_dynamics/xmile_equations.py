@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from calibrate.simulators.system_dynamics.parsing import parse
+from calibrate.simulators.system_dynamics.parsing import Token, parse, spelt, tokenize
 from calibrate.simulators.system_dynamics.syntax import (
     Call,
     Expression,
@@ -16,7 +16,6 @@ from calibrate.simulators.system_dynamics.syntax import (
     key,
     unquoted,
 )
-from calibrate.simulators.system_dynamics.tokens import Token, spelt, tokenize
 
 _WORDS = {"and": ":AND:", "or": ":OR:", "not": ":NOT:", "if": "IF", "then": "THEN", "else": "ELSE"}
 _NAMESPACE = re.compile(r"^(std|isee)\.", re.IGNORECASE)
@@ -113,7 +112,9 @@ class Arrays:
         function, arguments = given.function, given.arguments
         if key(function.text) in _REDUCTIONS and len(arguments) == 1:
             # Alone, an array's name means all of it, even in an equation of its own dimensions.
-            own, summed = () if _is_bare(arguments[0]) else own, True
+            if _is_bare(arguments[0]):
+                own = ()
+            summed = True
         if key(self.qualified(function.text)) in self.dimensions:
             found = self._reference(function, own, False)
             function = found if isinstance(found, Name) else function

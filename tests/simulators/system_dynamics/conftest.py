@@ -4,12 +4,11 @@ import numpy as np
 import pytest
 
 from calibrate._core.programs import Program
-from calibrate.simulators.system_dynamics.building import build
-from calibrate.simulators.system_dynamics.evaluation import Backend
+from calibrate.simulators.system_dynamics.graph import Backend
 from calibrate.simulators.system_dynamics.integration import integrate
-from calibrate.simulators.system_dynamics.reading import read_model
-from calibrate.simulators.system_dynamics.request import Request
-from calibrate.simulators.system_dynamics.traced import Jax
+from calibrate.simulators.system_dynamics.jax_backend import Jax
+from calibrate.simulators.system_dynamics.syntax import Request
+from calibrate.simulators.system_dynamics.system import build, read_model
 
 
 class Model:
@@ -20,6 +19,10 @@ class Model:
         content = text if isinstance(text, bytes) else text.encode()
         self.system = system = build(read_model(name, content), Request(**request))
         self.times = np.arange(system.start, system.end + system.step / 2, system.step)
+
+    @property
+    def doubts(self):
+        return [each.code for each in self.system.doubts]
 
     def run(self, values=None, backend=None, times=None, changes=()):
         values = {**self.system.parameters, **(values or {})}

@@ -139,7 +139,8 @@ def test_a_fixed_delay_is_rounded_to_steps_at_the_start(vensim, xmile):
     assert model.agrees_in_jax()
     other = xmile("a = DELAY(TIME + 5, 2)", "b = DELAY(TIME, 0)", "c = DELAY(TIME, 1.2)")
     assert (other["a"], other["b"]) == ([5, 5, 5, 6, 7], [0, 1, 2, 3, 4])
-    assert ['"c" has a DELAY of 1.2 steps' in each for each in other.system.warnings] == [True]
+    (doubt,) = other.system.doubts
+    assert (doubt.code, doubt.values) == ("delay_rounded", {"steps": 1.2})
 
 
 def test_values_that_are_remembered(vensim, xmile):

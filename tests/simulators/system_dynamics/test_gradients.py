@@ -3,7 +3,7 @@ import pytest
 
 from calibrate._core.numerics import jax
 from calibrate._core.programs import Program
-from calibrate.simulators.system_dynamics.jumps import find_jumps, only_at_start
+from calibrate.simulators.system_dynamics.system import find_jumps, only_at_start
 
 
 def assert_gradient_is_the_differences(model):

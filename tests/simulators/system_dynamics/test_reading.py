@@ -157,39 +157,50 @@ def test_the_clock_must_be_sound(vensim, xmile):
 
 
 @pytest.mark.parametrize(
-    ("vendor", "equation", "warning"),
+    ("vendor", "equation", "code"),
     [
-        ("isee systems, inc.", "PULSE(1, 2)", 'In "x", a PULSE with no interval fires once'),
+        ("isee systems, inc.", "PULSE(1, 2)", "pulse_without_interval"),
         ("isee systems, inc.", "PULSE(1, 2, 0) + INT(TIME)", ""),
-        ("Ventana Systems, Inc.", "INT(TIME)", 'In "x", INT and MOD round them down'),
-        ("Ventana Systems, Inc.", "PULSE(1, 2)", "whose PULSE takes a start and a width"),
-        ("Ventana Systems, xmutil", "TIME", "converted from Vensim"),
-        ("", "NOT TIME > 2", "NOT acts before the comparison"),
+        ("Ventana Systems, Inc.", "INT(TIME)", "exported_rounding"),
+        ("Ventana Systems, Inc.", "PULSE(1, 2)", "exported_pulse"),
+        ("Ventana Systems, xmutil", "TIME", "converted_by_xmutil"),
+        ("", "NOT TIME > 2", "not_before_comparison"),
         ("", "NOT (TIME > 2) OR (NOT TIME) > 2", ""),
-        ("", "DELAY(TIME, 1 + TIME)", '"x" has a DELAY whose length changes'),
-        ("", "RAMP(1, 3, 2)", '"x" has a RAMP that ends before it starts'),
-        ("", "WITH_LOOKUP(TIME, ((0,0),(1,0),(1,5)))", "two points at one x"),
+        ("", "DELAY(TIME, 1 + TIME)", "delay_length_changes"),
+        ("", "SMTHN(TIME, 4, 2.5)", "fractional_delay_order"),
+        ("", "RAMP(1, 3, 2)", "ramp_ends_first"),
+        ("", "WITH_LOOKUP(TIME, ((0,0),(1,0),(1,5)))", "lookup_repeats_x"),
+        ("", "WITH_LOOKUP(TIME, ((1,0),(0,5)))", "lookup_out_of_order"),
     ],
 )
-def test_a_known_difference_from_the_vendor_is_told(xmile, vendor, equation, warning):
-    said = xmile(
-        f"x = {equation}", head=f"<header><vendor>{vendor}</vendor></header>"
-    ).system.warnings
-    assert [warning in each for each in said] == [True] * bool(warning)
+def test_a_known_difference_from_the_vendor_is_told(xmile, vendor, equation, code):
+    model = xmile(f"x = {equation}", head=f"<header><vendor>{vendor}</vendor></header>")
+    assert model.doubts == ([code] if code else [])
 
 
-def test_vensims_export_may_name_the_wrong_method(xmile):
+def test_a_doubt_names_its_variable_once(xmile, vensim):
+    (doubt,) = vensim("d: a, b", "x[d] = RAMP(1, 3, 2)").system.doubts
+    assert (doubt.kind, doubt.place) == ("caveat", 'a.mdl, "x"')
+    (doubt,) = xmile("x = NOT TIME > 2", "y = NOT TIME > 3").system.doubts
+    assert (doubt.place, doubt.values["variables"]) == ("a.xmile", ["x", "y"])
+
+
+def test_a_method_or_a_clock_that_is_not_followed_is_told(xmile, vensim):
     model = xmile("x = TIME", method="RK4", head="<header><vendor>Ventana</vendor></header>")
-    assert "even for a model that it runs by Euler" in model.system.warnings[0]
+    assert model.doubts == ["exported_as_rk4"]
+    assert xmile("x = TIME", method="gear").doubts == ["integration_method_replaced"]
+    assert vensim("x = Time", method=1).doubts == ["runge_kutta_keeps_step"]
+    assert vensim("x = Time", method=2).doubts == ["run_by_euler"]
+    assert vensim("x = Time", end="4 + Time").doubts == ["clock_changes"]
+    assert vensim("x = Time + :NA:").doubts == ["missing_value_used"]
 
 
 def test_parts_of_a_file_that_are_left_out_are_told(model, xmile):
     text = xmile(
         "x = TIME", head='<header><includes><include resource="b"/></includes></header>'
     ).text
-    said = model("a.xmile", text.replace("</sim_specs>", '<run by="group"/></sim_specs>'))
-    assert ["includes another file" in each for each in said.system.warnings] == [True, False]
-    assert "All are run" in said.system.warnings[1]
+    partial = model("a.xmile", text.replace("</sim_specs>", '<run by="group"/></sim_specs>'))
+    assert partial.doubts == ["includes_not_read", "all_modules_run"]
 
 
 def test_a_damaged_file_runs_or_is_refused(model, vensim):
@@ -204,7 +215,7 @@ def test_a_damaged_file_runs_or_is_refused(model, vensim):
         "s[e] :EXCEPT: [p] = INTEG(f(k[d]) - SUM(k[d!]), M(k[a1], 3))",
         "x = IF THEN ELSE(Time > 1 :AND: s[q] < 0, VECTOR ELM MAP(k[a1], 1), -1)",
     )
-    example = Path(__file__).parents[2] / "examples/supervision.xmile"
+    example = Path(__file__).parents[3] / "examples/supervision.xmile"
     texts = {"a.mdl": vensim(*equations).text, "a.xmile": example.read_text()}
     rng, refused = np.random.default_rng(0), 0
     for name, text in texts.items():

@@ -1,10 +1,35 @@
-"""XMILE's modules, written out as one model whose variables are called `module.variable`."""
+"""An XMILE file as a whole: its XML, its modules, and where its own program departs from XMILE.
 
-from collections.abc import Iterator, Mapping
+Modules are written out as one model, whose variables are called `module.variable`.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy
-from xml.etree.ElementTree import Element, SubElement
+from xml.etree.ElementTree import Element, SubElement, TreeBuilder
+from xml.parsers import expat
 
-from calibrate.simulators.system_dynamics.syntax import Refusal, blamed, key
+from calibrate._core.errors import InputError
+from calibrate._core.notices import Notice
+from calibrate.simulators.system_dynamics import notice
+from calibrate.simulators.system_dynamics.syntax import Call, Equation, Refusal, blamed, key, parts
+
+_COMPARISONS = ("=", "<>", "<", ">", "<=", ">=")
+
+
+def parse_xml(name: str, text: str) -> Element:
+    """The root element, without namespaces, as Stella leaves some prefixes undeclared."""
+    parser, builder = expat.ParserCreate(), TreeBuilder()
+    parser.StartElementHandler = lambda tag, given: builder.start(tag.rpartition(":")[2], given)
+    parser.EndElementHandler = lambda tag: builder.end(tag.rpartition(":")[2])
+    parser.CharacterDataHandler = builder.data
+    try:
+        parser.Parse(text.strip("\x00\x1a \t\n"), True)
+    except expat.ExpatError as error:
+        raise InputError(
+            f"{name}, line {error.lineno}: the XML is broken or cut short; "
+            "save the model again as XMILE"
+        ) from None
+    return builder.close()
 
 
 def name_of(node: Element) -> str:
@@ -79,3 +104,50 @@ def _connect(target: Element, source: Element, nodes: list[Element]) -> None:
     target.tag = "aux"
     target[:] = [each for each in target if each.tag in ("dimensions", "units")]
     SubElement(target, "eqn").text = f'".{name_of(source)}"'
+
+
+def doubts(name: str, root: Element, maker: str, equations: Sequence[Equation]) -> Iterator[Notice]:
+    """Where the file's program may give other numbers. `maker` is its vendor and product."""
+
+    def having(test: Callable[[Call], bool]) -> list[str]:
+        names = (
+            equation.name
+            for equation in equations
+            for part in parts(equation.expression)
+            if isinstance(part, Call) and test(part)
+        )
+        return list(dict.fromkeys(names))
+
+    if "xmutil" in maker:
+        yield notice("converted_by_xmutil", name)
+    elif "ventana" in maker and root.find("sim_specs[@method='RK4']") is not None:
+        yield notice("exported_as_rk4", name)
+    if "ventana" in maker and (rounded := having(_rounds)):
+        yield notice("exported_rounding", name, variables=rounded)
+    if "ventana" in maker and (pulsed := having(_pulses)):
+        yield notice("exported_pulse", name, variables=pulsed)
+    if "isee" in maker and (pulsed := having(_pulses)):
+        yield notice("pulse_without_interval", name, variables=pulsed)
+    if negated := having(_compares_a_negation):
+        yield notice("not_before_comparison", name, variables=negated)
+    if any(each.get("enabled", "").lower() != "false" for each in root.findall("data/import")):
+        yield notice("imports_not_read", name)
+    if root.find(".//includes/include") is not None:
+        yield notice("includes_not_read", name)
+    if root.find(".//event_poster/threshold") is not None:
+        yield notice("event_posters_left_out", name)
+    if any(each.get("by", "all").lower() != "all" for each in root.findall(".//sim_specs/run")):
+        yield notice("all_modules_run", name)
+
+
+def _rounds(part: Call) -> bool:
+    return key(part.function.text) in ("int", "%", "mod")
+
+
+def _pulses(part: Call) -> bool:
+    return key(part.function.text) == "pulse" and len(part.arguments) < 3
+
+
+def _compares_a_negation(part: Call) -> bool:
+    left = part.arguments[0] if part.function.text in _COMPARISONS else None
+    return isinstance(left, Call) and left.function.text == "(not)"

@@ -7,7 +7,7 @@ import numpy as np
 
 from calibrate._core.arrays import Array
 from calibrate._core.numerics import jax, jnp, lax
-from calibrate.simulators.system_dynamics.evaluation import Backend
+from calibrate.simulators.system_dynamics.graph import Backend
 
 
 class Jax(Backend):

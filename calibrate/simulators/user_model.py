@@ -1,33 +1,75 @@
-"""What a user's function and a system dynamics file have in common: they can be run."""
+"""What a user's function and a system dynamics file have in common, and the clock that they get."""
 
 from __future__ import annotations
 
+import math
 import random
 import sys
 import threading
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout
+from dataclasses import dataclass, field
+from datetime import date
 from typing import Any, Self
 
 import numpy as np
 
-from calibrate._core.arrays import Floats
+from calibrate._core.arrays import Array, Floats, Values
 from calibrate._core.errors import InputError
+from calibrate._core.notices import Notice
 from calibrate.model.definition import Output, Parameter
-from calibrate.simulators.clock import Clock
+from calibrate.model.table import Axis
+from calibrate.settings import limits
+from calibrate.simulators.system_dynamics.integration import Changes
+from calibrate.simulators.system_dynamics.system import Jumps
 
 # Solvers such as odeint, and the global random state, allow one run at a time in a process.
 _one_at_a_time = threading.RLock()
 _UNITS = ("second", "minute", "hour", "day", "week", "month", "quarter", "step")
 
 
+@dataclass(frozen=True, eq=False)
+class Clock:
+    """The times and the input columns that a model gets. By default, just the asked times."""
+
+    # The times from the model's start until the data's first row.
+    lead: Floats = field(default_factory=lambda: np.empty(0))
+    # What is added to a time, for the function's own t.
+    shift: float = 0.0
+    # Each input as times and its values at them. It stays level beyond both ends.
+    inputs: Mapping[str, tuple[Floats, Floats]] = field(default_factory=dict)
+
+    def arguments(self, times: Floats) -> dict[str, Floats]:
+        """`t` and the inputs. They end with the times that are asked."""
+        whole = np.concatenate([self.lead[self.lead < times[0]], times])
+        inputs = {name: np.interp(whole, *known) for name, known in self.inputs.items()}
+        return {"t": whole + self.shift, **inputs}
+
+
+def lead_in(start: float | date | None, axis: Axis | None) -> tuple[Floats, float]:
+    """A clock's `lead` and `shift`. With dates, t is 0 at the start."""
+    if start is None or (axis is None and isinstance(start, date)):
+        return np.empty(0), 0.0
+    if axis is None:
+        return np.array([start], float), 0.0
+    first, begins = axis.positions[0], axis.position(start, "start")
+    if begins > first:
+        raise InputError(f"start: it is after the first row, {axis.labels()[0]}; make it earlier")
+    count = math.ceil((first - begins) / axis.step - 1e-9)
+    limits.require_between("start, periods before the first row", count, 0, limits.PERIODS)
+    # A function may take one step for each of t, so evenly spaced times stay so.
+    even = np.allclose(np.diff(axis.positions), axis.step)
+    between = first - axis.step * np.arange(count - 1 if even else 0, 0, -1)
+    return np.append(begins, between), -begins if axis.period else 0.0
+
+
 class BadReturn(InputError):
     """A result that is not one real number a time. The message names the place."""
 
 
-class Program:
-    """A user's simulator, as the engine calls it. It must pickle without the user's file."""
+class UserModel:
+    """A user's function or file, behind one interface. It must pickle without that file."""
 
     name: str
     # Names the function or file in a message.
@@ -50,32 +92,65 @@ class Program:
     # Runs in one piece of work, and the default base sample of a Sobol design.
     chunk: int = 256
     samples: int = 1024
-    caveats: tuple[str, ...] = ()
+    # Whether it is a file's graph, which JAX can run with no trial and change at any date.
+    is_compiled: bool = False
+    # What a reader of the report must know about it.
+    notices: tuple[Notice, ...] = ()
     # The columns of the data that it takes.
     inputs: tuple[str, ...] = ()
 
     def call(
         self, values: Mapping[str, Any], times: Floats, seed: int, outputs: Sequence[str] | None
     ) -> Mapping[str, Any]:
-        """The outputs as the program gives them: at least those named, or all with None."""
+        """The outputs as the model gives them: at least those named, or all with None."""
         raise NotImplementedError
+
+    def call_in_jax(
+        self, values: Values, changes: Changes, times: Floats, outputs: Sequence[str]
+    ) -> dict[str, Array]:
+        """One run that JAX may trace, with each output at `times`."""
+        raise NotImplementedError
+
+    @property
+    def key(self) -> str | None:
+        """Covers all that `call_in_jax` reads; None where that cannot be known."""
+        return None
+
+    def is_quick(self, times: Floats) -> bool:
+        """Whether one run is known to be over before JAX could compile it."""
+        return False
+
+    def jumps(self, outputs: Sequence[str]) -> Jumps:
+        """The parameters that are known to reach these outputs through a jump."""
+        return Jumps(set(), set())
 
     def describe_error(self, error: BaseException) -> str:
         raise NotImplementedError
+
+    def first_not_finite(
+        self, values: Mapping[str, float], times: Floats, seed: int, outputs: Sequence[str]
+    ) -> str:
+        """The output and the time at which a run is NaN or infinite; empty if it never is."""
+        for name, output in self.run(values, times, seed, outputs).items():
+            if not (finite := np.isfinite(output)).all():
+                index = finite.argmin()
+                when = f" at time {times[index]:g}" if len(output) > 1 else ""
+                return f'"{name}" was {output[index]}{when}'
+        return ""
 
     def output(self, name: str) -> Output:
         return Output(name)
 
     def on(self, clock: Clock) -> Self:
-        """The same program, given the data's times and the columns that it takes."""
+        """The same model, given the data's times and the columns that it takes."""
         raise NotImplementedError
 
     def halved(self) -> Self:
-        """The same program at half its `step`, where it has one."""
+        """The same model at half its `step`, where it has one."""
         raise NotImplementedError
 
     def changing(self, changes: Sequence[tuple[float, Mapping[str, float]]]) -> Self:
-        """The same program with other values from each of these times on, if it can do that."""
+        """The same model with other values from each of these times on, if it can do that."""
         raise NotImplementedError
 
     def run(
