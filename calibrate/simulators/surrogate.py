@@ -69,9 +69,7 @@ class Surrogate(Equations):
 
     def fit_equations(self) -> FitEquations:
         """Only the likelihood is emulated. Forecasts run the simulator itself."""
-        notices = [self.emulator.accuracy]
-        if self.left_out:
-            notices.append(self.left_out)
+        notices = [self.left_out] if self.left_out else []
         forecast: Equations = self.simulator
         if self.simulator.stochastic:
             lasts = bool(self.emulator.extras["lasting"])

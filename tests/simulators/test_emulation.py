@@ -56,7 +56,7 @@ def test_the_likelihood_follows_the_function_and_survives_storage(dist):
     np.testing.assert_allclose(at(used, 0.7), growth(TIMES, 0.7), rtol=1e-3, atol=1e-3)
     again = for_fit(growth, dist, Emulator.from_bytes(used.emulator.to_bytes()))
     np.testing.assert_array_equal(at(again, 0.7, TIMES[3:5]), at(used, 0.7)[3:5])
-    assert again.notices == used.notices == (used.emulator.accuracy,)
+    assert again.emulator.accuracy == used.emulator.accuracy
 
 
 def test_an_emulator_is_refined_only_while_its_error_matters():

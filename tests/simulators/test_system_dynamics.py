@@ -155,6 +155,12 @@ def test_an_initial_value_is_fitted_to_its_exact_posterior(write):
     assert abs(start.mean() - mean) < 0.2 * precision**-0.5
     assert start.std() == pytest.approx(precision**-0.5, rel=0.15)
     assert fit.posterior.fit_equations.emulator is None and not fit.posterior.fit_equations.direct
+    step = fit.posterior.notices[-1]
+    assert (step.code, step.values["step"], step.values["output"]) == (
+        "step_kept",
+        0.5,
+        "open[north]",
+    )
 
 
 def test_the_time_of_a_step_is_sampled_directly(write, told):
