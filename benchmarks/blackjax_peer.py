@@ -12,7 +12,6 @@ from blackjax.adaptation.low_rank_adaptation import build_growing_window_schedul
 
 from calibrate._core.programs import Program, on_device
 from calibrate._core.workers import parallel_map
-from calibrate.inference.sampler.metric import Preconditioner
 from calibrate.inference.sampler.nuts import CHAINS, Chains
 
 SETTINGS = {
@@ -27,15 +26,15 @@ SETTINGS = {
 
 
 class BlackjaxSampler:
-    def __init__(self, fitter, options, settings):
-        self._ours = fitter.sampler
-        settings = settings | {"max_rank": min(settings.get("max_rank", 10), fitter.density.size)}
-        self._chain = Program(partial(_chain, fitter.density.energy, options, settings))
+    def __init__(self, model, options, settings):
+        self._ours = model.sampler
+        settings = settings | {"max_rank": min(settings.get("max_rank", 10), model.density.size)}
+        self._chain = Program(partial(_chain, model.density.energy, options, settings))
 
     def sample(self, data, starts, options, seed, checkpoint):
         data = on_device(data)
-        state = self._ours._begin(data, starts, seed)
-        points = Preconditioner.from_arrays(state).to_unconstrained(state["point"])
+        state = self._ours.begin(data, starts, seed)
+        points = state.preconditioner.to_unconstrained(state.position.point)
 
         def one(chain):
             return jax.tree.map(np.asarray, self._chain(data, points[chain], CHAINS * seed + chain))

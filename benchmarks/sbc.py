@@ -19,9 +19,9 @@ from calibrate.forecast.objective import objective
 from calibrate.forecast.running import State, joined, map_reduce
 from calibrate.forecast.scores import randomised_pit
 from calibrate.inference.events import with_events
+from calibrate.inference.fitter import Fitter
 from calibrate.inference.prior_draws import Draws, draw_prior
 from calibrate.inference.problem import Problem
-from calibrate.inference.refits import Refitter
 from calibrate.latent.structure import Event
 from calibrate.model.equations import FitEquations
 from calibrate.model.observation import Evidence
@@ -29,6 +29,8 @@ from calibrate.settings.study import Sampling
 
 # The chance that a sound model fails, over all of its quantities.
 FALSE_ALARM = 0.01
+# Of each posterior, for its forecast.
+_MOST_DRAWS = 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,10 +66,10 @@ def calibration(
     fitted_as: Problem | None = None,
 ) -> Calibration:
     """`fitted_as` is a problem with another likelihood, for a check that must fail."""
-    refitter = Refitter(fitted_as or problem, fit_equations)
-    names = [*refitter.problem.priors, f"forecast {problem.goal.output.name}"]
-    work = partial(_one_fit, problem, refitter, seed, sampling)
-    key = problem.study.fingerprint, repr((seed, sampling, refitter.problem.series))
+    fitter = Fitter(fitted_as or problem, fit_equations)
+    names = [*fitter.problem.priors, f"forecast {problem.goal.output.name}"]
+    work = partial(_one_fit, problem, fitter, seed, sampling)
+    key = problem.study.fingerprint, repr((seed, sampling, fitter.problem.series))
     found = map_reduce(
         "Calibration fits", key, work, range(fits), joined, fit_equations.forecast, fits
     )
@@ -109,7 +111,7 @@ def simulate_data(
 
 
 def _with_drawn_events(problem: Problem, rng: np.random.Generator) -> Problem:
-    """With level shifts and clusters at dates drawn from their priors, for the fit to find."""
+    """With level shifts and outliers at dates drawn from their priors, for the fit to find."""
     found = {
         each.name: [
             Event(period, each.prior.sd * each.unit)
@@ -121,21 +123,21 @@ def _with_drawn_events(problem: Problem, rng: np.random.Generator) -> Problem:
     return replace(problem, discrepancy=problem.discrepancy.with_found(found))
 
 
-def _one_fit(
-    problem: Problem, refitter: Refitter, seed: int, sampling: Sampling, number: int
-) -> State:
+def _one_fit(problem: Problem, fitter: Fitter, seed: int, sampling: Sampling, number: int) -> State:
     rng = stream(seed, "calibration", number)
     truth_seed, fit_seed = rng.integers(2**32, size=2).tolist()
-    truth, true_joint, simulated = simulate_data(problem, refitter.fit_equations, truth_seed)
-    posed = replace(refitter.problem, observed=simulated.observed, evidence=simulated.evidence)
-    posed = with_events(posed)
-    posterior = refitter.fit(posed, fit_seed, sampling)
+    truth, true_joint, simulated = simulate_data(problem, fitter.fit_equations, truth_seed)
+    built = replace(fitter.problem, observed=simulated.observed, evidence=simulated.evidence)
+    built = with_events(built)
+    posterior = fitter.fit(built, fit_seed, sampling)
     name = problem.goal.output.name
-    joint = refitter.joint_draws(posed, posterior, fit_seed, 500).known_sites()
+    every = math.ceil(posterior.statistics["lp"].size / _MOST_DRAWS)
+    draws = {name: each[::every] for name, each in posterior.flat.items()}
+    joint = JointDraws.of(built, fitter.fit_equations.forecast, draws, fit_seed).known_sites()
     forecast, actual = (
         objective(each, each.outputs([name])[name])[:, 0] for each in (joint, true_joint)
     )
-    ranks = [randomised_pit(posterior.flat[each], truth[each][0], rng) for each in posed.priors]
+    ranks = [randomised_pit(posterior.flat[each], truth[each][0], rng) for each in built.priors]
     ranks.append(randomised_pit(forecast, actual[0], rng))
     return {
         "ranks": np.array([ranks], dtype=float),

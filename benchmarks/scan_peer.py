@@ -7,8 +7,8 @@ import numpy as np
 from calibrate.models.climate import curves, flows
 from calibrate.models.supervision import game
 
-from calibrate.forecast.fit import Fit
 from calibrate.inference import response
+from calibrate.inference.posterior import Posterior
 from calibrate.inference.pymc_model.build import build_model
 from calibrate.inference.pymc_model.data import Cells
 from calibrate.inference.pymc_model.likelihood import Likelihood
@@ -84,8 +84,7 @@ class ScanLikelihood(Likelihood):
         return arguments, {}
 
 
-def scan_model(fit: Fit):
-    likelihood = ScanLikelihood(
-        fit.problem, fit.posterior.fit_equations.likelihood, Cells.of(fit.problem)
-    )
-    return build_model(fit.problem, fit.posterior.fit_equations, likelihood)
+def scan_model(posterior: Posterior):
+    problem, equations = posterior.problem, posterior.fit_equations
+    likelihood = ScanLikelihood(problem, equations.likelihood, Cells.of(problem))
+    return build_model(problem, equations, likelihood)

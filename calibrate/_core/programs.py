@@ -124,7 +124,8 @@ def _keep(name: str, content: bytes) -> None:
     write_checked(folder / name, content)
     with suppress(OSError):
         for path in sorted(folder.iterdir(), key=lambda each: -each.stat().st_mtime):
-            if (size := size + path.stat().st_size) > _MOST_KEPT_BYTES:
+            size += path.stat().st_size
+            if size > _MOST_KEPT_BYTES:
                 path.unlink()
 
 

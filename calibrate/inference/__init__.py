@@ -1,4 +1,4 @@
-"""The PyMC model, the sampler, emulators and diagnostics."""
+"""From a study to its posterior: the statistical model, its PyMC form, samplers and diagnostics."""
 
 from calibrate._core.notices import Wording
 

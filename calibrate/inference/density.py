@@ -21,7 +21,10 @@ _BATCH = 250
 
 
 class Density:
-    """With a `key` that covers all that `build` reads, a later process has no need to call it."""
+    """The log-posterior of the PyMC model that `build` gives.
+
+    With a `key` that covers all that `build` reads, a later process has no need to call it.
+    """
 
     def __init__(
         self,
@@ -31,8 +34,8 @@ class Density:
     ) -> None:
         """Each of `summed` names two scalars that are the logarithms of the parts of a sum.
 
-        Where data pin the sum alone, those lie along an L. So the vector holds the logarithms of
-        the sum and of the parts' ratio instead, a change that keeps volumes as they are.
+        Where data identify the sum alone, those lie along an L. So the vector holds the logarithms
+        of the sum and of the parts' ratio instead, a change that keeps volumes as they are.
         """
         self._build, self._summed = build, list(summed)
         listed = cached("variables", key + code_version(), self._list) if key else self._list()
@@ -73,7 +76,8 @@ class Density:
         }
         for first, second in self._summed:
             parts = values[first], values[second]
-            values[first], values[second] = np.logaddexp(*parts), np.subtract(*parts)
+            values[first] = np.logaddexp(*parts)
+            values[second] = np.subtract(*parts)
         return np.hstack(list(values.values()))
 
     def entries(self, names: Container[str]) -> Booleans:
@@ -84,12 +88,12 @@ class Density:
     def energy(self, point: Array, data: Data) -> Array:
         """Minus the log-posterior, on the unbounded scale."""
         prior, terms, _ = self._evaluate(point, data)
-        weights = data[1]
+        _, weights = data
         return -prior - sum(jnp.sum(term * weights.get(name, 1.0)) for name, term in terms.items())
 
     def describe(self, points: Floats, data: Data) -> tuple[dict[str, Floats], dict[str, Floats]]:
         """Every variable's values, and the pointwise log-likelihood, at [point, size]."""
-        rows = np.minimum(np.arange(-(-len(points) // _BATCH) * _BATCH), len(points) - 1)
+        rows = np.minimum(np.arange(math.ceil(len(points) / _BATCH) * _BATCH), len(points) - 1)
         batches = points[rows.reshape(-1, _BATCH)]
         parts = parallel_map(lambda batch: self._describe(batch, data), batches, remote=False)
         values, terms = jax.tree.map(lambda *each: np.concatenate(each)[: len(points)], *parts)
@@ -106,6 +110,7 @@ class Density:
             total, ratio = values[first], values[second]
             values[second] = total - jax.nn.softplus(ratio)
             values[first] = values[second] + ratio
-        prior, *rest = self._graph(*values.values(), *(data[0][name] for name in self._data))
+        arrays, _ = data
+        prior, *rest = self._graph(*values.values(), *(arrays[name] for name in self._data))
         terms = dict(zip(self._observed, rest, strict=False))
         return prior, terms, dict(zip(self._kept, rest[len(terms) :], strict=True))

@@ -122,11 +122,12 @@ def mixing(draws: Floats) -> Floats:
 
 def diagnose(figures: Mapping[str, Floats], diverging: Floats) -> Diagnostics:
     """The worst diagnostics over all variables, from each one's `mixing`."""
-    worst = max(figures, key=lambda name: figures[name][0].max())
+    r_hats = {name: r_hat.max() for name, (r_hat, _, _) in figures.items()}
+    worst = max(r_hats, key=lambda name: r_hats[name])
     return Diagnostics(
-        r_hat=float(figures[worst][0].max()),
-        ess_bulk=float(min(each[1].min() for each in figures.values())),
-        ess_tail=float(min(each[2].min() for each in figures.values())),
+        r_hat=float(r_hats[worst]),
+        ess_bulk=float(min(bulk.min() for _, bulk, _ in figures.values())),
+        ess_tail=float(min(tail.min() for _, _, tail in figures.values())),
         divergent=float(diverging.mean()),
         worst=worst,
     )

@@ -1,4 +1,4 @@
-"""Samples a problem's posterior, and tries harder where that fails."""
+"""Samples a problem's posterior, tries harder where that fails, and refits it on other data."""
 
 import threading
 from collections.abc import Iterator
@@ -22,11 +22,10 @@ from calibrate.inference.diagnostics import (
 )
 from calibrate.inference.prior_draws import Draws, draw_prior
 from calibrate.inference.problem import Problem
-from calibrate.inference.pymc_model.coordinates import stand_in, starting_values, summed
-from calibrate.inference.pymc_model.data import Cells
-from calibrate.inference.pymc_model.structure import structure_key
+from calibrate.inference.pymc_model.coordinates import auxiliary_name, starting_values, summed
+from calibrate.inference.pymc_model.data import Cells, structure_key
 from calibrate.inference.region import within_emulator
-from calibrate.inference.sampler.nuts import CHAINS, Chains, NutsOptions, Sampler
+from calibrate.inference.sampler.nuts import CHAINS, ChainOptions, Chains, NutsSampler
 from calibrate.inference.unknowns import spread_name
 from calibrate.model.equations import FitEquations
 from calibrate.settings.study import Sampling
@@ -38,6 +37,8 @@ _compiling = threading.Lock()
 
 @dataclass(frozen=True, eq=False)
 class Samples:
+    """The draws of one attempt at sampling."""
+
     # Each is [chain, draw, ...].
     draws: Draws
     log_likelihood: Draws
@@ -47,6 +48,7 @@ class Samples:
 
     @cached_property
     def mixing(self) -> Draws:
+        """Each variable's R-hat, bulk ESS and tail ESS, as [3, ...]."""
         figures = parallel_map(mixing, self.draws.values(), remote=False)
         return dict(zip(self.draws, figures, strict=True))
 
@@ -56,16 +58,86 @@ class Samples:
 
     @property
     def flat(self) -> Draws:
+        """The draws of all chains together, as [draw, ...]."""
         return {name: each.reshape(-1, *each.shape[2:]) for name, each in self.draws.items()}
 
 
 class Fitter:
-    """A compiled sampler, for any problem that differs from its own only in the data's values."""
+    """Fits a problem, and any other that differs from it only in its data's values and gaps.
+
+    It compiles on first use, and pickles without what it has compiled.
+    """
+
+    def __init__(self, problem: Problem, fit_equations: FitEquations) -> None:
+        self.problem, self.fit_equations = problem, fit_equations
+        # Where refits start their search for optima, if not at draws from the priors.
+        self.starts: Floats | None = None
+        # By the lengths of the innovations, which more or fewer events in the data can change.
+        self._compiled: dict[tuple[int, ...], CompiledModel] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_compiled": {}}
+
+    def compiled(self, problem: Problem) -> "CompiledModel":
+        """The one that has room for this problem's events."""
+        sizes = _sizes(problem)
+        with _compiling:
+            if sizes not in self._compiled:
+                own = self.problem
+                if sizes != _sizes(own):
+                    own = replace(own, discrepancy=problem.discrepancy)
+                self._compiled[sizes] = CompiledModel(own, self.fit_equations)
+        return self._compiled[sizes]
+
+    def fit(self, problem: Problem, seed: int, sampling: Sampling) -> Samples:
+        """The last of the `attempts`. Cells that `problem` lacks are left out of the likelihood."""
+        *_, last = self.attempts(problem, seed, sampling)
+        return last
+
+    def attempts(self, problem: Problem, seed: int, sampling: Sampling) -> Iterator[Samples]:
+        """Each more careful than the last, until one passes."""
+        model, equations = self.compiled(problem), self.fit_equations
+        problem = within_emulator(problem, equations)
+        data = model.cells.for_density(problem)
+        emulator, integrator = equations.emulator, equations.likelihood.integrator
+        key = (
+            problem.study.fingerprint,
+            repr((problem.priors, problem.discrepancy.structures)),
+            emulator.to_bytes() if emulator else "",
+            repr((integrator and integrator.step, seed)),
+        )
+        for attempt, options in enumerate(_chain_options(sampling)):
+            attempt_seed = seed + attempt * 2**32
+            starts = self.starts
+            if starts is None or model.problem is not self.problem:
+                starts = model.starts(problem, attempt, attempt_seed)
+            checkpoint = Checkpoint(*key, repr(options))
+            chains = model.sampler.sample(data, starts, options, attempt_seed, checkpoint)
+            samples = model.samples(chains, data)
+            yield samples
+            if attempt + 1 == sampling.attempts or samples.diagnostics.passed:
+                return
+            if chains.state and (factor := _lengthening(samples.diagnostics)):
+                tell(notice("chains_lengthened", **samples.diagnostics.figures))
+                checkpoint = Checkpoint(*key, repr((options, factor)))
+                chains = model.sampler.extend(
+                    chains, factor, data, options, attempt_seed, checkpoint
+                )
+                samples = model.samples(chains, data)
+                yield samples
+                if samples.diagnostics.passed:
+                    return
+            if np.mean(chains.statistics.get("n_steps", 0)) > _HOPELESS_STEPS:
+                tell(notice("sampling_abandoned"))
+                return
+            tell(notice("sampling_again", **samples.diagnostics.figures))
+
+
+class CompiledModel:
+    """A problem's log-density and its sampler, which take the data as an argument."""
 
     def __init__(self, problem: Problem, equations: FitEquations) -> None:
         self.problem, self.equations = problem, equations
-        # For data with more or fewer events than this sampler has room for.
-        self._others = {_sizes(problem): self}
         pads = equations.likelihood.extensible and not equations.direct
         self.cells = Cells.padded(problem) if pads else Cells.of(problem)
         # The density is highest where sites do not differ at all, far from where its mass is.
@@ -76,82 +148,36 @@ class Fitter:
         key = structure_key(*parts)
         self.density = Density(partial(_model, *parts), summed(problem), key)
         searched = ~self.density.entries(self._spreads)
-        self.sampler: Any = Sampler(self.density.energy, searched, key)
+        self.sampler: Any
         if equations.direct:
-            from calibrate.inference.sampler.direct import DirectSampler
+            from calibrate.inference.sampler.direct import MetropolisSampler
 
-            self.sampler = DirectSampler(self.density.energy, searched)
-        # Where refits start their search for optima, if not at draws from the priors.
-        self.starts: Floats | None = None
+            self.sampler = MetropolisSampler(self.density.energy, searched)
+        else:
+            self.sampler = NutsSampler(self.density.energy, searched, key)
 
-    def fit(self, problem: Problem, seed: int, sampling: Sampling) -> Samples:
-        """Cells that `problem` lacks are left out of the likelihood."""
-        *_, last = self.attempts(problem, seed, sampling)
-        return last
-
-    def attempts(self, problem: Problem, seed: int, sampling: Sampling) -> Iterator[Samples]:
-        """Each more careful than the last, until one passes."""
-        with _compiling:
-            if (sizes := _sizes(problem)) not in self._others:
-                own = replace(self.problem, discrepancy=problem.discrepancy)
-                self._others[sizes] = Fitter(own, self.equations)
-        if self._others[sizes] is not self:
-            yield from self._others[sizes].attempts(problem, seed, sampling)
-            return
-        problem = within_emulator(problem, self.equations)
-        data = self.cells.for_density(problem)
-        emulator, integrator = self.equations.emulator, self.equations.likelihood.integrator
-        key = (
-            problem.study.fingerprint,
-            repr((problem.priors, problem.discrepancy.structures)),
-            emulator.to_bytes() if emulator else "",
-            repr((integrator and integrator.step, seed)),
-        )
-        for attempt, options in enumerate(_nuts_options(sampling)):
-            attempt_seed = seed + attempt * 2**32
-            starts = self._starts(problem, attempt, attempt_seed)
-            checkpoint = Checkpoint(*key, repr(options))
-            chains = self.sampler.sample(data, starts, options, attempt_seed, checkpoint)
-            yield (posterior := self._posterior(chains, data))
-            if attempt + 1 == sampling.attempts or posterior.diagnostics.passed:
-                return
-            if chains.state and (factor := _lengthening(posterior.diagnostics)):
-                tell(notice("chains_lengthened", **posterior.diagnostics.figures))
-                checkpoint = Checkpoint(*key, repr((options, factor)))
-                chains = self.sampler.extend(
-                    chains, factor, data, options, attempt_seed, checkpoint
-                )
-                yield (posterior := self._posterior(chains, data))
-                if posterior.diagnostics.passed:
-                    return
-            if np.mean(chains.statistics.get("n_steps", 0)) > _HOPELESS_STEPS:
-                tell(notice("sampling_abandoned"))
-                return
-            tell(notice("sampling_again", **posterior.diagnostics.figures))
-
-    def _posterior(self, chains: Chains, data: Data) -> Samples:
-        """Without the stand-ins and the padding."""
-        values, terms = (
-            {name: each.reshape(CHAINS, -1, *each.shape[1:]) for name, each in group.items()}
-            for group in self.density.describe(chains.points.reshape(-1, self.density.size), data)
-        )
-        stand_ins = set(map(stand_in, values))
-        draws = {name: each for name, each in values.items() if name not in stand_ins}
-        for name, count in Cells.of(self.problem).innovations.items():
-            draws[name] = draws[name][..., :count]
-        for name in self.cells.indices:
-            terms[name] = terms[name][..., self.cells.filled(self.problem, name)]
-        return Samples(draws, terms, chains.statistics, chains.points)
-
-    def _starts(self, problem: Problem, attempt: int, seed: int) -> Floats:
-        if self.starts is not None:
-            return self.starts
-        # Many sites make each optimisation slow, and rival modes rare.
+    def starts(self, problem: Problem, attempt: int, seed: int) -> Floats:
+        """[start, unknown]: prior draws, from which optima are sought."""
+        # Many sites make each optimisation slow, and false modes rare.
         count = (8 if problem.table.pooled else 32) * 2**attempt
         draws = draw_prior(problem, self.equations, count, seed)
         for name in self._spreads:
             draws[name] = np.full(count, problem.priors[name].quantile(0.5))
         return self.density.flatten(starting_values(problem, draws), count)
+
+    def samples(self, chains: Chains, data: Data) -> Samples:
+        """The variables at the chains' points, without the auxiliary ones and the padding."""
+        values, terms = (
+            {name: each.reshape(CHAINS, -1, *each.shape[1:]) for name, each in group.items()}
+            for group in self.density.describe(chains.points.reshape(-1, self.density.size), data)
+        )
+        auxiliaries = set(map(auxiliary_name, values))
+        draws = {name: each for name, each in values.items() if name not in auxiliaries}
+        for name, count in Cells.of(self.problem).innovations.items():
+            draws[name] = draws[name][..., :count]
+        for name in self.cells.indices:
+            terms[name] = terms[name][..., self.cells.filled(self.problem, name)]
+        return Samples(draws, terms, chains.statistics, chains.points)
 
 
 def _model(problem: Problem, equations: FitEquations, cells: Cells) -> Any:
@@ -172,7 +198,7 @@ def _lengthening(diagnostics: Diagnostics) -> int | None:
     return factor if factor and factor * diagnostics.divergent <= MOST_DIVERGENT else None
 
 
-def _nuts_options(sampling: Sampling) -> Iterator[NutsOptions]:
-    yield NutsOptions(sampling.warmup, sampling.draws, 0.88)
-    yield NutsOptions(sampling.warmup, sampling.draws, 0.96, thin=2)
-    yield NutsOptions(2 * sampling.warmup, 2 * sampling.draws, 0.995, thin=2)
+def _chain_options(sampling: Sampling) -> Iterator[ChainOptions]:
+    yield ChainOptions(sampling.warmup, sampling.draws, 0.88)
+    yield ChainOptions(sampling.warmup, sampling.draws, 0.96, thin=2)
+    yield ChainOptions(2 * sampling.warmup, 2 * sampling.draws, 0.995, thin=2)

@@ -27,7 +27,7 @@ def region_of(problem: Problem) -> Region:
 
 
 def within_emulator(problem: Problem, equations: FitEquations) -> Problem:
-    """Keeps the sampler inside the emulator's box.
+    """Keeps the sampler inside the emulator's training domain.
 
     A pooled parameter's range sets the scale on which sites differ, so it is left alone.
     """
@@ -37,7 +37,7 @@ def within_emulator(problem: Problem, equations: FitEquations) -> Problem:
 
 
 def within_box(problem: Problem, box: Box, names: Container[str]) -> Problem:
-    """The problem with the named priors truncated to an emulator's box."""
+    """The problem with the named priors truncated to an emulator's training domain."""
     return problem.with_priors(
         {
             name: problem.priors[name].within(*ends)

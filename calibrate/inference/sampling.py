@@ -1,4 +1,4 @@
-"""From a study to a fit: prepare the equations, sample, and refine them where they need it."""
+"""From a problem to its posterior: prepare the equations, sample, and refine them if need be."""
 
 from dataclasses import replace
 
@@ -30,7 +30,11 @@ _MOST_FAILED_RUNS = 0.02
 
 
 def sample(problem: Problem) -> tuple[Posterior, Fitter]:
-    """The posterior, and the compiled sampler that made it, for refits."""
+    """The posterior, and the fitter that made it, which refits other data without compiling.
+
+    An integrator's step is refined over the prior, and again over the posterior, which is then
+    sampled anew. A question among the problem's notices is raised.
+    """
     tell(*of_kind(Kind.QUESTION, problem.notices))
     if not problem.priors:
         raise InputError(f"{problem.study.origin}: every parameter is fixed; give one a prior")
@@ -42,12 +46,13 @@ def sample(problem: Problem) -> tuple[Posterior, Fitter]:
             problem, equations, 0, model_values(problem, prior), step.ROUGH
         )
     while True:
-        fitted, fit_equations, posterior, fitter = _fit_with(problem, equations, refinements)
-        equations, needed, error = _refine_over(posterior, problem, equations, refinements)
+        fitter, samples = _fit_with(problem, equations, refinements)
+        equations, needed, error = _refine_over(samples, problem, equations, refinements)
         if error is None or needed == refinements:
             break
         refinements = needed
         tell(notice("fitting_with_finer_step", step=error.step))
+    fitted, fit_equations = fitter.problem, fitter.fit_equations
     notices, faults = list(fit_equations.notices), list(fit_equations.failures)
     if fit_equations.emulator is not None:
         notices.append(fit_equations.emulator.accuracy)
@@ -55,61 +60,62 @@ def sample(problem: Problem) -> tuple[Posterior, Fitter]:
         faults.append(error.as_notice())
     elif error is not None:
         notices.append(error.as_notice())
-    if (failed := np.mean(posterior.statistics.get("failed_runs", 0))) > _MOST_FAILED_RUNS:
+    if (failed := np.mean(samples.statistics.get("failed_runs", 0))) > _MOST_FAILED_RUNS:
         faults.append(notice("failed_runs", share=float(failed)))
     if fit_equations.direct:
         # A search from the priors takes more runs than a short refit's sampling does.
-        fitter.starts = posterior.points[:, -1]
-    found = Posterior(
+        fitter.starts = samples.points[:, -1]
+    posterior = Posterior(
         problem=fitted,
         fit_equations=fit_equations,
         refinements=refinements,
-        draws=posterior.draws,
-        log_likelihood=posterior.log_likelihood,
-        statistics=posterior.statistics,
-        diagnostics=replace(posterior.diagnostics, faults=tuple(faults)),
-        parameters=parameter_table(fitted, posterior.draws, posterior.mixing),
+        draws=samples.draws,
+        log_likelihood=samples.log_likelihood,
+        statistics=samples.statistics,
+        diagnostics=replace(samples.diagnostics, faults=tuple(faults)),
+        parameters=parameter_table(fitted, samples.draws, samples.mixing),
         notices=tuple(dict.fromkeys(notices)),
     )
-    return found, fitter
+    return posterior, fitter
 
 
 def prepare(problem: Problem, equations: Equations) -> tuple[Problem, FitEquations]:
     """The equations that a fit will use, and the problem with its priors and events made final."""
     fit_equations = equations_for_fit(equations, region_of(problem))
     if fit_equations.emulator is not None and fit_equations.refine is None:
-        # This emulator forecasts too, so its box is a part of the prior.
+        # This emulator forecasts too, so its training domain is a part of the prior.
         problem = within_box(problem, fit_equations.emulator.box, problem.priors)
     return with_events(match_levels(problem, fit_equations)), fit_equations
 
 
-def _fit_with(
-    problem: Problem, equations: Equations, refinements: int
-) -> tuple[Problem, FitEquations, Samples, Fitter]:
+def _fit_with(problem: Problem, equations: Equations, refinements: int) -> tuple[Fitter, Samples]:
+    """Samples at one step of the integrator, and again whenever an emulator is refined."""
     settings = problem.study.settings
     problem, fit_equations = prepare(problem, equations)
     while True:
         fitter = Fitter(problem, fit_equations)
-        for posterior in fitter.attempts(problem, settings.seed, settings.sampling):
+        for samples in fitter.attempts(problem, settings.seed, settings.sampling):
             # A step or an emulator that is about to be replaced is not worth a harder attempt.
-            coarse = step.refinable(equations) and not posterior.diagnostics.passed
-            if coarse and _refine_over(posterior, problem, equations, refinements)[1] > refinements:
-                return problem, fit_equations, posterior, fitter
-            sharper = (
-                fit_equations.refine and fit_equations.refine(posterior.flat)
-            ) or fit_equations
-            if sharper.emulator is not fit_equations.emulator:
+            if step.refinable(equations) and not samples.diagnostics.passed:
+                _, needed, _ = _refine_over(samples, problem, equations, refinements)
+                if needed > refinements:
+                    return fitter, samples
+            refined = fit_equations.refine(samples.flat) if fit_equations.refine else None
+            refined = refined or fit_equations
+            if refined.emulator is not fit_equations.emulator:
                 break
         else:
-            return problem, sharper, posterior, fitter
-        fit_equations = sharper
+            # The emulator is the same, but what is said of it may be new.
+            fitter.fit_equations = refined
+            return fitter, samples
+        fit_equations = refined
 
 
 def _refine_over(
-    posterior: Samples, problem: Problem, equations: Equations, done: int
+    samples: Samples, problem: Problem, equations: Equations, done: int
 ) -> tuple[Equations, int, step.StepError | None]:
     """Where the integrator blows up it cuts the posterior short, and chains diverge there."""
-    draws, diverged = posterior.flat, posterior.statistics["diverging"].ravel() > 0
+    draws, diverged = samples.flat, samples.statistics["diverging"].ravel() > 0
     if step.refinable(equations) and diverged.mean() > MOST_DIVERGENT:
         edge = values_at_sites(problem, {name: each[diverged] for name, each in draws.items()})
         equations, done, _ = _refine(problem, equations, done, edge, step.ACCURATE)

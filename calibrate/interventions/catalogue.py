@@ -112,13 +112,8 @@ def find(name: str, place: str = "", others: Iterable[str] = ()) -> str:
     if _spelling(name) in by_spelling:
         return by_spelling[_spelling(name)]
     nearest = get_close_matches(_spelling(name), by_spelling, n=1)
-    raise unknown(
-        "programme",
-        name,
-        dict.fromkeys(keys.values()),
-        place,
-        *(by_spelling[each] for each in nearest),
-    )
+    meant = by_spelling[nearest[0]] if nearest else ""
+    raise unknown("programme", name, dict.fromkeys(keys.values()), place, meant)
 
 
 def _spelling(name: str) -> str:

@@ -55,6 +55,7 @@ class Resolver:
         return {name if name in names else catalogue.find(name, place, names) for name in in_place}
 
     def one(self, given: Intervention, place: str) -> Action:
+        """A programme of the catalogue, or the moves that the study gives."""
         if given.use is not None:
             key = catalogue.find(given.use, place, [*catalogue.programmes(), catalogue.UNSTUDIED])
             programme = catalogue.programmes().get(key) or catalogue.unstudied(given.name)
@@ -74,9 +75,12 @@ class Resolver:
                 f"{place}: it reduces {moves[0].target}, which does not bear on the objective; "
                 f"reduce {self.objective} too, or change [objective]"
             )
-        start = self.default_start if moves_parameters else self.timeline.data_end
-        if self.timeline.window.start < self.timeline.fitted and not moves_parameters:
+        if moves_parameters:
+            start = self.default_start
+        elif self.timeline.window.start < self.timeline.fitted:
             start = -math.inf
+        else:
+            start = self.timeline.data_end
         if given.start is not None:
             if moves_parameters and self.model.interventions_start == "always":
                 why = self.model.why_not_midway
@@ -104,7 +108,8 @@ class Resolver:
     def _start(self, moment: float | date, place: str) -> float:
         start = self.timeline.axis.position(moment, f"{place}, from")
         last = self.timeline.positions[-1]
-        if start >= last + 1 if self.timeline.axis.period else start > last:
+        too_late = start >= last + 1 if self.timeline.axis.period else start > last
+        if too_late:
             raise InputError(
                 f"{place}: it starts after the forecast ends ({self.timeline.labels[-1]}); "
                 "start it earlier or lengthen the horizon"
@@ -202,11 +207,9 @@ class Resolver:
         for end in amount if isinstance(amount, tuple) else (amount,):
             require_within_bounds(parameter, end, place)
         value = _uncertain(amount, place)
-        return [
-            Move(
-                "set", name, value.within(*parameter.bounds) if isinstance(value, Prior) else value
-            )
-        ]
+        if isinstance(value, Prior):
+            value = value.within(*parameter.bounds)
+        return [Move("set", name, value)]
 
     def _movable(self, name: str, place: str) -> str:
         if self.model.parameter(name, place).role != "model":
@@ -238,7 +241,9 @@ def _uncertain(
 
 
 def _factor(amount: float | tuple[float, float], place: str) -> float | Prior:
-    if (min(amount) <= 0) if isinstance(amount, tuple) else (amount < 0):
+    # A single factor may be 0. An interval is of a LogNormal, so its ends may not.
+    impossible = min(amount) <= 0 if isinstance(amount, tuple) else amount < 0
+    if impossible:
         raise InputError(f"{place}: a scale of {amount} is not above 0; for 20% less, give 0.8")
     return _uncertain(amount, place, "LogNormal")
 

@@ -131,7 +131,7 @@ class SpellBefore(Regression):
         return [
             Parameter(
                 self.name,
-                # What a stored fit that had no such term is held at.
+                # No spell, in a fit that does not estimate it.
                 default=0.0,
                 prior=Prior("Normal", {"mu": 0.0, "sigma": width * self.unit}),
                 label=f'Spell before "{self.change.title}" in {self.scope.label}',

@@ -89,7 +89,7 @@ class Option:
     settings: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     # Whether a switch to each other choice is ranked as an intervention. It needs `settings`.
     intervention: bool = False
-    # Whether the choices are rival accounts of the same data, which validation compares.
+    # Whether the choices are competing accounts of the same data, which validation compares.
     rival: bool = False
     # Whether it chooses what a fit evaluates, and leaves a plain run as it is.
     of_fit: bool = False
@@ -108,18 +108,16 @@ class Output:
     scales: tuple[str, ...] = ()
     # A minor output is left out of the report's charts.
     minor: bool = False
-    # Other outputs in which it is linear, with their coefficients. Where their forecasts lean on a
-    # plain rival, it follows them.
+    # Other outputs in which it is linear, with their coefficients. Where their forecasts are
+    # stacked with a baseline's, it follows them.
     linear_in: tuple[tuple[str, float], ...] = ()
 
     @property
     def words(self) -> str:
         """Its label, for the middle of a sentence."""
-        return (
-            self.label[0].lower() + self.label[1:]
-            if self.label[1:].islower()
-            else self.label or self.name
-        )
+        if self.label[1:].islower():
+            return self.label[0].lower() + self.label[1:]
+        return self.label or self.name
 
 
 @dataclass(frozen=True, eq=False)
@@ -193,7 +191,7 @@ class FitScope:
     data_end: float
     window: Floats
     window_words: str
-    # How the model forecast the latest data beside the plain rivals; None if it was not scored.
+    # How the model forecast the latest data beside the baselines; None if it was not scored.
     against_baselines: Literal["better", "level", "worse"] | None = None
 
 
@@ -216,7 +214,7 @@ class Model:
     levers: tuple[Lever, ...] = ()
     options: tuple[Option, ...] = ()
     citation: str = ""
-    # A key of `tables.table.YEARS`. With None, dated rows are at times 0, 1, 2, ...
+    # A key of `table.YEARS`. With None, dated rows are at times 0, 1, 2, ...
     time_unit: str | None = None
     # Where in its period a dated row is taken: 0 at the start, 0.5 in the middle.
     row_at: float = 0.0

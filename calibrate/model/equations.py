@@ -79,6 +79,7 @@ class Integrator:
     step: float
     halved: Callable[[], Equations]
     # False where the step is a part of the model, so that its error is reported but kept.
+    # Otherwise an error that halving cannot remove fails a fit, and refuses a plain run.
     refinable: bool = False
 
 
@@ -201,7 +202,7 @@ class FitEquations:
     likelihood: Equations
     # Called through `run_many`, at any times.
     forecast: Equations
-    # Priors are truncated to its box, and its error is a part of the likelihood.
+    # Priors are truncated to its training domain, and its error is a part of the likelihood.
     emulator: Emulator | None = None
     # Given posterior draws, equations that are more accurate there, or None if these will do.
     refine: Callable[[Mapping[str, Floats]], FitEquations | None] | None = None
@@ -209,7 +210,7 @@ class FitEquations:
     notices: tuple[Notice, ...] = ()
     # Why a posterior from these equations is known to be cut short or wrong. The fit then fails.
     failures: tuple[Notice, ...] = ()
-    # Whether the posterior is sampled without gradients.
+    # Whether the posterior is sampled by gradient-free Metropolis.
     direct: bool = False
 
 

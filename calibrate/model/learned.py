@@ -7,9 +7,9 @@ from importlib.resources import files
 
 from calibrate._core.distributions import Prior
 
-# How far series differ in a scale such as the wander. The files cannot tell it, so it is assumed.
+# How far series differ in a scale such as a random walk's SD. The files cannot tell; it is assumed.
 SCALE_LOG_SD = 1.0
-# With no bound on the wander, a rate would have no finite mean.
+# With no bound on a random walk's SD, a rate would have no finite mean.
 MOST_WANDER = 0.6
 
 

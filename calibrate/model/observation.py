@@ -53,8 +53,8 @@ class Series:
     # Whether the column measures the output itself, so that its trend and its dated changes are
     # the output's too. Otherwise they may be changes in reporting.
     direct: bool = False
-    # A LogNormal scale, of the series or its output, that the data know only as a product with the
-    # output. The sampler moves that product instead, which leaves the posterior as it is.
+    # A non-identified LogNormal scale of the series or its output: the data know only its product
+    # with the output. The sampler moves that product instead, which leaves the posterior as it is.
     anchor: str | None = None
     # Whether LogNormal noise has the output as its median, and not as its mean.
     median: bool = False
@@ -82,7 +82,9 @@ class Evidence:
     source: str = ""
 
     def linked(self, value: Array, xp: Any) -> Array:
-        return {"identity": lambda same: same, "log": xp.log, "atanh": xp.arctanh}[self.link](value)
+        if self.link == "identity":
+            return value
+        return xp.log(value) if self.link == "log" else xp.arctanh(value)
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,8 @@ Plan = StrictFloat | Annotated[list[StrictFloat], Field(min_length=1)]
 
 
 class ForecastSettings(Section):
+    """The window that is forecast, with the work that is planned in it and the target."""
+
     start: Moment | None = Field(None, alias="from")
     end: Moment | None = Field(None, alias="to")
     horizon: int | None = Field(None, ge=0, le=limits.HORIZON)
@@ -120,6 +122,8 @@ class Change(Section):
 
 
 class Observe(Section):
+    """How a column is a noisy view of an output, in a model of the user's own."""
+
     dist: FamilyName = "Normal"
     # The column that multiplies the mean, or holds the trials.
     exposure: str | None = None
@@ -158,6 +162,8 @@ class OutsideFigure(Section):
 
 
 class Discrepancy(Section):
+    """Which latent components stand between the equations and the series."""
+
     # By default, each model decides which series carry a trend.
     trend: bool | None = None
     # By default, a series with a trend has these too.
@@ -165,7 +171,7 @@ class Discrepancy(Section):
     shifts: bool | None = None
     clusters: bool | None = None
     reference: Moment | None = None
-    # Whether the model is scored against plain forecasts, and stacked with those that beat it.
+    # Whether the model is scored against the baselines, and stacked with those that beat it.
     rivals: bool = True
 
 

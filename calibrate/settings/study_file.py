@@ -28,6 +28,7 @@ _EXPECTED = {
 
 
 def read_keys(path: Path) -> dict[str, Any]:
+    """A study file's keys, unchecked."""
     try:
         if path.stat().st_size > limits.STUDY_BYTES:
             raise InputError(f"{path}: too large for a study file; data go with --data")
@@ -61,6 +62,7 @@ def merged(keys: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, A
 
 
 def check_keys(keys: Mapping[str, Any], origin: str) -> StudySettings:
+    """The keys as settings, or an error that names the first one that is wrong."""
     try:
         return StudySettings.model_validate(keys)
     except ValidationError as failure:
@@ -115,8 +117,9 @@ def _section_in(annotation: Any) -> type[BaseModel] | None:
 
 _SOURCE = "file sheet encoding columns where"
 _DATED = f"{_SOURCE} decimal ignore date_order year repeats"
-# Never add to these.
-_FORMAT_1 = {
+# The rule of the fingerprint: these keys are always hashed, and any other only where it is not at
+# its default. So a new key leaves every study's fingerprint as it was. Never change this list.
+_ALWAYS_HASHED = {
     "StudySettings": (
         "model title caveats seed times options data survey forecast parameters levers observe "
         "evidence discrepancy changes objective interventions sampling"
@@ -141,9 +144,9 @@ _FORMAT_1 = {
 
 
 def hashed_keys(value: Any) -> Any:
-    """A section, or a value in one, as plain JSON data."""
+    """What the fingerprint covers of a section, or of a value in one, as plain JSON data."""
     if isinstance(value, Section):
-        always = _FORMAT_1.get(type(value).__name__, "").split()
+        always = _ALWAYS_HASHED.get(type(value).__name__, "").split()
         return {
             key: hashed_keys(getattr(value, key))
             for key, field in type(value).model_fields.items()

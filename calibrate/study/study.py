@@ -34,7 +34,7 @@ class Study(StudyParts):
     ) -> None:
         if not isinstance(model, StudyParts):
             model = read_parts(Defaults({"model": model}), data, survey, keys)
-        super().__init__(**parts_of(model))
+        super().__init__(**_parts_of(model))
 
     @classmethod
     def load(
@@ -83,25 +83,26 @@ class Study(StudyParts):
     @cached_property
     def data_hash(self) -> str:
         table = self.table.to_frame().to_csv() if self.table else ""
-        # These count only where there are any, so that stored hashes stay true.
-        hazards = []
+        parts = [table, repr(self.survey.scores) if self.survey else ""]
+        # As with the keys, these count only where there are any.
         if self.table and self.table.hazards:
-            hazards = [json.dumps(self.table.hazards, sort_keys=True)]
-        idle = [repr(sorted(self.table.idle.items()))] if self.table and self.table.idle else []
-        return digest(table, repr(self.survey.scores) if self.survey else "", *hazards, *idle)
+            parts.append(json.dumps(self.table.hazards, sort_keys=True))
+        if self.table and self.table.idle:
+            parts.append(repr(sorted(self.table.idle.items())))
+        return digest(*parts)
 
     def __repr__(self) -> str:
         rows = f"{len(self.table.axis)} periods of {self.table.source}" if self.table else "no data"
         return f"<Study {self.name}: {self.model.name}, {rows}>"
 
 
-def parts_of(study: StudyParts) -> dict[str, Any]:
+def _parts_of(study: StudyParts) -> dict[str, Any]:
     return {field.name: getattr(study, field.name) for field in fields(study)}
 
 
 def with_parts(study: Study, **parts: Any) -> Study:
     """The study with some of its parts replaced, as they are."""
-    return Study(StudyParts(**parts_of(study) | parts))
+    return Study(StudyParts(**_parts_of(study) | parts))
 
 
 def with_values(study: Study, changes: Mapping[str, float | str]) -> Study:

@@ -6,7 +6,7 @@ from scipy import special, stats
 
 from calibrate._core.numerics import jax
 from calibrate.inference.density import Density
-from calibrate.inference.log_gamma import log_gamma
+from calibrate.inference.pymc_model.graphs import log_gamma
 from calibrate.inference.quiet_pymc import pm
 
 X = np.concatenate([np.geomspace(1e-200, 1e100, 3001), np.linspace(0.01, 30, 3000)])

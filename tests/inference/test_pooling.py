@@ -9,11 +9,10 @@ from scipy import stats
 
 import calibrate
 from calibrate._core.programs import Program
-from calibrate.api import forecasts
-from calibrate.inference.fitter import Fitter
+from calibrate.forecast.league import league
+from calibrate.inference.fitter import CompiledModel
 from calibrate.inference.problem import build_problem
-from calibrate.inference.pymc_model.centring import pinned
-from calibrate.inference.sampler.metric import Preconditioner
+from calibrate.inference.pymc_model.coordinates import partially_centred
 from calibrate.model.equations import FitEquations
 from calibrate.model.observation import Observation, Series
 from calibrate.study.study import with_parts
@@ -34,12 +33,12 @@ def fit():
 
 
 def test_one_accident_does_not_make_a_small_site_the_worst(fit):
-    league = forecasts.forecast(fit)["league"].set_index("site").loc[list(SITES)]
+    table = league(fit.forecast.predictive).table.set_index("site").loc[list(SITES)]
     assert fit.passed
-    assert league["own"].idxmax() == "site 0"
-    assert league.loc["site 0", "p_worst"] < 0.5
-    assert league.loc["site 0", "rank_low"] <= 6
-    assert np.abs(league["mean"] - TRUTH)[1:].mean() < np.abs(league["own"] - TRUTH)[1:].mean()
+    assert table["own"].idxmax() == "site 0"
+    assert table.loc["site 0", "p_worst"] < 0.5
+    assert table.loc["site 0", "rank_low"] <= 6
+    assert np.abs(table["mean"] - TRUTH)[1:].mean() < np.abs(table["own"] - TRUTH)[1:].mean()
 
 
 def test_each_site_and_a_new_one_get_bands_and_a_ranking(fit):
@@ -66,11 +65,11 @@ def test_each_site_and_a_new_one_get_bands_and_a_ranking(fit):
 def test_chains_start_where_sites_differ():
     """The density peaks at a spread of 0, from where a large portfolio never climbs out."""
     problem = build_problem(toy.study({"cases": CASES, "hours": HOURS}, SITES))
-    fitter = Fitter(problem, FitEquations(toy.Toy(), toy.Toy()))
-    data = fitter.cells.for_density(problem)
-    state = fitter.sampler._begin(data, fitter._starts(problem, 0, 0), 0)
-    points = Preconditioner.from_arrays(state).to_unconstrained(state["point"])
-    assert (fitter.density.describe(points, data)[0]["rate_scale_spread"] > 0.05).all()
+    compiled = CompiledModel(problem, FitEquations(toy.Toy(), toy.Toy()))
+    data = compiled.cells.for_density(problem)
+    state = compiled.sampler.begin(data, compiled.starts(problem, 0, 0), 0)
+    points = state.preconditioner.to_unconstrained(state.position.point)
+    assert (compiled.density.describe(points, data)[0]["rate_scale_spread"] > 0.05).all()
 
 
 def test_partial_centring_leaves_the_posterior_as_it_is():
@@ -86,9 +85,9 @@ def test_partial_centring_leaves_the_posterior_as_it_is():
     cases, hours = np.array([[40.0, 50], [0, 1], [np.nan, 25]]), np.array([[2e6], [1e4], [2e6]])
     study = with_parts(toy.study({"cases": cases, "hours": hours}, SITES[:3]), model=model)
     problem = build_problem(study)
-    assert list(pinned(problem)) == ["a"]
-    fitter = Fitter(problem, FitEquations(toy.Toy(), toy.Toy()))
-    density, data = fitter.density, fitter.cells.for_density(problem)
+    assert list(partially_centred(problem)) == ["a"]
+    compiled = CompiledModel(problem, FitEquations(toy.Toy(), toy.Toy()))
+    density, data = compiled.density, compiled.cells.for_density(problem)
     for point in np.random.default_rng(0).normal(0, 0.4, (3, density.size)):
         nudged = point + 1e-6 * np.vstack([np.zeros(density.size), np.eye(density.size)])
         values = density.describe(nudged, data)[0]

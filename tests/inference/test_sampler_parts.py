@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 from scipy import optimize, stats
 
-from calibrate._core.checkpoints import Checkpoint
+from calibrate._core.checkpoints import Checkpoint, kept_in
 from calibrate._core.numerics import jax, jnp
 from calibrate.inference.density import Density
 from calibrate.inference.quiet_pymc import pm
 from calibrate.inference.sampler import nuts
-from calibrate.inference.sampler.metric import Preconditioner
+from calibrate.inference.sampler.direct import MetropolisSampler
+from calibrate.inference.sampler.metric import Preconditioner, SkewCorrection
 from calibrate.inference.sampler.optima import Position, descend
-from calibrate.inference.sampler.skew import SkewCorrection
 from calibrate.inference.sampler.trajectories import NutsKernel
 
 NO_DATA = {}, {}
@@ -31,7 +31,7 @@ def density():
 
 @pytest.fixture(scope="module")
 def sampler(density):
-    return nuts.Sampler(density.energy, np.ones(density.size, bool))
+    return nuts.NutsSampler(density.energy, np.ones(density.size, bool))
 
 
 def sample(sampler, options):
@@ -40,7 +40,7 @@ def sample(sampler, options):
 
 
 def test_lopsided_and_summed_variables_keep_their_distributions(sampler, density):
-    chains = sample(sampler, nuts.NutsOptions(draws=5000, thin=4))
+    chains = sample(sampler, nuts.ChainOptions(draws=5000, thin=4))
     points = chains.points.reshape(-1, 3)
     values = density.describe(points, NO_DATA)[0]
     for name, exact in LOPSIDED.items():
@@ -51,9 +51,34 @@ def test_lopsided_and_summed_variables_keep_their_distributions(sampler, density
 
 
 def test_no_draw_depends_on_how_often_the_chains_wait(sampler, monkeypatch):
-    first = sample(sampler, nuts.NutsOptions()).points
+    first = sample(sampler, nuts.ChainOptions()).points
     monkeypatch.setattr(nuts, "_SECONDS_A_ROUND", 0)
-    assert np.array_equal(first, sample(sampler, nuts.NutsOptions()).points)
+    assert np.array_equal(first, sample(sampler, nuts.ChainOptions()).points)
+
+
+@pytest.mark.parametrize("kind", [nuts.NutsSampler, MetropolisSampler])
+def test_chains_go_on_from_a_checkpoint_as_if_never_stopped(kind, density, tmp_path, monkeypatch):
+    sampler, options = (
+        kind(density.energy, np.ones(density.size, bool)),
+        nuts.ChainOptions(100, 200),
+    )
+    whole, offer, offers = sample(sampler, options), Checkpoint.offer, []
+
+    def stopping_at_the_third(self, state, last=False):
+        self._due = 0
+        offer(self, state)
+        offers.append(state.done)
+        if len(offers) == 3:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Checkpoint, "offer", stopping_at_the_third)
+    with kept_in(tmp_path):
+        with pytest.raises(KeyboardInterrupt):
+            sample(sampler, options)
+        resumed = sample(sampler, options)
+    assert offers == sorted(set(offers))
+    np.testing.assert_array_equal(resumed.points, whole.points)
+    np.testing.assert_equal(resumed.statistics, whole.statistics)
 
 
 def test_a_skew_is_undone_and_carries_gradients_as_jax_does():

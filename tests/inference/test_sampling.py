@@ -1,5 +1,6 @@
 """The sampler against posteriors that linear algebra gives."""
 
+import pickle
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy import stats
 from toy import fit_problem
 
 from benchmarks import sbc
+from calibrate.forecast.origins import until
 from calibrate.inference import diagnostics
 from calibrate.inference.fitter import Fitter, _lengthening
 from calibrate.inference.problem import build_problem
@@ -17,9 +19,7 @@ from calibrate.inference.quiet_pymc import pm
 from calibrate.model import families
 from calibrate.model.equations import FitEquations
 from calibrate.model.observation import Series
-from calibrate.report.discrepancy import on_discrepancy
 from calibrate.settings.study import Sampling
-from calibrate.validation.backtest import until
 
 USED = FitEquations(toy.Toy(), toy.Toy())
 NOISE, WANDER, YEARS = 0.02, 0.05, 16
@@ -80,7 +80,7 @@ def test_padding_leaves_the_posterior_and_its_sizes_as_they_are():
 
     problem = trend_problem(np.where(np.arange(YEARS) == 3, np.nan, LOGS))
     padded = Fitter(problem, FitEquations(Extensible(), Extensible()))
-    assert len(padded.cells.times) > YEARS
+    assert len(padded.compiled(problem).cells.times) > YEARS
     posterior = padded.fit(problem, 0, Sampling())
     assert agrees(posterior, *exact(problem, np.arange(YEARS) != 3))
     assert posterior.log_likelihood["index"].shape == (4, 1000, YEARS - 1)
@@ -113,10 +113,18 @@ def test_a_seed_fixes_the_draws_whatever_the_cores(fitter, monkeypatch):
     assert not np.array_equal(first, other)
 
 
-def test_a_failed_attempt_is_followed_by_harder_ones(fitter):
+def test_a_failed_attempt_is_followed_by_harder_ones(fitter, told):
     attempts = list(fitter.attempts(trend_problem(LOGS), 0, Sampling(draws=25, warmup=100)))
     assert [each.statistics["lp"].shape[1] for each in attempts] == [25, 25, 50]
-    assert "ESS" in " ".join(attempts[-1].diagnostics.failures)
+    assert "low_ess" in [each.code for each in attempts[-1].diagnostics.failures]
+    assert [each.code for each in told if each.code != "progress"] == ["sampling_again"] * 2
+
+
+def test_a_fitter_that_is_sent_to_a_worker_gives_the_same_draws(fitter, monkeypatch):
+    problem, short = trend_problem(LOGS), Sampling(draws=50, warmup=50, attempts=1)
+    monkeypatch.setattr(fitter, "starts", fitter.fit(problem, 0, short).points[:, -1])
+    sent = pickle.loads(pickle.dumps(fitter))
+    assert np.array_equal(sent.fit(problem, 1, short).points, fitter.fit(problem, 1, short).points)
 
 
 def test_calibration_passes_on_the_right_likelihood_and_fails_on_a_wrong_one():
@@ -129,7 +137,7 @@ def test_calibration_passes_on_the_right_likelihood_and_fails_on_a_wrong_one():
     assert not sbc.calibration(problem, USED, 40, 0, short, doubled).passed
 
 
-def test_a_dated_change_is_recovered_and_called_confounded_with_the_trend():
+def test_a_dated_change_is_recovered_beside_a_trend():
     rates = np.where(np.arange(36) < 18, 400, 200)
     columns = {"cases": np.random.default_rng(2).poisson(rates), "hours": 2e7}
     change = {"name": "New programme", "from": "2025-07-01"}
@@ -139,7 +147,8 @@ def test_a_dated_change_is_recovered_and_called_confounded_with_the_trend():
     row = fit.parameters.set_index("parameter").loc["cases_change_1"]
     assert fit.passed
     assert row["q05"] < np.log(0.5) < row["q95"] < -0.4
-    assert "confounded with the trend" in on_discrepancy(fit)[-1]
+    written = fit.parameters.set_index("parameter")["verdict"].to_dict()
+    assert {name: str(each) for name, each in fit.posterior.verdicts.items()} == written
 
 
 def test_a_backtest_sees_nothing_after_its_origin():

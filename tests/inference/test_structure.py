@@ -12,10 +12,9 @@ import toy
 
 import calibrate
 from calibrate._core.programs import float64
-from calibrate.inference.fitter import Fitter
+from calibrate.inference.fitter import CompiledModel
 from calibrate.inference.problem import build_problem
-from calibrate.inference.pymc_model.data import Cells
-from calibrate.inference.pymc_model.structure import structure_key
+from calibrate.inference.pymc_model.data import Cells, structure_key
 from calibrate.inference.region import within_emulator
 from calibrate.inference.sampling import prepare
 from calibrate.model.equations import FitEquations
@@ -26,7 +25,7 @@ NEXT_MONTH = """
 import sys, os, jax, calibrate
 settings, flags = dict(jax.config.values), os.environ["XLA_FLAGS"]
 fit = calibrate.fit("contagion", sys.argv[1], sampling={sampling})
-bands = calibrate.predict(fit, set={{"proac_man": 0.3}})
+bands = calibrate.predict(fit, set={{"proac_man": 0.3}}, allow_failed=True)
 changed = [name for name, value in settings.items() if jax.config.values[name] != value]
 assert not changed, changed
 print(repr(float(bands["mean"].sum())), "pymc" in sys.modules)
@@ -49,10 +48,10 @@ def key_of(model, data, **keys):
 
 def graph_of(data, **keys):
     problem = build_problem(calibrate.Study("contagion", data, **keys))
-    fitter = Fitter(*prepare(problem, problem.model.equations(problem.study.options)))
-    given = np.zeros(fitter.density.size), fitter.cells.for_density(fitter.problem)
+    compiled = CompiledModel(*prepare(problem, problem.model.equations(problem.study.options)))
+    given = np.zeros(compiled.density.size), compiled.cells.for_density(compiled.problem)
     with float64():
-        return jax.jit(fitter.density.energy).lower(*given).as_text()
+        return jax.jit(compiled.density.energy).lower(*given).as_text()
 
 
 def test_other_data_with_one_key_have_one_graph():

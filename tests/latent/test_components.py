@@ -7,13 +7,13 @@ import pytest
 import toy
 from scipy import stats
 
+from calibrate.forecast.origins import until
 from calibrate.inference.events import with_events
 from calibrate.inference.problem import build_problem
 from calibrate.latent.events import Outliers, Shifts
 from calibrate.latent.search import SCORES, Candidates, Measures, MixedModel
 from calibrate.latent.seasons import Seasons
 from calibrate.latent.trend import DampedTrend
-from calibrate.validation.backtest import until
 
 TREND = {"trend": True}
 

@@ -4,7 +4,6 @@ import pytest
 
 import calibrate
 from calibrate import InputError
-from calibrate.report.discrepancy import on_discrepancy
 
 RNG = np.random.default_rng(0)
 OVERTIME = RNG.uniform(5, 25, 38).round(1)
@@ -18,14 +17,15 @@ LOG = pd.DataFrame(
 )
 
 
-def test_a_covariate_is_recovered_planned_and_called_an_association():
+def test_a_covariate_is_recovered_and_follows_its_plan():
     fit = calibrate.fit("contagion", LOG, inputs=["overtime"], discrepancy={"rivals": False})
     assert fit.passed and (fit.problem.table.columns["hours"] == 2e6).all()
     slope = fit.posterior.draws["recordables_with_overtime"] / OVERTIME[:36].std()
     assert abs(slope.mean() - 0.05) < 3 * slope.std() < 0.025
     calm, busy = calibrate.predict(fit).query("output == 'recordables'")["q50"].tail(2)
     assert busy / calm == pytest.approx(np.exp(20 * slope.mean()), rel=0.2)
-    assert any("is an association" in each for each in on_discrepancy(fit))
+    [note] = [each for each in fit.notices if each.code == "input_in_forecast"]
+    assert note.values["planned_in"] == "all rows"
 
 
 @pytest.mark.parametrize(

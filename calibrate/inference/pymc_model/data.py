@@ -1,13 +1,14 @@
-"""All that a fit takes from its data, as NumPy arrays or as `pm.Data`.
+"""All that a fit takes from its data, as NumPy arrays or as `pm.Data`, and the key of the rest.
 
 So a compiled sampler serves other data of the same shape, and a backtest takes nothing from the
 periods that it holds out.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import jax
 import numpy as np
 
 from calibrate._core.arrays import (
@@ -19,11 +20,17 @@ from calibrate._core.arrays import (
     padded_times,
     padded_to,
 )
+from calibrate._core.files import digest
 from calibrate.inference.problem import Problem
-from calibrate.inference.pymc_model.centring import pinned, site_levels
-from calibrate.inference.pymc_model.coordinates import sampled_in_modes
-from calibrate.inference.pymc_model.modes import Modes, modes_of
+from calibrate.inference.pymc_model.coordinates import (
+    Modes,
+    modes_of,
+    partially_centred,
+    sampled_in_modes,
+    site_levels,
+)
 from calibrate.model import families
+from calibrate.model.equations import FitEquations
 
 # With more sites × periods, sampling the padding would take longer than compiling does.
 _MOST_PADDED = 400
@@ -41,7 +48,7 @@ class ModelData:
     observed: Values
     exposures: Values
     modes: Mapping[str, Modes]
-    # By pooled parameter that a series pins.
+    # By partially centred parameter.
     site_levels: Values
     # By outside figure.
     errors: Values
@@ -113,7 +120,9 @@ class Cells:
         observed, exposures = {}, {}
         for series in problem.series:
             column, whole = series.column, series.family in families.COUNTS
-            values = np.nan_to_num(self._at(column, problem.observed[column]), nan=1 - whole)
+            values = np.nan_to_num(
+                self._at(column, problem.observed[column]), nan=0 if whole else 1
+            )
             observed[column] = values.astype(np.int64 if whole else float)
             exposure = problem.exposure(series)[:, : timeline.fitted]
             exposure = self._at(column, exposure)
@@ -133,7 +142,8 @@ class Cells:
                 for terms in sampled_in_modes(problem)
             },
             site_levels={
-                name: site_levels(problem, each) for name, each in pinned(problem).items()
+                name: site_levels(problem, each)
+                for name, each in partially_centred(problem).items()
             },
             errors={each.name: np.float64(each.sd) for each in problem.evidence},
             prior_arguments={
@@ -157,3 +167,36 @@ class Cells:
         return np.asarray(
             padded_to(grid, (len(grid), len(self.times)), np.nan)[self.indices[column]]
         )
+
+
+def structure_key(problem: Problem, equations: FitEquations, cells: Cells) -> str | None:
+    """Covers all that shapes the PyMC graph, and none of the data's values.
+
+    None where a user's code is a part of the graph.
+    """
+    own = equations.likelihood.key
+    if own is None or any(series.custom for series in problem.series):
+        return None
+    data, _ = cells.for_density(problem)
+    priors = {
+        name: (prior.dist, prior.lower, prior.upper, name in problem.data_driven or prior.arguments)
+        for name, prior in problem.priors.items()
+    }
+    parts = (
+        priors,
+        problem.fixed,
+        problem.pooled,
+        problem.model_inputs,
+        len(problem.table.sites),
+        {each.name: each.scales for each in problem.model.outputs},
+        problem.series,
+        [replace(each, value=0.0, sd=1.0) for each in problem.evidence],
+        [each.key for each in problem.discrepancy.components],
+        [(*terms.coefficients, *terms.vectors) for terms in sampled_in_modes(problem)],
+        equations.emulator and equations.emulator.rank,
+        cells.innovations,
+        jax.tree.map(np.shape, data),
+    )
+    return digest(
+        own, repr(parts), *map(np.ndarray.tobytes, jax.tree.leaves([cells.times, cells.indices]))
+    )

@@ -11,7 +11,7 @@ import numpy as np
 from calibrate._core.arrays import Array, Values
 from calibrate.inference import response
 from calibrate.inference.problem import Problem
-from calibrate.inference.pymc_model.centring import approximate_posterior, pinned
+from calibrate.inference.pymc_model.coordinates import approximate_posterior, partially_centred
 from calibrate.inference.pymc_model.data import Cells, ModelData
 from calibrate.inference.quiet_pymc import pm, pt, pytensor
 from calibrate.latent.discrepancy import Designs
@@ -35,8 +35,8 @@ class Likelihood:
         return pytensor.wrap_jax(self._run)(values)
 
     def centres(self, name: str, values: Values, mean: Array, spread: Array, levels: Array) -> Any:
-        """The approximate posterior mean and SD of a pinned parameter at each site."""
-        output, prior = pinned(self.problem)[name].output, self.problem.priors[name]
+        """The approximate posterior mean and SD of a partially centred parameter at each site."""
+        output, prior = partially_centred(self.problem)[name].output, self.problem.priors[name]
 
         def moments(shared: Values, *rest: Array) -> tuple[Array, Array]:
             return approximate_posterior(
@@ -71,9 +71,8 @@ class Likelihood:
         return {name: each for name, each in values.items() if name in inputs}
 
     def _with_fixed(self, values: Values) -> dict[str, Array]:
-        return {name: jnp.full(1, value) for name, value in self.problem.fixed.items()} | dict(
-            values
-        )
+        fixed = {name: jnp.full(1, value) for name, value in self.problem.fixed.items()}
+        return {**fixed, **values}
 
     def _run(self, values: Values) -> dict[str, Array]:
         problem, times = self.problem, self.cells.times

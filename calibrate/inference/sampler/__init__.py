@@ -1,1 +1,1 @@
-"""NUTS for any differentiable energy function. It needs no PyMC."""
+"""NUTS and gradient-free Metropolis, for any energy function. They need no PyMC."""

@@ -1,12 +1,24 @@
-"""The sampler's preconditioner, and its estimation from the warm-up's draws and gradients."""
+"""The sampler's preconditioner, and its estimation from the warm-up's draws and gradients.
 
-from collections.abc import Mapping
+It has two parts. The mass matrix is diagonal with a low-rank correction, and minimises the Fisher
+divergence from a standard normal, as nutpie's does.
+
+The skew correction is this package's own, and has no published source. The logarithm of a standard
+deviation that may be close to 0 has one long tail and one steep side. The steep side limits the
+step size, and the tail is then explored slowly. So each whitened coordinate gets a smooth, rising
+map with a different slope on each side. The map is fixed after the warm-up and its Jacobian is in
+the density, so it changes how fast the chains mix, and not what they converge to.
+"""
+
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from calibrate._core.arrays import Array, Floats
-from calibrate.inference.sampler.skew import SkewCorrection, estimate_skew
+
+# The slope turns from 1 - asymmetry to 1 + asymmetry over about this many SDs on each side.
+_TRANSITION = 2.0
+_ASYMMETRIES = np.array([0.0, -0.3, 0.3, -0.55, 0.55, -0.75, 0.75, -0.9, 0.9])
 
 # Up to this many unknowns, the mass matrix is dense.
 _MOST_DIRECTIONS = 96
@@ -14,6 +26,79 @@ _MOST_DIRECTIONS = 96
 _MOST_FOR_DIRECTIONS = 512
 # The skew is estimated only from at least this many draws.
 _DRAWS_FOR_SKEW = 400
+
+
+class SkewCorrection(NamedTuple):
+    """Maps sampler coordinates to whitened ones, by a hyperbola in each coordinate.
+
+    With v = gain × sampled, whitened = centre + width × (v + asymmetry × (√(v² + 4) − 2)).
+    """
+
+    # The median and the SD of each whitened coordinate.
+    centres: Array
+    widths: Array
+    # From -1 to 1. Above 0, the upper tail is the long one.
+    asymmetries: Array
+    # They give a sampler coordinate and its gradient the same SD.
+    gains: Array
+
+    @classmethod
+    def none(cls, size: int) -> "SkewCorrection":
+        return cls(np.zeros(size), np.ones(size), np.zeros(size), np.ones(size))
+
+    def to_whitened(self, sampled: Array, xp: Any = np) -> Array:
+        v = self.gains * sampled
+        return self.centres + self.widths * (
+            v + self.asymmetries * (_hyperbola(v, xp) - _TRANSITION)
+        )
+
+    def to_sampled(self, whitened: Array) -> Array:
+        u = (whitened - self.centres) / self.widths + self.asymmetries * _TRANSITION
+        room = 1 - self.asymmetries**2
+        return (u - self.asymmetries * np.sqrt(u**2 + room * _TRANSITION**2)) / room / self.gains
+
+    def slopes(self, sampled: Array, xp: Any = np) -> Array:
+        v = self.gains * sampled
+        return self.widths * self.gains * (1 + self.asymmetries * v / _hyperbola(v, xp))
+
+    def gradient_to_sampled(self, sampled: Array, gradient: Array) -> Array:
+        """The energy's gradient in sampler coordinates, with the log-Jacobian's term."""
+        return gradient * self.slopes(sampled) - self._log_slope_gradient(sampled)
+
+    def gradient_to_whitened(self, sampled: Array, gradient: Array) -> Array:
+        return (gradient + self._log_slope_gradient(sampled)) / self.slopes(sampled)
+
+    def _log_slope_gradient(self, sampled: Array) -> Array:
+        v = self.gains * sampled
+        root = _hyperbola(v)
+        return (
+            self.gains
+            * self.asymmetries
+            * _TRANSITION**2
+            / (root**2 * (root + self.asymmetries * v))
+        )
+
+
+def _hyperbola(v: Array, xp: Any = np) -> Array:
+    return xp.sqrt(v**2 + _TRANSITION**2)
+
+
+def estimate_skew(whitened: Floats, gradients: Floats) -> SkewCorrection:
+    """The correction that makes each marginal most normal, from [draw, unknown].
+
+    The SDs of a draw and of its gradient multiply to 1 for a normal distribution and to more for
+    any other, so each asymmetry is the one with the least product.
+    """
+    centres, widths = np.median(whitened, axis=0), whitened.std(axis=0)
+    ones = np.ones(whitened.shape[1])
+    sds = []
+    for asymmetry in _ASYMMETRIES:
+        tried = SkewCorrection(centres, widths, asymmetry * ones, ones)
+        sampled = tried.to_sampled(whitened)
+        sds.append((sampled.std(axis=0), tried.gradient_to_sampled(sampled, gradients).std(axis=0)))
+    best = np.prod(sds, axis=1).argmin(axis=0)
+    of_draws, of_gradients = np.take_along_axis(np.array(sds), best[None, None], axis=0)[0]
+    return SkewCorrection(centres, widths, _ASYMMETRIES[best], np.sqrt(of_draws / of_gradients))
 
 
 class Metric(NamedTuple):
@@ -57,16 +142,6 @@ class Preconditioner(NamedTuple):
     @classmethod
     def diagonal(cls, scales: Floats) -> "Preconditioner":
         return cls(Metric.diagonal(scales), SkewCorrection.none(len(scales)))
-
-    @classmethod
-    def from_arrays(cls, arrays: Mapping[str, Floats]) -> "Preconditioner":
-        return cls(
-            Metric(*map(arrays.get, Metric._fields)),
-            SkewCorrection(*map(arrays.get, SkewCorrection._fields)),
-        )
-
-    def arrays(self) -> dict[str, Floats]:
-        return self.metric._asdict() | self.skew._asdict()
 
     def to_unconstrained(self, sampled: Array, xp: Any = np) -> Array:
         return self.metric.to_unconstrained(self.skew.to_whitened(sampled, xp))
@@ -113,11 +188,11 @@ def _estimate_metric(points: Floats, gradients: Floats) -> Metric | None:
     if len(points) < 1.5 * size or size > _MOST_FOR_DIRECTIONS:
         return Metric.diagonal(scales)
     ridge = np.eye(size) / len(points) / 10
-    spread, curvature = (
+    of_draws, curvature = (
         each.T @ each / len(each) + ridge for each in (points / scales, gradients * scales)
     )
     root, inverse_root = _power(curvature, 0.5), _power(curvature, -0.5)
-    covariance = inverse_root @ _power(root @ spread @ root, 0.5) @ inverse_root
+    covariance = inverse_root @ _power(root @ of_draws @ root, 0.5) @ inverse_root
     variances, directions = np.linalg.eigh(covariance)
     variances = np.maximum(variances, 1e-12)
     strongest = np.argsort(-np.abs(np.log(variances)))[:_MOST_DIRECTIONS]

@@ -5,8 +5,9 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
+import jax
 import numpy as np
 from threadpoolctl import threadpool_limits
 
@@ -17,18 +18,17 @@ from calibrate._core.distributions import stream
 from calibrate._core.programs import on_device
 from calibrate._core.workers import parallel_map
 from calibrate.inference.sampler.metric import Preconditioner, estimate
-from calibrate.inference.sampler.optima import Position, near_optima
+from calibrate.inference.sampler.optima import Position, near_optima, scales_of
 from calibrate.inference.sampler.trajectories import (
     BLOCK,
-    LP,
     MAX_TREE_DEPTH,
-    STATISTICS,
-    BlockDraws,
     BlockOptions,
     Data,
     Energy,
     NutsKernel,
-    initial_tuning,
+    Path,
+    Statistics,
+    StepTuning,
 )
 
 CHAINS = 4
@@ -39,13 +39,26 @@ _SECONDS_A_ROUND = 1.0
 
 
 @dataclass(frozen=True)
-class NutsOptions:
+class ChainOptions:
     """Each chain's warm-up length, number of draws, target acceptance rate and thinning."""
 
     warmup: int = 500
     draws: int = 1000
     acceptance: float = 0.85
     thin: int = 1
+
+
+class NutsState(NamedTuple):
+    """All that the chains need to go on. All but the preconditioner are by chain."""
+
+    # How many blocks of transitions have been made.
+    done: int
+    preconditioner: Preconditioner
+    # In sampler coordinates.
+    position: Position
+    tuning: StepTuning
+    # The draws of the window under way, or those after the warm-up, on the unconstrained scale.
+    kept: Path
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,11 +69,13 @@ class Chains:
     points: Floats
     statistics: dict[str, Floats]
     # Where they stopped, if they can go on from there.
-    state: dict[str, Any] | None = None
+    state: NutsState | None = None
 
 
 @dataclass(frozen=True)
 class _Block:
+    """Transitions that are made in one call, with a random stream of their own."""
+
     number: int
     # None once the warm-up is over.
     window: int | None
@@ -68,20 +83,20 @@ class _Block:
     ends_window: bool
 
 
-class Sampler:
+class NutsSampler:
     """NUTS for one potential energy. It compiles once, and then takes any data of one shape."""
 
     def __init__(self, energy: Energy, searched: Booleans, key: str | None = None) -> None:
         """The search for starting optima moves only the `searched` unknowns."""
         self._searched = searched
-        self._kernel = NutsKernel(energy, key)
+        self.kernel = NutsKernel(energy, key)
 
     def sample(
-        self, data: Data, starts: Floats, options: NutsOptions, seed: int, checkpoint: Checkpoint
+        self, data: Data, starts: Floats, options: ChainOptions, seed: int, checkpoint: Checkpoint
     ) -> Chains:
         """Draws the chains, from the optima found from `starts`, which is [start, unknown]."""
         data = on_device(data)
-        begin = partial(self._begin, data, starts, seed)
+        begin = partial(self.begin, data, starts, seed)
         return self._run(begin, list(_blocks(options)), data, options, seed, checkpoint)
 
     def extend(
@@ -89,133 +104,125 @@ class Sampler:
         chains: Chains,
         factor: int,
         data: Data,
-        options: NutsOptions,
+        options: ChainOptions,
         seed: int,
         checkpoint: Checkpoint,
     ) -> Chains:
         """The chains run on to `factor` times their length, and thinned to as many draws."""
         assert chains.state is not None
-        state: dict[str, Any] = chains.state | {
-            "done": 0,
-            "points": chains.points[:, ::factor],
-            "statistics": np.stack([_thinned(each, factor) for each in chains.state["statistics"]]),
-        }
+        before = chains.state.kept
+        kept = before._replace(
+            points=before.points[:, ::factor], statistics=_thinned(before.statistics, factor)
+        )
+        state = chains.state._replace(done=0, kept=kept)
         options = replace(options, thin=factor * options.thin)
-        first, length = int(chains.state["done"]), options.draws - state["points"].shape[1]
+        length = (options.draws - kept.points.shape[1]) * options.thin
         blocks = [
-            _Block(number, None, BlockOptions(min(BLOCK, length * options.thin - done)), False)
-            for number, done in enumerate(range(0, length * options.thin, BLOCK), first)
+            _Block(number, None, BlockOptions(min(BLOCK, length - first)), False)
+            for number, first in enumerate(range(0, length, BLOCK), chains.state.done)
         ]
         return self._run(lambda: state, blocks, on_device(data), options, seed, checkpoint)
 
+    def begin(self, data: Data, starts: Floats, seed: int) -> NutsState:
+        """The state before the warm-up, near the best optima."""
+        scales = scales_of(starts)
+        preconditioner = Preconditioner.diagonal(scales)
+        evaluate = partial(self.kernel.evaluate, on_device(preconditioner), data)
+        near = near_optima(
+            evaluate, starts / scales, self._searched, CHAINS, stream(seed, "starts")
+        )
+        return _window_start(0, preconditioner, near, step=0.05)
+
     def _run(
         self,
-        begin: Callable[[], dict[str, Any]],
+        begin: Callable[[], NutsState],
         blocks: Sequence[_Block],
         data: Data,
-        options: NutsOptions,
+        options: ChainOptions,
         seed: int,
         checkpoint: Checkpoint,
     ) -> Chains:
         counts = [block.options.length for block in blocks]
         with threadpool_limits(1), progress.bar("Compiling and sampling", sum(counts)) as advance:
-            state = checkpoint.load() or begin()
-            done, most_draws = int(state["done"]), 0.0
-            advance(sum(counts[:done]))
-            while done < len(blocks):
-                began, some = time.monotonic(), _next_round(blocks[done:], most_draws)
-                self._run_round(state, some, data, options, seed)
+            state, most_draws = checkpoint.load_as(NutsState) or begin(), 0.0
+            advance(sum(counts[: state.done]))
+            while state.done < len(blocks):
+                began, some = time.monotonic(), _next_round(blocks[state.done :], most_draws)
+                state = self._after(state, some, data, options, seed)
+                if some[-1].ends_window:
+                    state = self._adapted(state, some[-1], data)
                 drawn = sum(block.options.length for block in some)
                 most_draws = drawn * _SECONDS_A_ROUND / max(time.monotonic() - began, 1e-3)
-                state["done"] = done = done + len(some)
-                checkpoint.offer(state, last=done == len(blocks))
+                checkpoint.offer(state, last=state.done == len(blocks))
                 advance(drawn)
-        statistics = dict(zip(STATISTICS, np.moveaxis(state["statistics"], -1, 0), strict=True))
-        return Chains(state["points"], statistics, state)
+        return Chains(state.kept.points, state.kept.statistics._asdict(), state)
 
-    def _begin(self, data: Data, starts: Floats, seed: int) -> dict[str, Any]:
-        scales = np.where(np.ptp(starts, axis=0) > 0, starts.std(axis=0), 1.0)
-        preconditioner = Preconditioner.diagonal(scales)
-        evaluate = partial(self._kernel.evaluate, on_device(preconditioner), data)
-        near = near_optima(
-            evaluate, starts / scales, self._searched, CHAINS, stream(seed, "starts")
-        )
-        return {"done": 0} | _window_start(preconditioner, near, step=0.05)
-
-    def _run_round(
+    def _after(
         self,
-        state: dict[str, Any],
+        state: NutsState,
         blocks: Sequence[_Block],
         data: Data,
-        options: NutsOptions,
+        options: ChainOptions,
         seed: int,
-    ) -> None:
-        preconditioner = Preconditioner.from_arrays(state)
-        advance = partial(self._kernel.advance, on_device(preconditioner), data)
+    ) -> NutsState:
+        """Takes every chain through these blocks of one window, each chain on a thread."""
+        advance = partial(self.kernel.advance, on_device(state.preconditioner), data)
 
-        def one_chain(chain: int) -> dict[str, Floats]:
-            position = Position(*(state[name][chain] for name in Position._fields))
-            tuning, kept = state["tuning"][chain], []
+        def one_chain(chain: int) -> tuple[Position, StepTuning, Path]:
+            position = Position(*(each[chain] for each in state.position))
+            tuning = StepTuning(*(each[chain] for each in state.tuning))
+            paths = []
             for block in blocks:
                 rng = stream(seed, "nuts", block.number, chain)
-                path = advance(position, tuning, block.options, rng)
-                position, tuning = path.end, path.tuning
-                kept.append(_kept(path, preconditioner, block.window is not None, options.thin))
-            joined = {name: np.concatenate([each[name] for each in kept]) for name in kept[0]}
-            return position._asdict() | {"tuning": tuning} | joined
+                path, tuning = advance(position, tuning, block.options, rng)
+                position = path.end
+                paths.append(_kept(path, state.preconditioner, block, options.thin))
+            return position, tuning, jax.tree.map(lambda *each: np.concatenate(each), *paths)
 
-        chains = list(parallel_map(one_chain, range(CHAINS), remote=False))
-        for name in chains[0]:
-            new = np.stack([chain[name] for chain in chains])
-            state[name] = np.concatenate([state[name], new], axis=1) if name in _KEPT else new
-        if blocks[-1].ends_window:
-            if blocks[-1].window != len(_WINDOWS) - 1:
-                preconditioner = estimate(state["points"], state["gradients"], preconditioner)
-            ends = preconditioner.to_sampled(state["points"][:, -1])
-            # The chains share one step: one chain's may be tuned to an easy corner.
-            step = float(np.exp(np.median(state["tuning"][:, 1])))
-            state |= _window_start(
-                preconditioner, self._kernel.evaluate(preconditioner, data, ends), step
-            )
+        chains = parallel_map(one_chain, range(CHAINS), remote=False)
+        position, tuning, new = jax.tree.map(lambda *each: np.stack(each), *chains)
+        kept = jax.tree.map(lambda *each: np.concatenate(each, axis=1), state.kept, new)
+        return NutsState(state.done + len(blocks), state.preconditioner, position, tuning, kept)
 
-
-_KEPT = ("points", "gradients", "statistics")
+    def _adapted(self, state: NutsState, last: _Block, data: Data) -> NutsState:
+        """The state in which the next window begins, from what the one that `last` ends drew."""
+        preconditioner = state.preconditioner
+        if last.window != len(_WINDOWS) - 1:
+            preconditioner = estimate(state.kept.points, state.kept.gradients, preconditioner)
+        ends = preconditioner.to_sampled(state.kept.points[:, -1])
+        position = self.kernel.evaluate(preconditioner, data, ends)
+        # The chains share one step: one chain's may be tuned to an easy corner.
+        step = float(np.exp(np.median(state.tuning.mean_log_step)))
+        return _window_start(state.done, preconditioner, position, step)
 
 
 def _window_start(
-    preconditioner: Preconditioner, position: Position, step: float
-) -> dict[str, Any]:
-    """The state in which a window, or the draws, begin."""
-    size = position.point.shape[1]
-    widths = zip(_KEPT, (size, size, len(STATISTICS)), strict=True)
-    return (
-        preconditioner.arrays()
-        | position._asdict()
-        | {"tuning": np.tile(initial_tuning(step), (CHAINS, 1))}
-        | {name: np.empty((CHAINS, 0, width)) for name, width in widths}
-    )
+    done: int, preconditioner: Preconditioner, position: Position, step: float
+) -> NutsState:
+    no_points = np.empty((CHAINS, 0, position.point.shape[1]))
+    no_statistics = Statistics(*(np.empty((CHAINS, 0)) for _ in Statistics._fields))
+    kept = Path(no_points, no_points, no_statistics)
+    return NutsState(done, preconditioner, position, StepTuning.at(np.full(CHAINS, step)), kept)
 
 
-def _kept(
-    path: BlockDraws, preconditioner: Preconditioner, warming: bool, thin: int
-) -> dict[str, Floats]:
-    """What is stored of a block's draws, on the unconstrained scale."""
-    if warming:
+def _kept(path: Path, preconditioner: Preconditioner, block: _Block, thin: int) -> Path:
+    """A block's draws on the unconstrained scale. Only the warm-up has a use for the gradients."""
+    if block.window is not None:
         gradients = preconditioner.gradient_to_unconstrained(path.points, path.gradients)
-        return {"points": preconditioner.to_unconstrained(path.points), "gradients": gradients}
+        return Path(preconditioner.to_unconstrained(path.points), gradients, path.statistics)
     points, statistics = path.points[::thin], _thinned(path.statistics, thin)
-    statistics[:, LP] -= preconditioner.log_jacobian(points)
-    return {"points": preconditioner.to_unconstrained(points), "statistics": statistics}
+    statistics = statistics._replace(lp=statistics.lp - preconditioner.log_jacobian(points))
+    return Path(preconditioner.to_unconstrained(points), path.gradients[:0], statistics)
 
 
-def _thinned(statistics: Floats, thin: int) -> Floats:
-    """A divergence counts even where its draw is thinned away."""
-    kept = statistics[::thin].copy()
-    kept[:, 0] = np.maximum.reduceat(statistics[:, 0], np.arange(0, len(statistics), thin))
-    return kept
+def _thinned(statistics: Statistics, thin: int) -> Statistics:
+    """Of [..., draw]. A divergence counts even where its draw is thinned away."""
+    kept = np.arange(0, statistics.lp.shape[-1], thin)
+    diverging = np.maximum.reduceat(statistics.diverging, kept, axis=-1)
+    return Statistics(*(each[..., kept] for each in statistics))._replace(diverging=diverging)
 
 
-def _blocks(options: NutsOptions) -> Iterator[_Block]:
+def _blocks(options: ChainOptions) -> Iterator[_Block]:
     lengths = [max(5, round(share * options.warmup)) for share in _WINDOWS]
     windows: list[tuple[int | None, int]] = [
         *enumerate(lengths),

@@ -12,8 +12,8 @@ import numpy as np
 from calibrate._core.arrays import Array, Booleans, Floats
 from calibrate._core.errors import InputError
 
-# Optima this close in log-density to the best get chains too, so that rival modes show in R-hat.
-_RIVAL_OPTIMA = 4.0
+# Optima this close in log-density to the best get chains too, so that other modes show in R-hat.
+_NEARLY_BEST = 4.0
 # Where this many starts all reach one height, there is no sign of false modes, and no more are
 # tried.
 _STARTS_TO_AGREE = 8
@@ -37,10 +37,15 @@ class Position(NamedTuple):
 Evaluate = Callable[[Floats], Position]
 
 
+def scales_of(starts: Floats) -> Floats:
+    """Each unknown's SD over [start, unknown], or 1 where all starts are the same."""
+    return np.where(np.ptp(starts, axis=0) > 0, starts.std(axis=0), 1.0)
+
+
 def near_optima(
     evaluate: Evaluate, starts: Floats, searched: Booleans, count: int, rng: np.random.Generator
 ) -> Position:
-    """`count` starting points, spread over the best optimum and its rivals.
+    """`count` starting points, spread over the best optimum and those nearly as good.
 
     `starts` is [start, unknown], with an SD of about 1. Only `searched` unknowns are optimised.
     """
@@ -53,8 +58,8 @@ def near_optima(
             f"the model or its gradient is not finite at any of {len(starts)} draws from the "
             "priors; narrow them to where it runs, and check that it can give the data's values"
         )
-    rivals = np.argsort(energies, kind="stable")[: sum(energies < energies.min() + _RIVAL_OPTIMA)]
-    picks = rivals[np.linspace(0, len(rivals) - 1, count).round().astype(int)]
+    best = np.argsort(energies, kind="stable")[: sum(energies < energies.min() + _NEARLY_BEST)]
+    picks = best[np.linspace(0, len(best) - 1, count).round().astype(int)]
     return _jittered(evaluate, points[picks], energies[picks], rng)
 
 
