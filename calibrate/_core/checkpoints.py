@@ -69,7 +69,7 @@ class Checkpoint:
 
 
 def _flattened(state: Any, prefix: str = "") -> dict[str, Any]:
-    arrays = {}
+    arrays: dict[str, Any] = {}
     for name, value in state._asdict().items():
         if isinstance(value, tuple):
             arrays |= _flattened(value, f"{prefix}{name}.")

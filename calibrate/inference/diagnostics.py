@@ -22,8 +22,8 @@ class Identification(StrEnum):
     """How far the data identify a parameter."""
 
     LEARNED = definition.LEARNED
-    JOINT = definition.JOINT
-    PRIOR = definition.PRIOR
+    JOINT = "known only jointly with"
+    PRIOR = "rests on its prior"
     POOLED = "pooled with"
 
 

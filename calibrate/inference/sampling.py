@@ -100,8 +100,9 @@ def _fit_with(problem: Problem, equations: Equations, refinements: int) -> tuple
                 _, needed, _ = _refine_over(samples, problem, equations, refinements)
                 if needed > refinements:
                     return fitter, samples
-            refined = fit_equations.refine(samples.flat) if fit_equations.refine else None
-            refined = refined or fit_equations
+            refined = fit_equations
+            if fit_equations.refine:
+                refined = fit_equations.refine(samples.flat) or fit_equations
             if refined.emulator is not fit_equations.emulator:
                 break
         else:

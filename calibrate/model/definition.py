@@ -24,10 +24,8 @@ if TYPE_CHECKING:
     from calibrate.model.table import Axis, Table
 
 Options = Mapping[str, str]
-# What the data taught about a parameter: the verdicts of `parameters.csv`.
+# The `verdict` in `parameters.csv` of a parameter that the data identify.
 LEARNED = "learned from the data"
-JOINT = "known only jointly with"
-PRIOR = "rests on its prior"
 
 
 @dataclass(frozen=True)

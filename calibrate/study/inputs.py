@@ -100,7 +100,7 @@ def input_notices(table: Table, settings: StudySettings, periods: int) -> Iterat
         elif planned == len(table.sites) * (periods - ahead):
             planned_in = "all rows"
         else:
-            planned_in = "some rows" if planned else None
+            planned_in = "some rows" if planned else "no rows"
         yield notice("input_in_forecast", name=name, planned_in=planned_in, source=table.source)
 
 

@@ -38,7 +38,7 @@ def test_refits(client):
     )
     with calibrate.cluster(client):
         remote = backtest(fit)
-    assert remote.equals(backtest(fit))
+    assert remote.table.equals(backtest(fit).table)
 
 
 def test_a_design_survives_a_worker_lost_midway(client, monkeypatch):

@@ -8,7 +8,7 @@ import toy
 
 import calibrate
 from calibrate import InputError
-from calibrate.data.hazards import HEIGHT, LEVEL, OTHER, hazard_of
+from calibrate.data.hazards import ANY_FALL, HEIGHT, LEVEL, OTHER, UNREAD, count_hazards, hazard_of
 from calibrate.interventions.causes import PRIOR_CASES, cases_by_hazard
 from calibrate.study.study import with_parts
 
@@ -17,8 +17,19 @@ NATIONAL = 0.145
 
 def sorted_causes(*sites, **stated):
     names = tuple("ABC"[: len(sites)]) if len(sites) > 1 else ("",)
-    table = replace(toy.study(sites=names).table, causes=dict(zip(names, sites, strict=True)))
-    return cases_by_hazard(table, stated, "study.toml, hazards")
+    hazards, notices = count_hazards(dict(zip(names, sites, strict=True)), stated, "log.csv")
+    found = cases_by_hazard(replace(toy.study(sites=names).table, hazards=hazards))
+    return replace(found, notices=(*notices, *found.notices))
+
+
+def taken_for(found, hazard):
+    """The cases and the causes that the notes give to this hazard."""
+    [note] = [each for each in found.notices if each.values.get("hazard") == hazard]
+    return note.values["cases"], note.quotes
+
+
+def uses_national_shares(found):
+    return "national_shares" in [each.code for each in found.notices]
 
 
 def mean_share(found, hazard=HEIGHT):
@@ -68,31 +79,31 @@ def test_the_usual_words_are_placed(kind, causes):
     "cause",
     ["Fall", "Worker Fell", "Slips, trips and falls", "Falls, slips, trips", "Slip/Trip/Fall"],
 )
-def test_a_fall_of_no_stated_kind_is_split_as_nationally_with_a_warning(cause):
+def test_a_fall_of_no_stated_kind_is_split_as_nationally(cause):
     found = sorted_causes({cause: 239, "Cut": 100})
     assert (found.cases[HEIGHT], found.cases[LEVEL]) == pytest.approx((145, 94))
-    assert f'"{cause}" (239)' in found.warnings[0]
+    assert taken_for(found, ANY_FALL) == (239, (cause,))
 
 
 def test_a_share_is_the_beta_binomial_posterior_and_blanks_do_not_count():
     found = sorted_causes({"Fall from roof": 12, "Cut": 8, "": 50})
     assert mean_share(found) == pytest.approx((PRIOR_CASES * NATIONAL + 12) / (PRIOR_CASES + 20))
-    assert '"Fall from roof" (12)' in found.notes[0]
+    assert taken_for(found, HEIGHT) == (12, ("Fall from roof",))
 
 
 def test_causes_that_name_no_mechanism_do_not_pass_for_no_falls():
     causes = {"Unsafe act": 30, "Absturz": 20, "Wrong tool": 5}
     found = sorted_causes(causes)
     assert mean_share(found) == pytest.approx(NATIONAL)
-    assert "[hazards]" in found.warnings[0]
+    assert uses_national_shares(found)
     told = sorted_causes(causes, fall_from_height=["absturz"], other=["Unsafe act"])
-    assert (told.cases[HEIGHT], told.known, told.warnings) == (20, 55, ())
+    assert (told.cases[HEIGHT], told.known, uses_national_shares(told)) == (20, 55, False)
 
 
 def test_unknown_words_in_a_readable_log_do_not_inflate_the_share_of_falls():
     found = sorted_causes({"Fall from roof": 10, "Cut": 20, "Splinter": 10, "Unknown": 5})
     assert (found.cases[HEIGHT], found.known) == (10, 40)
-    assert '"Splinter" (10)' in found.warnings[0]
+    assert taken_for(found, UNREAD) == (10, ("Splinter",))
 
 
 def test_each_site_has_its_own_share_and_a_new_one_the_firms():
@@ -128,6 +139,6 @@ def test_two_sites_causes_lead_to_different_first_choices(study, first):
 
 def test_the_causes_are_a_part_of_the_fingerprint():
     study = calibrate.Study.load("roofing")
-    other = with_parts(study, table=replace(study.table, causes={"": {"Cut": 1}}))
+    other = with_parts(study, table=replace(study.table, hazards={"": {OTHER: 1}}))
     assert np.array_equal(study.table.columns["recordables"], other.table.columns["recordables"])
     assert study.fingerprint != other.fingerprint

@@ -7,6 +7,7 @@ import toy
 
 import calibrate
 from calibrate import InputError
+from calibrate._core.notices import Kind, of_kind
 from calibrate.interventions import catalogue
 
 LEVERS = ["safe_goal", "proac_man", "contagion", "production_incr"]
@@ -147,15 +148,15 @@ def test_what_is_in_place_is_left_out_under_any_of_its_names():
 
 
 @pytest.mark.parametrize("name", ["proac_man", "toolbox_talks", "Toolbox talks"])
-def test_apply_takes_a_lever_or_a_programme_and_gives_a_small_change(ordinary, name, caplog):
+def test_apply_takes_a_lever_or_a_programme_and_gives_a_small_change(ordinary, name, told):
     rates = calibrate.summarize(ordinary, apply=[name]).query("quantity == 'accident_rate'")
     assert rates["mean"].iloc[1] / rates["mean"].iloc[0] == pytest.approx(
         mean_ratio("unstudied"), abs=0.01
     )
-    assert not caplog.records
+    assert not of_kind(Kind.CAVEAT, told)
 
 
-def test_a_users_own_change_keeps_its_meaning_and_is_warned_of_if_beyond_any_study(caplog):
+def test_a_users_own_change_keeps_its_meaning_and_gets_a_caveat_if_beyond_any_study(told):
     fit = site(
         {"name": "huge", "set": {"proac_man": 0.2}},
         {"name": "modest", "scale": {"proac_man": 0.9}},
@@ -166,10 +167,8 @@ def test_a_users_own_change_keeps_its_meaning_and_is_warned_of_if_beyond_any_stu
     assert table.loc[["huge", "modest"], "basis"].eq("user").all()
     calibrate.predict(fit, set={"proac_man": 0.2})
     calibrate.predict(fit, set={"proac_man": 0.45})
-    first, second = (each.getMessage() for each in caplog.records)
-    assert first.startswith('"huge"')
-    assert "beyond anything measured" in first
-    assert "= 0.2" in second
+    first, second = (each.values["label"] for each in told if each.code == "beyond_measured")
+    assert first == "huge" and second.endswith("= 0.2")
 
 
 def test_another_objective_gets_only_the_levers_and_no_claim_of_evidence():
