@@ -15,17 +15,15 @@ from calibrate.models.supervision import MODEL
 from calibrate.models.supervision.simulated import simulate_record
 from scipy import special
 
-import calibrate
 from calibrate._core.arrays import Floats
 from calibrate._core.distributions import stream
 from calibrate.api.functions import as_study
 from calibrate.forecast import baselines
 from calibrate.forecast.bands import predictive
 from calibrate.forecast.scores import crps, randomised_pit
-from calibrate.forecast.scoring import score
+from calibrate.forecast.scoring import fit_and_score, score
 from calibrate.inference.problem import build_problem
-from calibrate.inference.refits import Refitter
-from calibrate.inference.sampling import fit_and_fitter
+from calibrate.inference.sampling import sample
 
 PAST, AHEAD, RECORDS = 78, 26, 15
 WEEKS = np.arange(PAST + AHEAD, dtype=float)
@@ -62,17 +60,20 @@ def simulated() -> None:
         dates = pd.date_range("2020-01-06", periods=len(WEEKS), freq="7D")
         table = pd.DataFrame({"date": dates, "inspections": done, COLUMN: failed})
         sampling = {"warmup": 200, "draws": 200, "attempts": 1}
-        fit = calibrate.fit(
+        study = as_study(
             "supervision", table[:PAST], forecast={"horizon": AHEAD}, sampling=sampling
         )
+        fit = fit_and_score(build_problem(study), allow_failed=True)
         assert fit.baselines is not None
-        fit = replace(fit, problem=replace(fit.problem, exposures={"inspections": done[None]}))
+        problem = replace(fit.problem, exposures={"inspections": done[None]})
+        forecast = replace(fit.forecast, problem=problem)
         stacked, alone = (
             predictive(joint, 0).series[COLUMN][:, 0, PAST:]
-            for joint in (fit.forecast.joint, fit.forecast.own())
+            for joint in (forecast.joint, forecast.own())
         )
-        past, later = (each[:PAST] for each in (WEEKS, failed, done)), failed[PAST:]
-        plain = baselines.constant(*past, WEEKS[PAST:], done[PAST:], "proportion", rng).values
+        record = baselines.Record(WEEKS[:PAST], failed[:PAST], done[:PAST], "proportion")
+        rate = baselines.constant(record, WEEKS[PAST:], rng, 2000).rate
+        plain, later = baselines.recorded(rate, done[PAST:], "proportion", rng), failed[PAST:]
         for method, draws in (("stacked", stacked), ("equations", alone), ("constant", plain)):
             total = randomised_pit(draws.sum(axis=1, keepdims=True), later.sum(keepdims=True), rng)
             figures = {
@@ -88,9 +89,9 @@ def simulated() -> None:
 def cost() -> None:
     for name in ("inspections", "temeke", "bls", "roofing", "fit_out"):
         problem, began = build_problem(as_study(name)), time.process_time()
-        fit, fitter = fit_and_fitter(problem)
+        posterior, fitter = sample(problem)
         fitted = time.process_time()
-        verdict = score(fit, Refitter(fit.problem, fit.posterior.fit_equations, fitter)).verdict
+        verdict = score(posterior, fitter).verdict
         added = (time.process_time() - fitted) / (fitted - began)
         print(f"{name}: {verdict}; the test adds {added:.0%} to the fit's CPU time", flush=True)
 

@@ -1,4 +1,4 @@
-"""Plain forecasts to beat, written apart from the package's own. Each gives [draw, value]."""
+"""Baseline forecasts to beat, written apart from the package's own. Each gives [draw, value]."""
 
 import numpy as np
 from scipy import optimize, stats

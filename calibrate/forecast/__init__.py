@@ -1,4 +1,4 @@
-"""Predictive bands and scenarios."""
+"""From a posterior to forecasts: scenarios, predictive bands, and stacking with baselines."""
 
 from calibrate._core.notices import Wording
 

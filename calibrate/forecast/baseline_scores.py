@@ -1,12 +1,14 @@
-"""How a fit forecast its own latest data beside the plain rivals, as `run.json` keeps it."""
+"""How a fit forecast its own latest data beside the baselines, as `run.json` keeps it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+from calibrate._core.notices import Notice
+
 Baseline = Literal["constant", "recent_level", "last_value"]
 Verdict = Literal["better", "level", "worse"]
-# By the column of a series: the share of its forecast draws that each rival takes.
+# By the column of a series: the share of its forecast draws that each baseline takes.
 Weights = Mapping[str, Mapping[Baseline, float]]
 
 
@@ -17,6 +19,7 @@ class SeriesScores:
     column: str
     forecasts: int
     model: float
+    # The CRPS of each baseline, under the name that `run.json` has for it.
     rivals: dict[Baseline, float]
     verdict: Verdict
     # The stacking weights above 0. The model has the rest.
@@ -35,7 +38,8 @@ class BaselineScores:
     origins: tuple[str, ...] = ()
     horizon: int = 0
     series: tuple[SeriesScores, ...] = ()
-    unscored: str = ""
+    # Why there are no scores. An earlier format has a sentence.
+    unscored: Notice | str | None = None
 
     @property
     def weights(self) -> Weights:

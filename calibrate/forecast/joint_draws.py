@@ -41,6 +41,7 @@ class JointDraws:
 
     @classmethod
     def of(cls, problem: Problem, equations: Equations, draws: Draws, seed: int) -> Self:
+        """Completes draws of the parameters. Each part has its own stream, so scenarios agree."""
         count = len(next(iter(draws.values())))
         by_site = {by_site_name(name) for name in problem.pooled}
         values = {name: each[:, None] for name, each in draws.items() if name not in by_site}
@@ -55,8 +56,10 @@ class JointDraws:
             future = stream(seed, "future", name).normal(size=(length - past.shape[2], count, 1))
             values[name] = np.concatenate([past, np.moveaxis(future, 0, 2)], axis=2)
         values |= draw_amounts(problem, count, seed) | learned_ratios(problem, values)
-        sites = len(problem.table.sites)
-        return cls(problem, equations, values, tuple(range(sites + problem.table.pooled)))
+        sites = list(range(len(problem.table.sites)))
+        if problem.table.pooled:
+            sites.append(len(sites))
+        return cls(problem, equations, values, tuple(sites))
 
     def __len__(self) -> int:
         return len(next(iter(self.values.values())))
@@ -92,6 +95,7 @@ class JointDraws:
         return self.at_sites(range(len(self.problem.table.sites)))
 
     def model_values(self) -> Draws:
+        """All that the equations read."""
         names = (*self.problem.model_inputs, EMULATOR_ERROR)
         return {name: self.values[name] for name in names if name in self.values}
 
@@ -147,13 +151,14 @@ class JointDraws:
         return response.site_outputs(self.problem, raw, self.values, self._effect, np)
 
     def level(self, series: Series, outputs: Draws) -> Floats:
+        """The series' expected value for a unit of exposure, [draw, site, period]."""
         level = response.level(self.problem, series, outputs, self.values, self._effect, np)
         if families.support(series) == (0.0, 1.0):
             level = np.clip(level, 0, 1)
         return np.asarray(level)
 
     def underlying(self, series: Series, outputs: Draws) -> Floats:
-        """The level without what comes and goes, such as seasons and clusters."""
+        """The level without what comes and goes, such as seasons and outliers."""
         passing = (each for each in self.problem.discrepancy.of(series) if not each.lasting)
         by = sum(each.effect(self.values, self._designs[each.name]) for each in passing)
         return np.asarray(links.moved(self.level(series, outputs), -by, families.support(series)))

@@ -1,12 +1,25 @@
-"""The problem as it stood at a past origin, and its refit."""
+"""The rolling-origin backtest: refit to the data before an origin, and forecast what followed.
 
-from dataclasses import replace
+The short one in every fit and the long one of `calibrate validate` differ only in their settings.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from calibrate._core.arrays import Floats, Integers
+from calibrate._core.distributions import stream
 from calibrate._core.errors import InputError
+from calibrate.forecast.bands import predictive
+from calibrate.forecast.baselines import recorded
 from calibrate.forecast.forecast import Forecast
 from calibrate.forecast.joint_draws import JointDraws
+from calibrate.forecast.scores import crps
+from calibrate.forecast.stacking import FORECASTERS, latest_record, sites_with_a_record
 from calibrate.inference.diagnostics import Diagnostics
 from calibrate.inference.events import with_events
 from calibrate.inference.prior_draws import match_levels
@@ -19,6 +32,102 @@ from calibrate.settings.study import Sampling
 from calibrate.study.study import with_parts
 
 _MOST_DRAWS = 2000
+
+
+class Origin(NamedTuple):
+    """The first period that is held out, and the problem as it stood before that."""
+
+    period: int
+    past: Problem
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """Forecasts of one series' held-out values."""
+
+    # [forecaster, draw, value], the model first and then each baseline.
+    draws: Floats
+    actual: Floats
+    # The period of each value's origin.
+    origins: Integers
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        return cls(
+            np.concatenate([each.draws for each in parts], axis=-1),
+            np.concatenate([each.actual for each in parts]),
+            np.concatenate([each.origins for each in parts]),
+        )
+
+    @cached_property
+    def scores(self) -> Floats:
+        """The CRPS, [forecaster, value]."""
+        return np.array([crps(each, self.actual) for each in self.draws])
+
+
+@dataclass(frozen=True, eq=False)
+class RollingOrigin:
+    """A backtest of a model beside some baselines, with the later exposure taken as known."""
+
+    refitter: Refitter
+    # The most periods that are forecast from an origin.
+    horizon: int
+    sampling: Sampling
+    # Names among `FORECASTERS`.
+    baselines: Sequence[str]
+    most_sites: float = math.inf
+
+    def forecast_from(self, origin: Origin) -> tuple[dict[Series, HeldOut], bool]:
+        """The forecasts of each series that can be scored, and whether the refit passed."""
+        problem = self.refitter.problem
+        seed = problem.study.settings.seed + origin.period
+        ahead = slice(origin.period, min(origin.period + self.horizon, problem.timeline.fitted))
+        sites = {series: self._scorable(series, ahead) for series in problem.series}
+        used = sorted(set().union(*sites.values()))
+        if not used:
+            return {}, True
+        joint, diagnostics = refit(self.refitter, origin.past, seed, self.sampling)
+        predicted = predictive(joint.at_sites(used), seed).series
+        found = {}
+        for series, own_sites in sites.items():
+            parts = []
+            for site in own_sites:
+                own = predicted[series.column][:, used.index(site), ahead]
+                parts.append(self._beside_baselines(own, joint.problem, series, site, ahead, seed))
+            if parts:
+                found[series] = HeldOut.joined(parts)
+        return found, diagnostics.passed
+
+    def _scorable(self, series: Series, ahead: slice) -> list[int]:
+        """Evenly spaced sites among those with values on both sides of the origin."""
+        problem = self.refitter.problem
+        seen = np.isfinite(problem.observed[series.column][:, ahead]).any(axis=1)
+        sites = [site for site in sites_with_a_record(problem, series, ahead.start) if seen[site]]
+        return sites[:: max(1, math.ceil(len(sites) / self.most_sites))]
+
+    def _beside_baselines(
+        self, own: Floats, past: Problem, series: Series, site: int, ahead: slice, seed: int
+    ) -> HeldOut:
+        """`past` holds neither the later values nor the steps that they show."""
+        record = latest_record(past, series, site, ahead.start)
+        exposure = np.nan_to_num(past.exposure(series)[site, ahead])
+        draws = [own]
+        for name in self.baselines:
+            rng = stream(seed, name, series.column, site)
+            rates = FORECASTERS[name](record, past.timeline.positions[ahead], rng, len(own))
+            draws.append(recorded(rates.rate, exposure, record.kind, rng))
+        actual = self.refitter.problem.observed[series.column][site, ahead]
+        # A value that the model cannot forecast, for want of an exposure, would void every score.
+        known = np.isfinite(actual) & np.isfinite(own).all(axis=0)
+        return HeldOut(
+            np.array(draws)[..., known], actual[known], np.full(known.sum(), ahead.start)
+        )
+
+
+def origins_among(problem: Problem, periods: Iterable[int]) -> list[Origin]:
+    """Those of the periods before which the data give the same likelihood as the whole."""
+    pasts = {period: until(problem, period) for period in periods}
+    return [Origin(period, past) for period, past in pasts.items() if past is not None]
 
 
 def until(problem: Problem, origin: int) -> Problem | None:
@@ -73,6 +182,6 @@ def refit(
         return Forecast(found, None, found.problem).joint, found.diagnostics
     past = with_events(match_levels(past, fit_equations))
     posterior = refitter.fit(past, seed, sampling)
-    every = -(-posterior.statistics["lp"].size // _MOST_DRAWS)
+    every = math.ceil(posterior.statistics["lp"].size / _MOST_DRAWS)
     draws = {name: each[::every] for name, each in posterior.flat.items()}
     return JointDraws.of(past, fit_equations.forecast, draws, seed), posterior.diagnostics

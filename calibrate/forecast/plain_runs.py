@@ -31,10 +31,11 @@ def simulate(
     replicates: int | None,
     seed: int,
 ) -> pd.DataFrame:
+    """Each output at each time, for one run or for each row of a design."""
     model = study.model
     varied = {} if design is None else _read_design(study, design)
-    for name in set(changes) & set(varied):
-        raise InputError(f'"{name}" is both set and in the design; keep one of the two')
+    if both := sorted(changes.keys() & varied.keys()):
+        raise InputError(f'"{both[0]}" is both set and in the design; keep one of the two')
     for name in changes:
         if name not in (*_settable(study), *study.options):
             raise unknown("parameter or option", name, [*_settable(study), *study.options], "set")
@@ -96,10 +97,12 @@ def _piece(
 
 
 def _joined_sums(first: State, second: State) -> State:
-    shared = int(first["runs"][1] == second["runs"][0])
-    sums = np.concatenate([first["sums"], second["sums"][shared:]])
-    if shared:
-        sums[len(first["sums"]) - 1] += second["sums"][0]
+    """The pieces in order. A run's replicates may lie in both."""
+    if first["runs"][1] == second["runs"][0]:
+        shared = first["sums"][-1:] + second["sums"][:1]
+        sums = np.concatenate([first["sums"][:-1], shared, second["sums"][1:]])
+    else:
+        sums = np.concatenate([first["sums"], second["sums"]])
     return {"runs": np.array([first["runs"][0], second["runs"][1]]), "sums": sums}
 
 

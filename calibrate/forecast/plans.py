@@ -3,27 +3,29 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
 
-from calibrate._core.arrays import Array, Floats
+from calibrate._core.arrays import Array, Booleans, Floats
 from calibrate._core.distributions import Prior, stream
-from calibrate.forecast import lever_response
 from calibrate.inference.prior_draws import Draws, stratified
 from calibrate.inference.problem import Problem
 from calibrate.interventions.actions import ON_PARAMETERS, Action, Move, ratio_name, share_name
-from calibrate.latent.changes import DatedChange
-from calibrate.model.equations import SAME_TIME, Equations
+from calibrate.model.definition import Lever, Model
+from calibrate.model.equations import SAME_TIME, Equations, Schedule
 
 # Each action with its intensity from 0 to 1, [draw, 1].
 Dosed = Sequence[tuple[Action, Floats]]
+# The multiples of a lever's gap that are run, 1 among them.
+_FACTORS = np.concatenate([np.linspace(0, 1, 21), np.linspace(1, 3, 12)[1:]])
 
 
 def draw_amounts(problem: Problem, count: int, seed: int) -> Draws:
     """[draw, site] of all that is uncertain about the interventions; one site serves for all."""
     priors: dict[str, Prior] = {}
-    shares = {}
+    amounts: Draws = {}
     for action in problem.actions:
         for move in action.moves:
             if isinstance(move.amount, Prior):
@@ -32,13 +34,11 @@ def draw_amounts(problem: Problem, count: int, seed: int) -> Draws:
             priors[ratio_name(action.programme)] = action.programme.ratio
         if action.programme and (hazard := action.programme.hazard):
             shapes, name = problem.causes.share(hazard), share_name(hazard)
-            shares[name] = stream(seed, name).beta(*shapes, (count, len(shapes[0])))
-    return shares | {
-        name: prior.quantile(np.clip(stratified(count, stream(seed, name)), 1e-4, 1 - 1e-4))[
-            :, None
-        ]
-        for name, prior in priors.items()
-    }
+            amounts[name] = stream(seed, name).beta(*shapes, (count, len(shapes[0])))
+    for name, prior in priors.items():
+        chances = np.clip(stratified(count, stream(seed, name)), 1e-4, 1 - 1e-4)
+        amounts[name] = prior.quantile(chances)[:, None]
+    return amounts
 
 
 def learned_ratios(problem: Problem, values: Draws) -> Draws:
@@ -47,9 +47,10 @@ def learned_ratios(problem: Problem, values: Draws) -> Draws:
     It is the one fitted to that change, and 1 at the sites that have the programme already.
     """
     ratios: Draws = {}
-    sites = len(problem.table.sites) + problem.table.pooled
-    for change in problem.discrepancy.components:
-        if isinstance(change, DatedChange) and change.programme:
+    # Several sites are followed by a new one.
+    sites = len(problem.table.sites) + 1 if problem.table.pooled else 1
+    for change in problem.discrepancy.changes():
+        if change.programme:
             name = ratio_name(change.programme)
             ratio = ratios.get(name, np.exp(values[change.name]))
             ratios[name] = np.where(np.isfinite(change.starts[:sites]), 1.0, ratio)
@@ -71,7 +72,9 @@ def prorated(problem: Problem, actions: Sequence[Action]) -> list[tuple[float, l
 
 
 def _edge(start: float, part: float) -> float:
-    return start // 1 + (start % 1 > part) if math.isfinite(start) else start
+    if not math.isfinite(start):
+        return start
+    return float(math.ceil(start) if start % 1 > part else math.floor(start))
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,7 +118,8 @@ class Plan:
         for action, degree, move in self._moves("reduces", self.actions):
             cut = degree * (1 - self._amount(action, move))
             started = timeline.positions >= action.start - SAME_TIME
-            factors[move.target] = factors.get(move.target, 1.0) * (1 - cut[..., None] * started)
+            left = np.where(started, 1 - cut[..., None], 1.0)
+            factors[move.target] = factors.get(move.target, 1.0) * left
         return factors
 
     def _stage(self, fitted: Draws, start: float) -> Stage:
@@ -129,10 +133,11 @@ class Plan:
         direct: Array = 1.0
         for action, ratio in self._rate_ratios(begun):
             if lever := action.lever:
-                response = lever_response.response_of(self.problem, self.equations, lever)
-                (factor, rest), now = response.split(ratio), values[lever.name]
-                values[lever.name] = lever_response.moved(lever, now, factor)
-                ratio = np.where(lever_response.has_room(lever, now), rest, 1.0)
+                response = _response_of(self.problem, self.equations, lever)
+                factor, rest = response.split(ratio)
+                now = values[lever.name]
+                values[lever.name] = _moved(lever, now, factor)
+                ratio = np.where(_has_room(lever, now), rest, 1.0)
             direct = direct * ratio
         return Stage(values, direct)
 
@@ -169,3 +174,65 @@ def _target(operation: str, now: Floats, amount: Array) -> Array:
         case "shift":
             return now + amount
     return amount
+
+
+@dataclass(frozen=True, eq=False)
+class _LeverResponse:
+    """How far a lever must move for a typical site to get a given rate ratio.
+
+    A move multiplies the gap between the lever and its safe end. So a site that is near that end
+    gains little, and a second programme on the lever has less left to work on.
+    """
+
+    # The typical site's log rate ratio at each multiple of the gap.
+    log_ratios: Floats
+
+    def split(self, ratio: Floats) -> tuple[Floats, Floats]:
+        """The multiple of the gap that gives a rate ratio, and what it leaves of that ratio."""
+        wanted = np.log(ratio)
+        carried = np.clip(wanted, self.log_ratios[0], self.log_ratios[-1])
+        factor = np.where(wanted == 0, 1.0, np.interp(carried, self.log_ratios, _FACTORS))
+        return factor, np.exp(wanted - carried)
+
+
+def _has_room(lever: Lever, value: Floats) -> Booleans:
+    """Whether a lever is still short of its safe end."""
+    safe, unsafe = lever.ends
+    return np.asarray((value - safe) / (unsafe - safe) > 0)
+
+
+def _moved(lever: Lever, value: Floats, factor: Floats) -> Floats:
+    """The lever with its gap multiplied. It is never taken further out of its range."""
+    ends = np.minimum(value, lever.low), np.maximum(value, lever.high)
+    new = np.clip(value + (value - lever.ends[0]) * (factor - 1), *ends)
+    return np.where(_has_room(lever, value), new, value)
+
+
+def _response_of(problem: Problem, equations: Equations, lever: Lever) -> _LeverResponse:
+    options = tuple(problem.study.options.items())
+    return _response(problem.model, options, equations, lever, float(problem.times[-1]))
+
+
+@lru_cache(maxsize=16)
+def _response(
+    model: Model,
+    options: tuple[tuple[str, str], ...],
+    equations: Equations,
+    lever: Lever,
+    time: float,
+) -> _LeverResponse:
+    """Studies measure a mean over sites, so this is one over draws of the default priors."""
+    assert model.injury_rate is not None
+    count = equations.batching.samples // 8
+    sites = {name: np.full(count, value) for name, value in model.defaults(dict(options)).items()}
+    for each in model.parameters:
+        if each.prior and each.name in sites:
+            chances = (stream(0, "typical site", each.name).permutation(count) + 0.5) / count
+            sites[each.name] = each.prior.quantile(chances)
+    grid = _moved(lever, sites[lever.name], _FACTORS[:, None])
+    values = {name: np.tile(each, len(_FACTORS)) for name, each in sites.items()}
+    schedule = Schedule(values | {lever.name: grid.ravel()})
+    rates = equations.run_many(schedule, np.array([time]), [model.injury_rate])[model.injury_rate]
+    logs = np.log(rates).reshape(grid.shape).mean(axis=1)
+    # Interpolation needs a rising curve.
+    return _LeverResponse(np.maximum.accumulate(logs - logs[_FACTORS == 1]))

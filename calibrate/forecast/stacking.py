@@ -1,16 +1,15 @@
-"""A stacked forecast: after the data, a share of the model's draws follow its plain rivals.
+"""A stacked forecast: after the data, a share of the model's draws follow the baselines.
 
-In such a draw the rival sets the level and the noise. An intervention then moves that level as far,
-on the link scale, as it moves the model's own, so that every table rests on the same futures.
+In such a draw the baseline sets the level and the noise. An intervention then moves that level as
+far, on the link scale, as it moves the model's own, so that every table rests on the same futures.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from calibrate._core import links
-from calibrate._core.arrays import Floats, Integers
+from calibrate._core.arrays import Floats
 from calibrate._core.distributions import stream
 from calibrate.forecast import baselines
 from calibrate.forecast.baseline_scores import Baseline, Weights
@@ -18,75 +17,53 @@ from calibrate.forecast.joint_draws import JointDraws
 from calibrate.forecast.local_level import local_level
 from calibrate.inference.prior_draws import Draws
 from calibrate.inference.problem import Problem
-from calibrate.latent.changes import DatedChange
-from calibrate.latent.events import Shifts
 from calibrate.model import families
 from calibrate.model.observation import Series
 
-# The values that a rival needs from a site.
+# The values that a baseline needs from a site.
 _LEAST_PAST = 3
 # How near a level may come to an end of its range, where the link is infinite.
 _EDGE = 1e-12
-_FORECASTERS = {
+FORECASTERS: dict[str, baselines.Forecaster] = {
     "constant": baselines.constant,
+    "trend": baselines.trend,
     "recent_level": local_level,
     "last_value": baselines.random_walk,
 }
 
 
-def rivals_of(problem: Problem) -> tuple[Baseline, Baseline]:
+def baselines_of(problem: Problem) -> tuple[Baseline, Baseline]:
     """A constant, and "the same as lately" in the form that suits the data's period."""
     is_coarse = problem.table.axis.period in (None, "year")
     return "constant", "last_value" if is_coarse else "recent_level"
 
 
-def rival_forecast(
-    rival: Baseline,
-    problem: Problem,
-    series: Series,
-    site: int,
-    ahead: slice,
-    draws: int,
-    seed: int,
-) -> baselines.BaselineForecast:
-    """A rival's draws for the periods `ahead`, from the site's data before them alone."""
-    times, observed = problem.timeline.positions, problem.observed[series.column][site]
-    exposure = problem.exposure(series)[site]
-    past = _usable(problem, series, site, ahead.start)
-    for start in _steps(problem, series, site):
-        # What came before a step says little of what follows it.
-        since = past[times[past] >= start]
-        past = since if len(since) else past
-    record = times[past], observed[past], exposure[past]
-    forecaster = _FORECASTERS[rival]
-    rng, kind = stream(seed, rival, series.column, site), baselines.kind_of(series)
-    return forecaster(*record, times[ahead], np.nan_to_num(exposure[ahead]), kind, rng, draws)
+def latest_record(problem: Problem, series: Series, site: int, before: int) -> baselines.Record:
+    """What a baseline reads: a site's values before a period, since the last step among them."""
+    record = _record(problem, series, site, before)
+    # What came before a dated change or a level shift says little of what follows it.
+    steps = [step for step in problem.discrepancy.steps(series, site) if record.since(step)]
+    return record.since(max(steps)) if steps else record
 
 
 def sites_with_a_record(problem: Problem, series: Series, before: int) -> list[int]:
-    """The sites whose values before a period are enough for a rival."""
+    """The sites whose values before a period are enough for a baseline."""
     sites = range(len(problem.table.sites))
-    return [site for site in sites if len(_usable(problem, series, site, before)) >= _LEAST_PAST]
+    return [site for site in sites if len(_record(problem, series, site, before)) >= _LEAST_PAST]
 
 
-def _usable(problem: Problem, series: Series, site: int, before: int) -> Integers:
-    values, exposure = problem.observed[series.column][site], problem.exposure(series)[site]
-    return np.flatnonzero(np.isfinite(values[:before]) & (exposure[:before] > 0))
-
-
-def _steps(problem: Problem, series: Series, site: int) -> Iterator[float]:
-    """The positions of the site's dated changes, and of the level shifts found in its data."""
-    for component in problem.discrepancy.of(series):
-        if isinstance(component, DatedChange):
-            yield component.starts[site]
-        elif isinstance(component, Shifts):
-            own = [each.period for each in component.prior.found if each.site in (None, site)]
-            yield from problem.timeline.positions[own]
+def _record(problem: Problem, series: Series, site: int, before: int) -> baselines.Record:
+    return baselines.Record.of(
+        problem.timeline.positions[:before],
+        problem.observed[series.column][site, :before],
+        problem.exposure(series)[site, :before],
+        baselines.kind_of(series),
+    )
 
 
 @dataclass(frozen=True, eq=False)
 class StackedDraws(JointDraws):
-    """Joint draws whose values hold offsets on the link scale, from the model to its rivals.
+    """Joint draws whose values hold offsets on the link scale, from the model to its baselines.
 
     Each is [draw, site, period after the data], and NaN in the model's own draws.
     """
@@ -137,15 +114,15 @@ class StackedDraws(JointDraws):
 
 
 def stacked(own: JointDraws, weights: Weights, seed: int) -> JointDraws:
-    """Gives each rival its share of the draws of a series, and of the outputs that it shows."""
+    """Gives each baseline its share of the draws of a series, and of the outputs that it shows."""
     problem = own.problem
     ahead = np.s_[..., problem.timeline.fitted :]
-    leaning = [each for each in problem.series if each.column in weights]
+    weighted = [each for each in problem.series if each.column in weights]
     if problem.timeline.fitted == len(problem.timeline.axis):
         return own
-    mixed = {each: _mixture(own, each, weights, seed) for each in leaning}
+    mixed = {each: _mixture(own, each, weights, seed) for each in weighted}
     derived = [each for each in problem.model.outputs if each.linear_in]
-    names = [each.output for each in leaning] + [each.name for each in derived]
+    names = [each.output for each in weighted] + [each.name for each in derived]
     names = list(dict.fromkeys(names + [name for each in derived for name, _ in each.linear_in]))
     before = {name: each[ahead] for name, each in own.outputs(names).items()}
 
@@ -179,17 +156,20 @@ def _mixture(own: JointDraws, series: Series, weights: Weights, seed: int) -> Fl
 
     A new site, or one with too short a record, follows another site in each draw.
     """
-    problem, shares, count = own.problem, dict(sorted(weights[series.column].items())), len(own)
-    ahead = slice(problem.timeline.fitted, len(problem.timeline.axis))
-    known = sites_with_a_record(problem, series, ahead.start)
+    problem, count, fitted = own.problem, len(own), own.problem.timeline.fitted
+    shares = dict(sorted(weights[series.column].items()))
+    times, known = problem.timeline.positions[fitted:], sites_with_a_record(problem, series, fitted)
     # One order for all series and sites, so that a draw is the model's throughout where it can be.
     order = stream(seed, "stacking").permutation(count)
     ends = np.rint(count * np.cumsum(list(shares.values()))).astype(int)
-    mixed = np.full((2, count, len(own.sites), ahead.stop - ahead.start), np.nan)
-    for rival, rows in zip(shares, np.split(order, ends), strict=False):
-        for site in known if len(rows) else ():
-            drawn = rival_forecast(rival, problem, series, site, ahead, len(rows), seed)
-            mixed[:, rows, site] = drawn.level, drawn.rate
+    mixed = np.full((2, count, len(own.sites), len(times)), np.nan)
+    for name, rows in zip(shares, np.split(order, ends), strict=False):
+        if not len(rows):
+            continue
+        for site in known:
+            record = latest_record(problem, series, site, fitted)
+            rng = stream(seed, name, series.column, site)
+            mixed[:, rows, site] = FORECASTERS[name](record, times, rng, len(rows))
     for site in np.setdiff1d(own.sites, known):
         others = stream(seed, "stacking", int(site)).choice(known, count)
         mixed[:, :, site] = mixed[:, np.arange(count), others]

@@ -1,4 +1,4 @@
-"""Backtests, baselines, prior sensitivity and simulation-based calibration."""
+"""The checks of a fit: a backtest, cross-validation and prior sensitivity."""
 
 from calibrate._core.notices import Wording
 

@@ -1,27 +1,26 @@
-"""A rolling-origin backtest: fit to the past, forecast what followed, and score that."""
+"""The long backtest of `calibrate validate`, of the model alone beside a constant and a trend."""
 
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from calibrate._core.arrays import Floats
 from calibrate._core.distributions import stream
-from calibrate._core.notices import log
-from calibrate.forecast import baselines
-from calibrate.forecast.bands import predictive
+from calibrate._core.notices import tell
 from calibrate.forecast.fit import Fit
-from calibrate.forecast.origins import refit, until
+from calibrate.forecast.origins import Origin, RollingOrigin, origins_among
 from calibrate.forecast.running import State, joined, map_reduce
-from calibrate.forecast.scores import crps, randomised_pit
-from calibrate.inference.problem import Problem
+from calibrate.forecast.scores import randomised_pit
 from calibrate.inference.refits import Refitter
-from calibrate.model.observation import Series
+from calibrate.validation import notice
 from calibrate.validation.findings import Backtest
 
 METHODS = ("model", "constant", "trend")
 _MOST_ORIGINS = 6
 _LEAST_PAST = 4
+# Of one forecast. A series and a method go by their numbers, since a checkpoint holds no text.
+_SCORES = ("output", "method", "error", "crps", "pit")
 
 
 def backtest(fit: Fit) -> Backtest | None:
@@ -29,21 +28,18 @@ def backtest(fit: Fit) -> Backtest | None:
     problem = fit.problem
     fitted, window = problem.timeline.fitted, problem.timeline.window
     horizon = max(1, min(window.stop - window.start, fitted // 4))
-    candidates = np.linspace(max(_LEAST_PAST, fitted // 2), fitted - horizon, _MOST_ORIGINS)
-    origins = [
-        origin
-        for origin in sorted(set(candidates.round().astype(int).tolist()))
-        if _LEAST_PAST <= origin < fitted and until(problem, origin) is not None
-    ]
-    if not origins:
-        log.warning("The data are too short for a backtest.")
+    spaced = np.linspace(max(_LEAST_PAST, fitted // 2), fitted - horizon, _MOST_ORIGINS)
+    periods = sorted({round(each) for each in spaced.tolist()})
+    origins = origins_among(problem, [each for each in periods if _LEAST_PAST <= each < fitted])
+    refitter = Refitter(problem, fit.posterior.fit_equations)
+    rolling = RollingOrigin(refitter, horizon, problem.study.settings.sampling, METHODS[1:])
+    work, numbers = partial(_scored, rolling, origins), range(len(origins))
+    key, equations = [fit.forecast.key], fit.posterior.equations
+    found = map_reduce("Backtest", key, work, numbers, joined, equations, len(origins))
+    if not origins or not len(found["scores"]):
+        tell(notice("too_short_for_a_backtest"))
         return None
-    work = partial(_at_origin, Refitter(problem, fit.posterior.fit_equations), horizon)
-    found = map_reduce(
-        "Backtest", [fit.forecast.key], work, origins, joined, fit.posterior.equations, len(origins)
-    )
-    columns = ["output", "method", "error", "crps", "pit"]
-    scores = pd.DataFrame(found["scores"], columns=columns).astype({"output": int, "method": int})
+    scores = pd.DataFrame(found["scores"], columns=_SCORES).astype({"output": int, "method": int})
     scores["inside"] = scores["pit"].between(0.05, 0.95)
     table = scores.groupby(["output", "method"], as_index=False).agg(
         forecasts=("crps", "size"),
@@ -55,52 +51,23 @@ def backtest(fit: Fit) -> Backtest | None:
     table["method"] = [METHODS[number] for number in table["method"]]
     return Backtest(
         table,
-        origins=[problem.timeline.labels[origin] for origin in origins],
+        origins=[problem.timeline.labels[origin.period] for origin in origins],
         horizon=horizon,
         failed_diagnostics=int((~found["passed"]).sum()),
     )
 
 
-def _at_origin(refitter: Refitter, horizon: int, origin: int) -> State:
-    problem = refitter.problem
-    settings, past = problem.study.settings, until(problem, origin)
-    assert past is not None
-    joint, sampled = refit(refitter, past, settings.seed + origin, settings.sampling)
-    predicted = predictive(joint.known_sites(), settings.seed + origin).series
-    rng = stream(settings.seed, "backtest", origin)
-    ahead = slice(origin, min(origin + horizon, problem.timeline.fitted))
-    scores = [np.empty((0, 5))]
-    for number, series in enumerate(problem.series):
-        for site, observed in enumerate(problem.observed[series.column]):
-            held_out = np.arange(len(observed))[ahead][np.isfinite(observed[ahead])]
-            if not len(held_out) or np.isfinite(observed[:origin]).sum() < 2:
-                continue
-            forecasts = [
-                predicted[series.column][:, site, held_out],
-                *_baselines(problem, series, site, origin, held_out, rng),
-            ]
-            for method, draws in enumerate(forecasts):
-                actual = observed[held_out]
-                figures = np.abs(np.median(draws, axis=0) - actual), crps(draws, actual)
-                labels = np.full((2, len(actual)), [[number], [method]])
-                scores.append(
-                    np.column_stack([*labels, *figures, randomised_pit(draws, actual, rng)])
-                )
-    return {"scores": np.concatenate(scores), "passed": np.array([sampled.passed])}
-
-
-def _baselines(
-    problem: Problem,
-    series: Series,
-    site: int,
-    origin: int,
-    held_out: np.ndarray,
-    rng: np.random.Generator,
-) -> list[Floats]:
-    times, exposure = problem.timeline.positions, problem.exposure(series)[site]
-    known, planned = (exposure[:origin], exposure[held_out]) if series.exposure else (None, None)
-    past = times[:origin], problem.observed[series.column][site, :origin], known
-    return [
-        baseline(*past, times[held_out], planned, baselines.kind_of(series), rng).values
-        for baseline in (baselines.constant, baselines.trend)
-    ]
+def _scored(rolling: RollingOrigin, origins: Sequence[Origin], number: int) -> State:
+    """A row of `_SCORES` for each forecast from one origin, and whether its refit passed."""
+    problem, origin = rolling.refitter.problem, origins[number]
+    found, passed = rolling.forecast_from(origin)
+    rng = stream(problem.study.settings.seed, "backtest", origin.period)
+    rows = [np.empty((0, len(_SCORES)))]
+    for series, held_out in found.items():
+        actual = held_out.actual
+        for method, draws in enumerate(held_out.draws):
+            labels = np.tile([problem.series.index(series), method], (len(actual), 1))
+            error = np.abs(np.median(draws, axis=0) - actual)
+            pit = randomised_pit(draws, actual, rng)
+            rows.append(np.column_stack([labels, error, held_out.scores[method], pit]))
+    return {"scores": np.concatenate(rows), "passed": np.array([passed])}

@@ -1,9 +1,7 @@
-"""Leave-one-out cross-validation, and rival readings of a model compared by it."""
+"""Leave-one-out cross-validation, and variants of a model compared by it."""
 
-import inspect
 import warnings
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import Any
 
 import arviz_base
@@ -16,17 +14,19 @@ from scipy import stats
 from calibrate._core.arrays import Floats
 from calibrate._core.distributions import stream
 from calibrate._core.errors import InputError
-from calibrate._core.notices import log
+from calibrate._core.notices import tell
 from calibrate.forecast.bands import predictive
 from calibrate.forecast.fit import Fit
 from calibrate.inference.problem import build_problem
 from calibrate.inference.sampling import sample
 from calibrate.study.study import with_values
+from calibrate.validation import notice
+from calibrate.validation.findings import Comparison, Loo, LooPit
 
 _UNRELIABLE_K = 0.7
 
 
-def leave_one_out(fit: Fit) -> tuple[pd.DataFrame, pd.DataFrame]:
+def leave_one_out(fit: Fit) -> tuple[Loo, LooPit]:
     """PSIS-LOO for each series (`loo.csv`), and the LOO-PIT of each value (`loo_pit.csv`)."""
     problem = fit.problem
     predicted = predictive(fit.forecast.own().known_sites(), fit.seed).series
@@ -57,24 +57,24 @@ def leave_one_out(fit: Fit) -> tuple[pd.DataFrame, pd.DataFrame]:
         labels = {"site": np.array(problem.table.sites)[sites], "output": name}
         times = np.array(problem.timeline.labels)[periods]
         points.append(pd.DataFrame(labels | {"time": times, "pit": pit, "pareto_k": pareto_k}))
-    return pd.DataFrame(summaries), pd.concat(points, ignore_index=True)
+    return Loo(pd.DataFrame(summaries)), LooPit(pd.concat(points, ignore_index=True))
 
 
-def compare_rivals(fit: Fit) -> pd.DataFrame | None:
-    """`comparison.csv`: the model's variants, fitted and compared by LOO; None without any."""
-    rivals = [option for option in fit.problem.model.options if option.rival]
-    if not rivals:
+def compare_variants(fit: Fit) -> Comparison | None:
+    """The model's other readings, each fitted, and all compared by LOO; None without any."""
+    chosen = fit.study.options
+    options = [option for option in fit.problem.model.options if option.rival]
+    if not options:
         return None
-    fits = {", ".join(f"{each.name}={fit.study.options[each.name]}" for each in rivals): fit}
-    for option in rivals:
+    fits = {", ".join(f"{each.name}={chosen[each.name]}" for each in options): fit}
+    for option in options:
         for choice in option.choices:
-            if choice != fit.study.options[option.name]:
-                log.info("Fitting %s=%s, to compare.", option.name, choice)
-                rival = with_values(fit.study, {option.name: choice})
-                fits[f"{option.name}={choice}"] = Fit(
-                    sample(build_problem(rival, with_actions=False))[0]
-                )
-    return compare_fits(fits)
+            if choice != chosen[option.name]:
+                tell(notice("fitting_variant", option=option.name, choice=choice))
+                variant = with_values(fit.study, {option.name: choice})
+                posterior, _ = sample(build_problem(variant, with_actions=False))
+                fits[f"{option.name}={choice}"] = Fit(posterior)
+    return Comparison(compare_fits(fits))
 
 
 def compare_fits(fits: Mapping[str, Fit]) -> pd.DataFrame:
@@ -103,24 +103,19 @@ def compare_fits(fits: Mapping[str, Fit]) -> pd.DataFrame:
 
 def compare(loos: Mapping[str, Any]) -> pd.DataFrame:
     """Models by their ELPD, best first, from ArviZ's pointwise LOO results by name."""
-    # From 1.0 on, ArviZ rounds the table unless told not to, and gives the difference as negative.
-    rounds = "round_to" in inspect.signature(arviz_stats.compare).parameters
-    with _quietly():
-        found = arviz_stats.compare(
-            dict(loos), "pseudo-BMA", **({"round_to": "none"} if rounds else {})
-        )
-    gap, error = found["elpd_diff"].abs().to_numpy(), found["dse"].to_numpy()
+    names = sorted(loos, key=lambda name: -float(loos[name].elpd))
+    pointwise = np.array([loos[name].elpd_i for name in names])
+    behind = pointwise[0] - pointwise
+    gap, error = behind.sum(axis=1), np.sqrt(behind.shape[1] * behind.var(axis=1))
     # A gap under 4 is too small for its standard error to be trusted.
     verdicts = np.where(gap > np.maximum(4, 2 * error), "worse", "as good")
     return pd.DataFrame(
         {
-            "reading": found.index,
-            "elpd": found["elpd"].to_numpy(),
+            "reading": names,
+            "elpd": pointwise.sum(axis=1),
             "behind_best": gap,
             "se_behind_best": error,
-            "unreliable": [
-                int((loos[name].pareto_k > _UNRELIABLE_K).sum()) for name in found.index
-            ],
+            "unreliable": [int((loos[name].pareto_k > _UNRELIABLE_K).sum()) for name in names],
             "verdict": ["best", *verdicts[1:].tolist()],
         }
     )
@@ -142,13 +137,6 @@ def untied(terms: Floats) -> Floats:
 def _loo(fit: Fit, terms: Floats) -> Any:
     scalars = {name: fit.posterior.draws[name] for name in fit.problem.priors}
     tree = arviz_base.from_dict({"posterior": scalars, "log_likelihood": {"y": untied(terms)}})
-    with _quietly():
+    # ArviZ warns of high Pareto k, which the tables count instead.
+    with warnings.catch_warnings(action="ignore"):
         return arviz_stats.loo(tree, pointwise=True)
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """ArviZ warns of high Pareto k, which the tables count instead."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        yield

@@ -22,7 +22,7 @@ _SENSITIVE = 0.05
 
 
 def prior_sensitivity(fit: Fit) -> PowerScaling:
-    """`prior_sensitivity.csv`: each parameter's power-scaling sensitivity to prior and likelihood."""
+    """`prior_sensitivity.csv`: each parameter's sensitivity to the prior and the likelihood."""
     priors = fit.problem.priors
     log_prior = np.sum(
         [prior.log_density(fit.posterior.draws[name]) for name, prior in priors.items()], axis=0
@@ -40,8 +40,7 @@ def prior_sensitivity(fit: Fit) -> PowerScaling:
     )
     # Scaling a flat prior changes nothing, and leaves no tail to smooth.
     flat = bool(np.ptp(log_prior) < 1e-9)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    with warnings.catch_warnings(action="ignore"):
         to_data = arviz_stats.psense(tree, group="likelihood")
         to_prior = 0 * to_data if flat else arviz_stats.psense(tree, group="prior")
     table = pd.DataFrame(
@@ -63,6 +62,7 @@ def prior_sensitivity(fit: Fit) -> PowerScaling:
 
 
 def _first(fit: Fit, log_prior: Floats, power: float) -> list[str]:
+    """The first-ranked interventions, on draws resampled for the prior to that power."""
     joint = fit.forecast.joint
     if power != 1:
         log_ratio = (power - 1) * log_prior[fit.posterior.spaced_rows(len(joint))]

@@ -4,8 +4,7 @@ from calibrate._core.errors import InputError
 from calibrate._core.result import Result
 from calibrate.forecast.fit import Fit
 from calibrate.validation.backtest import backtest
-from calibrate.validation.cross_validation import compare_rivals, leave_one_out
-from calibrate.validation.findings import Comparison, Loo, LooPit
+from calibrate.validation.cross_validation import compare_variants, leave_one_out
 from calibrate.validation.prior_sensitivity import prior_sensitivity
 
 
@@ -17,8 +16,5 @@ def validate(fit: Fit) -> list[Result]:
                 f"observe.{series.column}: these checks need draws of the data; give draw beside "
                 "loglik, or use calibrate.compare"
             )
-    loo, pit = leave_one_out(fit)
-    found: list[Result | None] = [backtest(fit), Loo(loo), LooPit(pit)]
-    if (variants := compare_rivals(fit)) is not None:
-        found.append(Comparison(variants))
-    return [each for each in (*found, prior_sensitivity(fit)) if each is not None]
+    found = [backtest(fit), *leave_one_out(fit), compare_variants(fit), prior_sensitivity(fit)]
+    return [each for each in found if each is not None]

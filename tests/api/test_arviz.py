@@ -71,7 +71,7 @@ def test_a_plain_pm_sample_finds_the_same_posterior(sloped):
     import pymc as pm
 
     found = pm.sample(400, tune=300, model=sloped.pymc_model, cores=1, random_seed=0)
-    ours, theirs = sloped.posterior["beta[1]"], found.posterior["beta[1]"].to_numpy()
+    ours, theirs = sloped.posterior.draws["beta[1]"], found.posterior["beta[1]"].to_numpy()
     assert abs(ours.mean() - theirs.mean()) < 0.25 * ours.std()
     assert theirs.std() == pytest.approx(ours.std(), rel=0.2)
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import special
 
-from calibrate.forecast.baselines import constant
+from calibrate.forecast.baselines import Record, constant, recorded
 from calibrate.forecast.local_level import local_level
 
 PAST, AHEAD = 40, 20
@@ -10,9 +10,11 @@ TIMES = np.arange(PAST + AHEAD, dtype=float)
 
 
 def forecast(forecaster, values, exposure, kind, rng, times=TIMES):
+    """The level and the values."""
     past, amounts = len(values), np.full(len(times), float(exposure))
-    record = times[:past], np.array(values, float), amounts[:past]
-    return forecaster(*record, times[past:], amounts[past:], kind, rng, 400)
+    record = Record(times[:past], np.array(values, float), amounts[:past], kind)
+    rates = forecaster(record, times[past:], rng, 400)
+    return rates.level, recorded(rates.rate, amounts[past:], kind, rng)
 
 
 def wandering(kind, rng):
@@ -30,16 +32,16 @@ def test_a_total_is_covered_where_a_constant_is_too_sure(kind):
     for _ in range(200):
         values = wandering(kind, rng)
         for forecaster, found in inside.items():
-            totals = forecast(forecaster, values[:PAST], 200, kind, rng).values.sum(axis=1)
-            low, high = np.quantile(totals, [0.05, 0.95])
+            _, drawn = forecast(forecaster, values[:PAST], 200, kind, rng)
+            low, high = np.quantile(drawn.sum(axis=1), [0.05, 0.95])
             found.append(low <= values[PAST:].sum() <= high)
     assert np.mean(inside[local_level]) == pytest.approx(0.9, abs=0.12)
     assert np.mean(inside[constant]) < 0.6
 
 
 def test_the_forecast_starts_at_the_recent_level_and_drifts_back():
-    drawn = forecast(local_level, [100] * 30 + [200] * 10, 1, "count", np.random.default_rng(0))
-    first, *_, last = np.median(drawn.level, axis=0)
+    level, _ = forecast(local_level, [100] * 30 + [200] * 10, 1, "count", np.random.default_rng(0))
+    first, *_, last = np.median(level, axis=0)
     assert first == pytest.approx(200, rel=0.05)
     assert 100 < last < first - 10
 
@@ -47,13 +49,13 @@ def test_the_forecast_starts_at_the_recent_level_and_drifts_back():
 @pytest.mark.parametrize(("kind", "exposure"), [("count", 2e5), ("proportion", 3)])
 def test_sparse_counts_keep_their_mean(kind, exposure):
     times, rng = np.arange(301.0), np.random.default_rng(0)
-    drawn = forecast(local_level, [0, 0, 1, 0, 0] * 60, exposure, kind, rng, times)
-    assert exposure * drawn.level.mean() == pytest.approx(0.2, rel=0.1)
+    level, _ = forecast(local_level, [0, 0, 1, 0, 0] * 60, exposure, kind, rng, times)
+    assert exposure * level.mean() == pytest.approx(0.2, rel=0.1)
 
 
 @pytest.mark.parametrize("kind", ["count", "proportion", "positive", "real"])
 @pytest.mark.parametrize("values", [[0] * 12, [1], [1] * 5, [0, 0, 0, 1]])
 def test_thin_records_give_finite_forecasts(kind, values):
-    drawn = forecast(local_level, values, 1, kind, np.random.default_rng(0))
-    assert np.isfinite(drawn).all()
-    assert kind == "real" or drawn.values.min() >= 0
+    level, drawn = forecast(local_level, values, 1, kind, np.random.default_rng(0))
+    assert np.isfinite([level, drawn]).all()
+    assert kind == "real" or drawn.min() >= 0

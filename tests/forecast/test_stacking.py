@@ -8,19 +8,19 @@ from scipy import stats
 
 from calibrate.forecast.bands import predictive
 from calibrate.forecast.baseline_scores import BaselineScores, SeriesScores
-from calibrate.forecast.baselines import random_walk
-from calibrate.forecast.stacking import rival_forecast
+from calibrate.forecast.baselines import Record, random_walk
+from calibrate.forecast.stacking import latest_record
 from calibrate.inference.problem import build_problem
 
 AHEAD = slice(24, 36)
 
 
-def leaning(cases, weights, sites=("",), **keys):
+def stacked_fit(cases, weights, sites=("",), **keys):
     """The model expects 3 cases a month at a single site, whatever the data."""
     study = toy.study({"cases": cases, "hours": 2e5}, sites, **keys)
     fit = toy.fit_of(study, a=2.0, b=1.0, rate_scale=1.0)
     scores = SeriesScores("cases", 8, 2.0, {"constant": 1.0}, "worse", weights)
-    return replace(fit, rivals=BaselineScores(series=(scores,)))
+    return replace(fit, baselines=BaselineScores(series=(scores,)))
 
 
 def cases_of(joint, actions=()):
@@ -37,64 +37,62 @@ def cases_of(joint, actions=()):
     ],
 )
 def test_the_forecast_is_the_weighted_mixture_and_the_past_is_the_models(weights, mean):
-    fit = leaning([28, 32] * 12, weights)
+    fit = stacked_fit([28, 32] * 12, weights)
     cases = cases_of(fit.forecast.joint)
     assert cases[..., AHEAD].mean() == pytest.approx(mean, rel=0.03)
     assert cases[..., :24].mean() == pytest.approx(3, rel=0.03)
 
 
-def test_a_rivals_draws_have_its_own_noise():
+def test_a_baselines_draws_have_its_own_noise():
     record = np.random.default_rng(0).poisson(400, 24)
-    cases = cases_of(leaning(record, {"constant": 1.0}).forecast.joint)[..., AHEAD]
+    cases = cases_of(stacked_fit(record, {"constant": 1.0}).forecast.joint)[..., AHEAD]
     assert cases.std() == pytest.approx(400**0.5, rel=0.2)
 
 
-def test_an_intervention_keeps_its_ratio_in_a_rivals_draws():
-    fit = leaning([30] * 24, {"constant": 1.0})
+def test_an_intervention_keeps_its_ratio_in_a_baselines_draws():
+    fit = stacked_fit([30] * 24, {"constant": 1.0})
     lower_a = [each for each in fit.problem.actions if each.name == "a"]
     rate = fit.forecast.joint.outputs(["rate"], lower_a)["rate"]
     # From a + b = 3 to 2.
     assert rate[..., -1].mean() == pytest.approx(30 * 2 / 3, rel=0.02)
 
 
-def test_each_site_has_its_own_rival_and_one_without_a_record_borrows():
+def test_each_site_has_its_own_baseline_and_one_without_a_record_borrows():
     cases = [[10] * 24, [50] * 24, [np.nan] * 23 + [5]]
-    joint = leaning(cases, {"constant": 1.0}, ("A", "B", "C")).forecast.joint
+    joint = stacked_fit(cases, {"constant": 1.0}, ("A", "B", "C")).forecast.joint
     means = cases_of(joint)[..., AHEAD].mean(axis=(0, 2))
     np.testing.assert_allclose(means, [10, 50, 30, 30], rtol=0.04)
     assert cases_of(joint.at_site(1))[..., AHEAD].mean() == pytest.approx(50, rel=0.02)
 
 
-def constant_of(problem, site=0, ahead=AHEAD):
-    return rival_forecast("constant", problem, problem.series[0], site, ahead, 2000, 0).values
+def read_of(problem, site=0, before=24):
+    return latest_record(problem, problem.series[0], site, before).values.tolist()
 
 
-def test_a_rival_starts_again_at_each_sites_own_change():
+def test_a_baseline_starts_again_at_each_sites_own_change():
     dates = {"A": date(2024, 7, 1), "B": date(2025, 7, 1)}
     cases = [[90] * 6 + [30] * 18, [90] * 18 + [20] * 6, [60] * 12 + [40] * 12]
     changes = [{"name": "Nets", "sites": dates}]
     problem = build_problem(
         toy.study({"cases": cases, "hours": 2e5}, ("A", "B", "C"), changes=changes)
     )
-    means = [constant_of(problem, site).mean() for site in range(3)]
-    np.testing.assert_allclose(means, [30, 20, 50], rtol=0.03)
+    assert [read_of(problem, site) for site in range(3)] == [[30] * 18, [20] * 6, cases[2]]
+    # A change that is still to come is no step.
+    assert read_of(problem, 1, before=12) == [90] * 12
 
 
-def test_a_rival_starts_again_at_a_shift_found_in_the_data():
+def test_a_baseline_starts_again_at_a_shift_found_in_the_data():
     study = toy.study({"cases": [160] * 16 + [35] * 8, "hours": 2e5}, discrepancy={"trend": True})
-    assert constant_of(toy.fit_of(study, 8).problem).mean() == pytest.approx(35, rel=0.03)
+    assert read_of(toy.fit_of(study, 8).problem) == [35] * 8
 
 
-def test_a_rival_reads_nothing_after_its_origin():
-    one, other = (
-        build_problem(toy.study({"cases": [5] * 12 + [n] * 12, "hours": 2e5})) for n in (0, 99)
-    )
-    later = slice(12, 24)
-    np.testing.assert_array_equal(constant_of(one, ahead=later), constant_of(other, ahead=later))
+def test_a_baseline_reads_nothing_after_its_origin():
+    problem = build_problem(toy.study({"cases": [5] * 12 + [99] * 12, "hours": 2e5}))
+    assert read_of(problem, before=12) == [5] * 12
 
 
 def test_a_random_walk_spreads_as_the_root_of_time():
-    values, rng = np.array([0.0, 2, 0, 2, 4, 6]), np.random.default_rng(0)
-    draws = random_walk(np.arange(6.0), values, None, np.array([6.0, 14]), None, "real", rng).values
+    record = Record(np.arange(6.0), np.array([0.0, 2, 0, 2, 4, 6]), np.ones(6), "real")
+    draws = random_walk(record, np.array([6.0, 14]), np.random.default_rng(0), 2000).rate
     for each, sd in zip(draws.T, (2, 6), strict=True):
         assert stats.kstest(each, stats.norm(6, sd).cdf).pvalue > 0.01

@@ -3,10 +3,13 @@
 import arviz_base
 import arviz_stats
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
+from calibrate.inference.diagnostics import PriorSensitivity
 from calibrate.validation.cross_validation import compare, loo_pit
+from calibrate.validation.findings import Backtest, Loo, PowerScaling
 
 
 def test_the_pit_is_the_weight_of_the_draws_below():
@@ -39,3 +42,14 @@ def test_models_are_compared_by_their_pointwise_differences():
     assert list(table.loc[2, ["elpd", "behind_best", "se_behind_best"]]) == pytest.approx(
         [loos["far"].elpd, gaps.sum(), np.sqrt(80 * gaps.var())], rel=1e-9
     )
+
+
+def test_the_checks_own_their_thresholds():
+    scores = {"output": "y", "method": ["model", "constant", "trend"], "crps": [94, 100, 98]}
+    backtest = Backtest(pd.DataFrame(scores), ["8"], 2, 0)
+    assert (backtest.beats("y", "constant"), backtest.beats("y", "trend")) == (True, False)
+    loo = Loo(pd.DataFrame({"output": ["y", "z"], "pit_p_value": [0.011, 0.009]}))
+    assert loo.miscalibrated == ["z"]
+    verdicts = [each.value for each in (PriorSensitivity.INSENSITIVE, PriorSensitivity.CONFLICT)]
+    scaling = PowerScaling(pd.DataFrame({"parameter": ["a", "b"], "verdict": verdicts}))
+    assert scaling.sensitive == ["b"]

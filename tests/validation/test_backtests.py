@@ -3,8 +3,10 @@ import pandas as pd
 import pytest
 
 import calibrate
-from calibrate.forecast.scoring import HeldOut
-from calibrate.report.rivals import on_rivals
+from calibrate.forecast.origins import HeldOut
+from calibrate.forecast.scoring import fit_and_score, stacking_weights, verdict
+from calibrate.inference.problem import build_problem
+from calibrate.validation.backtest import backtest
 
 ORIGINS = np.repeat([10, 20, 30], 200)
 MODEL = """
@@ -14,7 +16,6 @@ def fading(t, start=100.0, speed=0.05):
 STUDY = """
 model = "model.py:fading"
 data = { file = "data.csv" }
-sampling = { warmup = 200, draws = 300, attempts = 1 }
 observe = { defects = { dist = "Poisson" } }
 
 [parameters]
@@ -32,22 +33,24 @@ def held_out(centres, actual):
 
 def test_the_weights_are_those_of_the_mixture_that_made_the_data():
     actual = np.random.default_rng(0).normal(np.tile([0] * 3 + [5] * 7, 60))
-    np.testing.assert_allclose(held_out([0, 5, -9], actual).weights(), [0.3, 0.7, 0], atol=0.051)
+    np.testing.assert_allclose(
+        stacking_weights(held_out([0, 5, -9], actual)), [0.3, 0.7, 0], atol=0.051
+    )
 
 
-def test_a_model_that_leans_keeps_half_at_most():
+def test_a_model_that_is_stacked_keeps_half_at_most():
     found = held_out([0, 0.5, 9], np.random.default_rng(0).normal(-0.2, size=len(ORIGINS)))
-    assert found.weights().tolist() == [0.5, 0.5, 0]
+    assert stacking_weights(found).tolist() == [0.5, 0.5, 0]
 
 
-def test_the_first_rival_can_be_held_to_the_seconds_weight():
+def test_the_first_baseline_can_be_held_to_the_seconds_weight():
     found = held_out([9, 0, 0.5], np.random.default_rng(0).normal(-0.2, size=len(ORIGINS)))
-    assert found.weights().tolist() == [0, 1, 0]
-    assert found.weights(rising=True).tolist() == [0, 0.5, 0.5]
+    assert stacking_weights(found).tolist() == [0, 1, 0]
+    assert stacking_weights(found, rising=True).tolist() == [0, 0.5, 0.5]
 
 
 @pytest.mark.parametrize(
-    ("model", "rival", "verdict"),
+    ("model", "baseline", "expected"),
     [
         (0, 1, "better"),
         (1, 0, "worse"),
@@ -56,9 +59,9 @@ def test_the_first_rival_can_be_held_to_the_seconds_weight():
         (0.5, np.where(ORIGINS == 10, 0, 5), "level"),
     ],
 )
-def test_verdicts(model, rival, verdict):
+def test_verdicts(model, baseline, expected):
     actual = np.random.default_rng(0).normal(size=len(ORIGINS))
-    assert held_out([model, rival, 9], actual).verdict() == verdict
+    assert verdict(held_out([model, baseline, 9], actual)) == expected
 
 
 def study_of(folder, means, more=""):
@@ -78,7 +81,7 @@ def last_band(fit):
 def test_wrong_equations_lose_the_forecast_and_the_folder_reopens_with_it(cli, tmp_path):
     study_of(tmp_path, np.full(24, 100))
     opening = cli("run", "study.toml", "--out", "results").out
-    assert "the model forecast defects worse than a constant did" in " ".join(opening.split())
+    assert "worse than a constant" in " ".join(opening.split())
     results = calibrate.load(tmp_path / "results", trust_code=True)
     assert results.fit.baselines.verdict == "worse"
     band = last_band(results)
@@ -86,12 +89,11 @@ def test_wrong_equations_lose_the_forecast_and_the_folder_reopens_with_it(cli, t
     again, stored = calibrate.predict(results), results.tables["bands"]
     figures = ["mean", "q05", "q50", "q95"]
     np.testing.assert_allclose(again[figures], stored[figures], rtol=1e-8)
-    assert "rivals = false" in (tmp_path / "results" / "report.html").read_text()
 
 
 def test_right_equations_keep_the_forecast(tmp_path):
     fit = calibrate.fit(study_of(tmp_path, 300 * 2 ** (-0.1 * np.arange(24))))
-    assert (fit.baselines.verdict, fit.baselines.weights, on_rivals(fit)) == ("better", {}, [])
+    assert (fit.baselines.verdict, fit.baselines.weights) == ("better", {})
 
 
 def test_the_test_can_be_turned_off(tmp_path):
@@ -101,5 +103,27 @@ def test_the_test_can_be_turned_off(tmp_path):
 
 
 def test_a_short_record_is_not_scored(tmp_path):
-    rivals = calibrate.fit(study_of(tmp_path, np.full(7, 100))).rivals
-    assert (rivals.verdict, rivals.unscored) == (None, "the data are too few to hold some back")
+    scores = calibrate.fit(study_of(tmp_path, np.full(7, 100))).baselines
+    assert (scores.verdict, scores.unscored.code) == (None, "unscored_too_few")
+
+
+def test_a_failed_fit_is_scored_only_when_asked(tmp_path):
+    short = "[sampling]\nwarmup = 100\ndraws = 30\nattempts = 1"
+    problem = build_problem(study_of(tmp_path, np.full(24, 100), short))
+    unscored, scored = fit_and_score(problem), fit_and_score(problem, allow_failed=True)
+    assert (unscored.passed, unscored.baselines) == (False, None)
+    assert scored.baselines.verdict == "worse"
+
+
+@pytest.mark.parametrize(("speed", "beats"), [(0.1, True), (0.0, False)])
+def test_the_long_backtest_tells_right_equations_from_wrong(tmp_path, speed, beats):
+    found = backtest(calibrate.fit(study_of(tmp_path, 300 * 2 ** (-speed * np.arange(24)))))
+    assert found.table["method"].tolist() == ["model", "constant", "trend"]
+    assert set(found.table["forecasts"]) == {len(found.origins) * found.horizon}
+    assert found.beats("defects", "constant") == beats
+    assert (found.table["coverage_90"].iloc[0] > 0.7) == beats
+
+
+def test_a_record_too_short_for_a_backtest_says_so(tmp_path, told):
+    assert backtest(calibrate.fit(study_of(tmp_path, np.full(4, 100)))) is None
+    assert told[-1].code == "too_short_for_a_backtest"

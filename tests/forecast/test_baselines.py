@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from calibrate.forecast.baselines import constant, fitted, trend
+from calibrate.forecast.baselines import Record, constant, fitted, recorded, trend
 from calibrate.forecast.scores import crps, randomised_pit
 
 KINDS = ("count", "proportion", "positive", "real")
@@ -53,13 +53,17 @@ def simulate(kind, slope, times, rng):
     return (np.exp(noisy) if kind == "positive" else noisy) * exposure, exposure
 
 
+def forecast(baseline, record, times, exposure, rng, draws=2000):
+    return recorded(baseline(record, times, rng, draws).rate, exposure, record.kind, rng)
+
+
 def pits(baseline, kind, slope, records):
     rng = np.random.default_rng(0)
     times = np.append(np.arange(10.0), 15)
     for _ in range(records):
         values, exposure = simulate(kind, slope, times, rng)
-        past = times[:-1], values[:-1], exposure[:-1]
-        draws = baseline(*past, times[-1:], exposure[-1:], kind, rng, draws=200).values
+        record = Record(times[:-1], values[:-1], exposure[:-1], kind)
+        draws = forecast(baseline, record, times[-1:], exposure[-1:], rng, 200)
         yield randomised_pit(draws, values[-1:], rng)[0]
 
 
@@ -83,7 +87,7 @@ def test_the_real_trend_gives_the_textbook_prediction_interval():
     line = stats.linregress(times, values)
     sd = line.stderr * np.sqrt(8 * times.var() * (1 + 1 / 8) + (12 - times.mean()) ** 2)
     exact = stats.t(6, line.intercept + 12 * line.slope, sd)
-    draws = trend(times, values, None, np.array([12.0]), None, "real", rng, draws=20_000).values
+    draws = trend(Record(times, values, np.ones(8), "real"), np.array([12.0]), rng, 20_000).rate
     assert stats.kstest(draws[:, 0], exact.cdf).pvalue > 0.01
 
 
@@ -100,15 +104,11 @@ def test_fitted_means_follow_an_exact_line_across_a_gap(kind):
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("baseline", [constant, trend])
-@pytest.mark.parametrize("exposed", [True, False])
 @pytest.mark.parametrize("values", [[0] * 12, [1], [1, 0], [1] * 5, [np.nan, 0, 0, np.nan, 0, 1]])
-def test_thin_records_give_finite_forecasts(kind, baseline, exposed, values):
+def test_thin_records_give_finite_forecasts(kind, baseline, values):
     times, future = np.arange(len(values), dtype=float), np.array([13.0, 500.0])
-    past, planned = (np.ones(len(values)), np.ones(2)) if exposed else (None, None)
-    rng = np.random.default_rng(0)
-    draws = baseline(
-        times, np.array(values, float), past, future, planned, kind, rng, draws=100
-    ).values
+    record = Record.of(times, np.array(values, float), np.ones(len(values)), kind)
+    draws = forecast(baseline, record, future, np.ones(2), np.random.default_rng(0), 100)
     assert np.isfinite(draws).all()
     assert kind == "real" or draws.min() >= 0
     assert kind != "proportion" or draws.max() <= 1
@@ -116,13 +116,15 @@ def test_thin_records_give_finite_forecasts(kind, baseline, exposed, values):
 
 def test_a_record_of_zeros_leaves_a_small_chance_of_an_event():
     rng, times = np.random.default_rng(0), np.arange(12.0)
-    draws = constant(times, np.zeros(12), None, times + 12, None, "count", rng).values
+    draws = forecast(
+        constant, Record(times, np.zeros(12), np.ones(12), "count"), times + 12, 1, rng
+    )
     # Under Jeffreys's prior, as long a record again has no event with chance 0.71.
     assert np.mean(draws.sum(axis=1) == 0) == pytest.approx(0.5**0.5, abs=0.1)
 
 
-def test_without_a_record_or_an_exposure_there_is_no_forecast():
-    rng, times = np.random.default_rng(0), np.arange(3.0)
-    assert np.isnan(constant(times, times * np.nan, None, times, None, "count", rng)).all()
-    draws = trend(times, times, times + 1, times, np.array([0, np.nan, 5]), "count", rng).values
-    np.testing.assert_array_equal(draws[:, :2].max(axis=0), [0, np.nan])
+def test_a_period_without_a_value_or_an_exposure_is_left_out():
+    times, values = np.arange(4.0), np.array([1, np.nan, 0, 1])
+    record = Record.of(times, values, np.array([5, 5, 0, np.nan]), "count")
+    assert record.times.tolist() == [0]
+    assert np.isnan(fitted(times, times * np.nan, None, "count", slope=False)).all()
