@@ -56,7 +56,8 @@ def simulated() -> None:
     for kind, number in ((kind, number) for number in range(RECORDS) for kind in KINDS):
         rng = stream(number, "rivals", kind)
         share, done = true_share(kind, rng), rng.poisson(100, len(WEEKS)).astype(float)
-        failed = rng.binomial(done.astype(int), rng.beta(200 * share, 200 * (1 - share))) * 1.0
+        chance = rng.beta(200 * share, 200 * (1 - share))
+        failed = rng.binomial(done.astype(int), chance).astype(float)
         dates = pd.date_range("2020-01-06", periods=len(WEEKS), freq="7D")
         table = pd.DataFrame({"date": dates, "inspections": done, COLUMN: failed})
         sampling = {"warmup": 200, "draws": 200, "attempts": 1}

@@ -220,7 +220,8 @@ class _Poisson(_Counts):
         return np.asarray(special.pdtr(count, self.mean[cells]))
 
     def pmf(self, count: Floats) -> Floats:
-        return np.exp(special.xlogy(count, self.mean) - self.mean - special.gammaln(count + 1))
+        log_mass = special.xlogy(count, self.mean) - self.mean - special.gammaln(count + 1)
+        return np.asarray(np.exp(log_mass))
 
     def cumulants(self) -> tuple[Floats, Floats, float]:
         return self.mean, self.mean, 1.0
@@ -272,7 +273,7 @@ class _Beta:
         least, most = 1e-300, 1 - 1e-12
         below = special.betainc(self.a, self.b, np.clip(drawn, least, most))
         tied = [jitter * below, below + jitter * (1 - below)]
-        return np.select([drawn < least, drawn > most], tied, below)
+        return np.asarray(np.select([drawn < least, drawn > most], tied, below))
 
     def quantile(self, chance: Floats) -> Floats:
         return np.asarray(special.betaincinv(self.a, self.b, chance))

@@ -101,8 +101,9 @@ class RollingOrigin:
     def _scorable(self, series: Series, ahead: slice) -> list[int]:
         """Evenly spaced sites among those with values on both sides of the origin."""
         problem = self.refitter.problem
-        seen = np.isfinite(problem.observed[series.column][:, ahead]).any(axis=1)
-        sites = [site for site in sites_with_a_record(problem, series, ahead.start) if seen[site]]
+        seen = np.isfinite(problem.observed[series.column][:, ahead])
+        known = sites_with_a_record(problem, series, ahead.start)
+        sites = [site for site in known if seen[site].any()]
         return sites[:: max(1, math.ceil(len(sites) / self.most_sites))]
 
     def _beside_baselines(

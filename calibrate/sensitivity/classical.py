@@ -43,8 +43,7 @@ def factorial(experiment: Experiment, samples: int | None, seed: int) -> Indices
             "name fewer with --factors a,b,c, or use --method morris"
         )
     signs = np.array(list(product((-1.0, 1.0), repeat=len(factors))))
-    low, high = np.array([_ends(factor) for factor in factors]).T
-    corners = np.where(signs > 0, high, low)
+    corners = np.array(list(product(*map(_ends, factors))))
     outputs = _repeated("Factorial", experiment, corners, samples, seed)
     highest = len(factors) if len(factors) <= _FEW_FACTORS else 2
     terms = [term for n in range(highest) for term in combinations(range(len(factors)), n + 1)]

@@ -70,7 +70,9 @@ def test_the_pymc_models_one_operation_is_the_sum_of_its_parts(sloped):
 def test_a_plain_pm_sample_finds_the_same_posterior(sloped):
     import pymc as pm
 
-    found = pm.sample(400, tune=300, model=sloped.pymc_model, cores=1, random_seed=0)
+    found = pm.sample(
+        400, tune=300, model=sloped.pymc_model, cores=1, random_seed=0, progressbar=False
+    )
     ours, theirs = sloped.posterior.draws["beta[1]"], found.posterior["beta[1]"].to_numpy()
     assert abs(ours.mean() - theirs.mean()) < 0.25 * ours.std()
     assert theirs.std() == pytest.approx(ours.std(), rel=0.2)

@@ -5,10 +5,12 @@ from itertools import pairwise
 from typing import get_args
 
 import numpy as np
+import pandas as pd
 import pytest
 import toy
 from scipy import stats
 
+import calibrate
 from calibrate._core.distributions import FamilyName, stream
 from calibrate.forecast.baseline_scores import BaselineScores, SeriesScores
 from calibrate.forecast.coupling import Coupling, poisson_cases
@@ -164,3 +166,23 @@ def test_other_hours_keep_the_joint_draws():
         other.joint.exposure("hours"), fit.forecast.joint.exposure("hours"), equal_nan=True
     )
     np.testing.assert_equal(other.joint.values, fit.forecast.joint.values)
+
+
+def test_a_fit_with_its_own_likelihood_is_coupled():
+    def level(t, a=5.0):
+        return {"y": a + 0 * t}
+
+    def loglik(observed, output):
+        return stats.poisson.logpmf(observed, output)
+
+    study = calibrate.Study(
+        level,
+        pd.DataFrame({"t": range(10), "y": 5}),
+        parameters={"a": {"dist": "Uniform", "lower": 4, "upper": 6}},
+        observe={"y": {"loglik": loglik, "draw": lambda rng, output: rng.poisson(output)}},
+        interventions=CUTS,
+    )
+    fit = toy.fit_of(study, 400)
+    drawn = [fit.forecast.under([each]).predictive.series["y"] for each in fit.problem.actions]
+    assert in_order(drawn)
+    assert drawn[0][..., -1].mean() == pytest.approx(2.5, abs=0.3)
