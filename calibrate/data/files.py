@@ -100,7 +100,7 @@ def _text_grid(name: str, content: bytes, encoding: str | None, section: str) ->
     text, found = decoded(name, content, "CSV or xlsx", encoding, named)
     if text[:2000].lstrip().lower().startswith(_OTHER_FORMATS):
         raise InputError(f"{name} is neither a text table nor a workbook; save it as CSV or xlsx")
-    if not (text := text.rstrip("\0\x1a \n")):
+    if not (text := text.rstrip("\x1a \n")):
         raise InputError(f"{name} is empty; export it again")
     separator, lines = _separator(text), text.count("\n") + 1
     require_cells(name, lines, text.count(separator) // lines)

@@ -1,6 +1,5 @@
 """Text as people type and save it: decoded, and reduced to forms that can be compared."""
 
-import io
 import re
 import unicodedata
 from datetime import date, datetime, time
@@ -12,6 +11,8 @@ from calibrate._core.errors import InputError, Remedy
 
 # What office programs write. Given a free choice, a detector takes short Western files for others.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+# A script on Windows often writes two carriage returns.
+_LINE_END = re.compile("\r\r\n|\r\n?")
 _INVISIBLE = re.compile(
     "\x1b\\[[0-9;]*m|[\x00-\x08\x0e-\x1f\x7f\xad\u200b\u200e\u200f\u2060\ufeff]"
 )
@@ -64,12 +65,12 @@ def decoded(
     if encoding is None:
         raise InputError(f"{name} cannot be read as text; save it as {forms}", *remedies)
     try:
-        text = io.TextIOWrapper(io.BytesIO(content), encoding).read()
+        text = content.decode(encoding)
     except LookupError:
         raise InputError(f'{name}: the encoding "{encoding}" is unknown', *remedies) from None
     except UnicodeError:
         raise InputError(f"{name} is not valid {encoding}; save it as UTF-8", *remedies) from None
-    return text.lstrip("\ufeff"), encoding
+    return _LINE_END.sub("\n", text.replace("\0", "").lstrip("\ufeff")), encoding
 
 
 def text_of(cell: object) -> str:

@@ -185,7 +185,7 @@ def test_a_removed_study_is_kept(page, log):
 )
 def test_a_remedy_shows_no_key_and_its_link_reaches_a_control(page, content):
     screen = page.drop(content)
-    assert not re.search(r"\[data|\w = ", screen.words)
+    assert not re.search(r"\[(data|forecast)", screen.words)
     assert 'class="answers"' in screen.source
     for anchor in re.findall(r'href="/studies/log/data#([^"]*)"', screen.source):
         assert f'id="{anchor}"' in screen.source

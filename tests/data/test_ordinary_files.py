@@ -119,6 +119,10 @@ def test_the_encoding_is_told_and_can_be_named(read):
     [
         "Site safety log\nProject:,Harbour\nYear,2024\n\n" + log(),
         "Hours\n" + log(),
+        "sep=;\n" + log(sep=";"),
+        log().replace("9800", "9800\0") + "\x1a",
+        "Month,Hours,,TRC\r\r\n,Own,Subcontractor,\r\r\n"
+        "2024-11,12000,500,1\r\r\n2024-12,9000,800,0\r\r\n2025-01,14000,250,2\r\r\n",
         log() + "\nTotal,36550,3\nAverage,12183.3,1\n",
         log() + ",36550,3\n",
         log() + "\n* Hours include visitors, about 1,200\nSource: payroll, HR\nJ. Doe\n",
