@@ -32,7 +32,7 @@ def read_grids(source: Path | pd.DataFrame, settings: Source, section: str) -> l
         return [_frame_grid(source)]
     content = _content(source)
     if content.startswith(_WORKBOOK_STARTS):
-        sheets = [] if settings.sheet is None else as_list(settings.sheet)
+        sheets: list[str | int] = [] if settings.sheet is None else as_list(settings.sheet)
         return workbook_grids(source.name, content, sheets, section)
     if settings.sheet is not None:
         raise InputError(

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -167,7 +168,7 @@ def _with_span(panel: Panel, layout: Layout, column: Column, base: Base, is_chos
     remedies = [
         Remedy(f"Per {each.label}", "data", {"rate_per": each.label}) for each in (own, yearly)
     ]
-    facts = {"rate": panel.titles(column.name), "period": panel.axis.period}
+    facts: dict[str, Any] = {"rate": panel.titles(column.name), "period": panel.axis.period}
     if not (is_chosen or counts is not None or base.unit == "full-time workers"):
         raise Question(notice("which_rate_span", panel.sheet.source, remedies=remedies, **facts))
     panel.sheet.notice("rate_taken_as_yearly", remedies=remedies[:1], **facts)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from math import lgamma, log
+from typing import Any
 
 import numpy as np
 
@@ -309,7 +310,10 @@ def _report(
             Remedy("They are running totals: take each rise", section, {"cumulative": headers})
         )
     remedies.append(_not_running(section))
-    facts = {"headers": headers, "site": None if site is None else panel.sites[site]}
+    facts: dict[str, Any] = {
+        "headers": headers,
+        "site": None if site is None else panel.sites[site],
+    }
     if panel.axis.period != "year":
         raise Question(notice("like_running_total", sheet.source, remedies=remedies, **facts))
     # A firm or a country may well grow for years on end, but hardly so fast.

@@ -1,7 +1,7 @@
 """A file's cells: as the grid that it holds, and as rows under headers that know their place."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from difflib import get_close_matches
@@ -85,7 +85,7 @@ def day_words(day: date) -> str:
     return f"{day.day} {day:%B %Y}"
 
 
-def choosing_types(words: str, column: str, where: Where | None = None) -> Remedy:
+def choosing_types(words: str, column: str, where: Mapping[str, list[str]] | None = None) -> Remedy:
     """The form in which a study says which of a log's rows count for one of the model's columns."""
     events = {column: {"where": where or {"Type": ["…"]}}}
     return Remedy(words, "data", {"events": events}, example=True)
@@ -275,7 +275,7 @@ class Sheet:
         words, where = "Choose among the file's values", {header: ["…"]}
         if key == "where":
             return Remedy(words, self.section, {"where": where}, example=True)
-        return choosing_types(words, key.removeprefix("events."), dict(where))
+        return choosing_types(words, key.removeprefix("events."), where)
 
     def filtered(self, where: Where) -> Self:
         if not where:

@@ -232,7 +232,13 @@ def _in_settled_order(
     if len(settled) != 1:
         place = sheet.place(written.row(code), written.column)
         raise Question(
-            notice("which_date_order", place, remedies=remedies.values(), written=cell, **days)
+            notice(
+                "which_date_order",
+                place,
+                remedies=remedies.values(),
+                written=cell,
+                days=list(days.values()),
+            )
         )
     [order] = settled
     del remedies[order]

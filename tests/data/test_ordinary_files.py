@@ -107,6 +107,10 @@ def test_encodings(read, encoding):
     assert table.sites == ("Süd – Ost",)
 
 
+def test_a_stray_null_is_dropped(read):
+    assert_clean(read(log().replace("9800", "9800\0"), encoding="utf-8"))
+
+
 def test_the_encoding_is_told_and_can_be_named(read):
     content = "site,date,hours,trc\nСевер,2024-01,9000,1\n".encode("cp1251")  # noqa: RUF001
     assert_noted(read(content), "encoding_found", encoding="cp1252")
@@ -120,7 +124,7 @@ def test_the_encoding_is_told_and_can_be_named(read):
         "Site safety log\nProject:,Harbour\nYear,2024\n\n" + log(),
         "Hours\n" + log(),
         "sep=;\n" + log(sep=";"),
-        log().replace("9800", "9800\0") + "\x1a",
+        log() + "\x1a",
         "Month,Hours,,TRC\r\r\n,Own,Subcontractor,\r\r\n"
         "2024-11,12000,500,1\r\r\n2024-12,9000,800,0\r\r\n2025-01,14000,250,2\r\r\n",
         log() + "\nTotal,36550,3\nAverage,12183.3,1\n",
