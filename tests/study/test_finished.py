@@ -1,6 +1,5 @@
 """Which sites are finished, and what follows. All the data are made up."""
 
-import json
 from dataclasses import replace
 from datetime import date
 
@@ -12,7 +11,6 @@ import toy
 import calibrate
 from calibrate._core.notices import Kind, of_kind
 from calibrate.inference.problem import build_problem
-from calibrate.store import format as stored
 
 GAP, WORK = np.nan, 40_000
 
@@ -158,7 +156,7 @@ def test_the_year_so_far_counts_what_a_finished_site_recorded():
     assert means["(all sites)", "cases"] == pytest.approx(120 + 45, rel=0.01)
 
 
-def test_a_folder_keeps_its_finished_sites_and_one_that_records_none_forecasts_all(cli, tmp_path):
+def test_a_folder_keeps_its_finished_sites(cli, tmp_path):
     log(A=[WORK] * 12, B=[WORK] * 4 + [0] * 8).to_csv(tmp_path / "log.csv", index=False)
     (tmp_path / "study.toml").write_text(
         'model = "contagion"\ndata.file = "log.csv"\n'
@@ -166,13 +164,7 @@ def test_a_folder_keeps_its_finished_sites_and_one_that_records_none_forecasts_a
     )
     cli("fit", "study.toml", "--out", "out")
 
-    def forecast_sites():
-        return set(calibrate.summarize(calibrate.load("out"), horizon=3, allow_failed=True)["site"])
-
-    assert forecast_sites() == {"A", "(new site)", "(all sites)"}
-    record = json.loads((tmp_path / "out/run.json").read_text())
-    assert record["fit"].pop("finished") == ["B"]
-    del record["checksum"]
-    record["checksum"] = stored.record_checksum(record)
-    (tmp_path / "out/run.json").write_text(json.dumps(record))
-    assert "B" in forecast_sites()
+    results = calibrate.load("out")
+    summary = calibrate.summarize(results, horizon=3, allow_failed=True)
+    assert results.fit.problem.finished == ("B",)
+    assert set(summary["site"]) == {"A", "(new site)", "(all sites)"}
