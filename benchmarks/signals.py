@@ -8,8 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from benchmarks.scoreboard import Scoreboard, run_parts
+from calibrate.monitoring.findings import FALSE_ALARMS, HIGH, RUN
 from calibrate.monitoring.sequential import Record
-from calibrate.monitoring.signals import FALSE_ALARMS, HIGH, RUN, judge, judge_sites
+from calibrate.monitoring.signals import judge, judge_sites
 
 BEFORE, AFTER = 24, 12
 # The share of quiet site-months in which each method is set to signal, for the comparison.

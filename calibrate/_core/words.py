@@ -59,6 +59,47 @@ def chance(probability: float) -> str:
     return "over 99%" if probability > 0.995 else f"{probability:.0%}"
 
 
+def figure(value: float) -> str:
+    """An outcome as every screen states it: a rate to two decimals, and others to a few digits."""
+    value = _as_stored(value)
+    if 0.1 <= abs(value) < 10 and not value.is_integer():
+        return f"{value:.2f}"
+    return number(value, 2 if abs(value) < 0.1 else 3)
+
+
+def two_digits(value: float) -> str:
+    """An expected gain. No digit before the point is dropped."""
+    return number(value, 2)
+
+
+def amount(value: float) -> str:
+    """A count or a sum of money, as it was given."""
+    return number(value, 12)
+
+
+def rough(value: float, digits: int = 2) -> str:
+    """An estimated sum, rounded to its leading digits."""
+    return number(float(f"{value:.{digits}g}"))
+
+
+def how_many(count: float, plural: str) -> str:
+    """Such as "no cases", "1 near miss" and "3 days lost", from a label that is in the plural."""
+    if count != 1:
+        return f"{amount(count) if count else 'no'} {plural}"
+    for many, one in (("cases", "case"), ("misses", "miss"), ("inspections", "inspection")):
+        if many in plural:
+            return f"1 {plural.replace(many, one, 1)}"
+    first, _, rest = plural.partition(" ")
+    if first.endswith("s"):
+        return f"1 {first.removesuffix('s')} {rest}".strip()
+    return f"1 {plural.removesuffix('s')}"
+
+
+def sentence_case(text: str) -> str:
+    """With a capital first letter, and the rest as it is."""
+    return text[:1].upper() + text[1:]
+
+
 def formatted(value: object, spec: str) -> str:
     """A value under one of Python's format specifications, such as ".1%"."""
     return format(value, spec)
@@ -71,7 +112,10 @@ def _as_stored(value: float) -> float:
 
 FILTERS = {
     each.__name__: each
-    for each in (listed, quoted, counted, number_word, number, chance, formatted)
+    for each in (
+        *(listed, quoted, counted, how_many, sentence_case, formatted),
+        *(number_word, number, chance, figure, two_digits, amount, rough),
+    )
 }
 
 

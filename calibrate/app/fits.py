@@ -38,10 +38,10 @@ class Fits:
         def work() -> None:
             # A fault is reported when the user asks for the fit.
             with suppress(InputError, OSError), self.of(study) as planned:
-                _ = planned.with_target(None), planned.ranking
+                _ = planned.summary(None), planned.ranking
                 # The first programme that is switched on has its code compiled.
                 first = [each.name for each in planned.fit.problem.actions[:1]]
-                planned.under(None, first).with_target(None)
+                planned.under(None, first).summary(None)
 
         threading.Thread(target=work, daemon=True).start()
 

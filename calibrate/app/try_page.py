@@ -16,12 +16,12 @@ screen = Blueprint("try", __name__)
 
 @screen.get("/try")
 def show(study: StudyFolder) -> Response | str:
+    from calibrate.app.trial import headlines
+
     if not study.ran_at:
         return go_to("review.show", study)
     with services().fits.of(study) as planned:
-        problem = planned.fit.problem
-        # A catalogue's effects are measured ones. Any others are only as good as the equations.
-        caveats = [] if problem.model.injury_rate else planned.caveats
+        problem, caveats = planned.fit.problem, headlines(planned.fit)
     services().fits.prepare(study)
     table = problem.table
     open_sites = [site for site in table.sites if site not in problem.finished]
@@ -42,6 +42,7 @@ def show(study: StudyFolder) -> Response | str:
 def answer(study: StudyFolder) -> str | tuple[str, int]:
     """The part of the screen that follows the fields. Nothing is saved."""
     from calibrate.app.trial import Trial
+    from calibrate.report import wording
 
     form = request.form
     try:
@@ -57,7 +58,13 @@ def answer(study: StudyFolder) -> str | tuple[str, int]:
                 form.get("site", ""),
                 form.get("series", ""),
             )
-            return render_template("trial.html", trial=trial)
+            return render_template(
+                "trial.html",
+                trial=trial,
+                say=wording.FILTERS,
+                advice=wording.macros("advice.html", trial.view),
+                SUPPORT=wording.macros("parts.html", trial.view).SUPPORT,
+            )
     except InputError as error:
         return render_template("trial.html", error=str(error)), 400
 

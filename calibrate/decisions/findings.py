@@ -1,14 +1,149 @@
-"""The advice, as typed results."""
+"""The advice, as typed results: who leads, what it saves, and what it rests on."""
 
-from dataclasses import dataclass
+from __future__ import annotations
+
+import math
+import statistics
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import pandas as pd
 
 from calibrate._core.notices import Notice
 from calibrate._core.result import Result
+from calibrate.forecast.findings import Estimate, rows_as
+from calibrate.forecast.plausibility import beyond_measured
+from calibrate.inference.problem import ALL_SITES, NEW_SITE, Problem
+from calibrate.interventions.actions import Action
+
+NOTHING, EVERYTHING = "(do nothing)", "(everything)"
+HELPS, UNCERTAIN, NEGLIGIBLE, HARMS = "helps", "probably helps", "negligible", "more likely harms"
+BASELINE = "baseline"
+# The data have moved a chance of being the best if it differs by this much from the prior's.
+_MOVED = 0.1
+# Knowing a parameter matters if it is worth this share of the largest effect.
+_WORTH_KNOWING = 0.01
+
+
+def support_of(action: Action) -> str:
+    """What an effect rests on: the strength of its studies, or else "model" or "user"."""
+    if action.programme and action.basis == "evidence":
+        return action.programme.strength
+    return action.basis
+
+
+@dataclass(frozen=True)
+class Outlay:
+    """What something costs, beside the cases that it is expected to avoid. NaN is unknown."""
+
+    cost: float
+    cases: float
+    # What one case costs.
+    price: float | None
+
+    @property
+    def per_case(self) -> float:
+        return self.cost / self.cases if self.cases > 0 else math.nan
+
+    @property
+    def saving(self) -> float:
+        return self.price * self.cases if self.price else math.nan
+
+    @property
+    def net(self) -> float:
+        return self.saving - self.cost
+
+
+@dataclass(frozen=True)
+class Option:
+    """A row of `ranking.csv`: one intervention at one site, or to do nothing."""
+
+    site: str
+    rank: int
+    intervention: str
+    label: str
+    basis: str
+    evidence: str
+    verdict: str
+    cost: float
+    effect: float
+    effect_low: float
+    effect_high: float
+    effect_percent: float
+    cases_avoided: float
+    cases_avoided_low: float
+    cases_avoided_high: float
+    value: float
+    value_low: float
+    value_high: float
+    p_improves: float
+    p_best: float
+    p_pays: float
+    break_even_reduction: float
+    total_index: float
+    ceiling_percent: float
+    prior_rank: int | None
+    prior_p_best: float
+
+    @property
+    def is_nothing(self) -> bool:
+        return self.intervention == NOTHING
+
+    @property
+    def helps(self) -> bool:
+        return self.verdict in (HELPS, UNCERTAIN)
+
+    @property
+    def is_doubtful(self) -> bool:
+        """Whether it helps on average, but may well not."""
+        return self.verdict == UNCERTAIN
+
+    @property
+    def helps_slightly(self) -> bool:
+        return self.verdict == NEGLIGIBLE and self.p_improves > 0.5
+
+    @property
+    def is_measured(self) -> bool:
+        return self.basis == "evidence"
+
+    @property
+    def support(self) -> str:
+        """As `support_of` gives it."""
+        return self.evidence if self.is_measured else self.basis
+
+    @property
+    def was_moved_by_data(self) -> bool:
+        return abs(self.p_best - self.prior_p_best) >= _MOVED
+
+    @property
+    def change(self) -> Estimate:
+        """In the objective."""
+        return Estimate(self.effect, self.effect_low, self.effect_high)
+
+    @property
+    def avoided(self) -> Estimate:
+        return Estimate(self.cases_avoided, self.cases_avoided_low, self.cases_avoided_high)
+
+    @property
+    def gain(self) -> Estimate:
+        """The cases avoided where the objective counts any, and otherwise its change."""
+        return self.change if math.isnan(self.cases_avoided) else self.avoided
+
+    @property
+    def for_the_money(self) -> Estimate:
+        return Estimate(self.value, self.value_low, self.value_high)
+
+    def outlay(self, price: float | None) -> Outlay:
+        return Outlay(self.cost, self.cases_avoided, price)
+
+    def net_benefit(self, price: float) -> Estimate:
+        return self.avoided.scaled(price, -self.cost)
 
 
 @dataclass(frozen=True, eq=False)
 class Ranking(Result):
-    """`ranking.csv`: the interventions in order."""
+    """`ranking.csv`: the interventions in order. Its findings are of all sites together."""
 
     stem = "ranking"
     by: str
@@ -16,6 +151,84 @@ class Ranking(Result):
     cost_per_case: float | None
     in_percent: bool = False
     notices: tuple[Notice, ...] = ()
+
+    @cached_property
+    def by_site(self) -> dict[str, Ranking]:
+        groups = self.table.groupby("site", sort=False)
+        return {str(site): replace(self, table=rows) for site, rows in groups}
+
+    @cached_property
+    def options(self) -> list[Option]:
+        """By rank, and within a rank by the expected gain, or the gain for the money."""
+
+        def merit(option: Option) -> tuple[int, float, float]:
+            gain = abs(option.effect_percent) if option.helps else 0.0
+            priced = self.by == "value" and option.cost > 0
+            return option.rank, -gain / option.cost if priced else -gain, -gain
+
+        together = self.table[self.table["site"] == ALL_SITES]
+        return sorted(rows_as(Option, together if len(together) else self.table), key=merit)
+
+    @property
+    def counts_cases(self) -> bool:
+        return "cases_avoided" in self.table
+
+    @property
+    def leaders(self) -> list[Option]:
+        """The first-ranked of those that help. The best on average is the first choice."""
+        helping = [each for each in self.options if each.helps]
+        return [each for each in helping if each.rank == helping[0].rank]
+
+    @property
+    def harmful(self) -> list[Option]:
+        return [each for each in self.options if each.verdict == HARMS]
+
+    @property
+    def priced_leaders(self) -> list[Option]:
+        """Those with a cost: by net benefit where a case has a price, or by cost for the effect."""
+        priced = [each for each in self.leaders if not math.isnan(each.cost)]
+        if self.cost_per_case:
+            return sorted(priced, key=lambda each: -each.outlay(self.cost_per_case).net)
+        return sorted(priced, key=lambda each: each.cost / abs(each.effect_percent))
+
+    @property
+    def paying_leaders(self) -> list[Option]:
+        return [each for each in self.priced_leaders if each.outlay(self.cost_per_case).net > 0]
+
+    @property
+    def firmer_leader(self) -> Option | None:
+        """One with controlled studies behind it, if the first choice has none."""
+        firm = next((each for each in self.leaders if each.support == "moderate"), None)
+        return None if firm is self.leaders[0] else firm
+
+    @property
+    def round_sum(self) -> float:
+        """The power of ten above the usual cost, per which gains for the money are stated."""
+        usual = statistics.median(each.cost for each in self.options if each.cost > 0)
+        return 10.0 ** len(str(int(usual))) if usual >= 1 else 1.0
+
+    @property
+    def ranked_under_prior(self) -> list[Option]:
+        return [each for each in self.options if pd.notna(each.prior_rank)]
+
+    def caveats(self, problem: Problem) -> list[Notice]:
+        """Its own, and one for each effect that at any site is beyond what was ever measured."""
+        unmeasured = self.table[self.table["basis"] != "evidence"]
+        largest = unmeasured.groupby("label", sort=False)["effect_percent"].min()
+        beyond = (beyond_measured(problem, label, each) for label, each in largest.items())
+        return [*self.notices, *(each for found in beyond for each in found)]
+
+
+@dataclass(frozen=True)
+class BestSet:
+    """The interventions that a budget buys at one site."""
+
+    site: str
+    names: tuple[str, ...]
+    cost: float
+    gain: Estimate
+    p_best: float
+    regret: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +241,63 @@ class Budget(Result):
     window: str
     cost_per_case: float | None = None
 
+    def at(self, site: str) -> Budget:
+        """One site's part of it, or with `ALL_SITES` the whole."""
+        if site == ALL_SITES:
+            return self
+        return replace(self, table=self.table[self.table["site"] == site])
+
+    @property
+    def counts_cases(self) -> bool:
+        return bool((self.table["unit"] == "cases").all())
+
+    @cached_property
+    def best_sets(self) -> list[BestSet]:
+        """Each site's, and a new site's."""
+        found = []
+        for site, rows in self.table.groupby("site", sort=False):
+            chosen, first = rows[rows["chosen"]], rows.iloc[0]
+            gain = Estimate(first["gain"], first["gain_low"], first["gain_high"])
+            names, cost = tuple(chosen["intervention"]), float(chosen["cost"].sum())
+            found.append(BestSet(str(site), names, cost, gain, first["p_best"], first["regret"]))
+        return found
+
+    @property
+    def plan(self) -> list[BestSet]:
+        """The sets of the firm's own sites."""
+        return [each for each in self.best_sets if each.site != NEW_SITE]
+
+    @property
+    def purchases(self) -> dict[str, int]:
+        """How many sites buy each intervention, the commonest first."""
+        return dict(Counter(name for each in self.plan for name in each.names).most_common())
+
+    @property
+    def distinct_sets(self) -> dict[tuple[str, ...], int]:
+        """How many sites buy each set, the commonest first."""
+        return dict(Counter(each.names for each in self.plan if each.names).most_common())
+
+    @property
+    def common_set(self) -> tuple[str, ...]:
+        """What every site buys, or nothing where they differ."""
+        sets = {each.names for each in self.plan}
+        return sets.pop() if len(sets) == 1 else ()
+
+    def outlay(self, price: float | None) -> Outlay:
+        """Of the whole plan."""
+        cases = sum(each.gain.value for each in self.plan) if self.counts_cases else math.nan
+        return Outlay(sum(each.cost for each in self.plan), cases, price)
+
+
+@dataclass(frozen=True)
+class Worth:
+    """A row of `information.csv`."""
+
+    parameter: str
+    value: float
+    low: float
+    chance_of_change: float
+
 
 @dataclass(frozen=True, eq=False)
 class Information(Result):
@@ -36,9 +306,15 @@ class Information(Result):
     stem = "information"
     budget: float | None
 
+    @cached_property
+    def worths(self) -> list[Worth]:
+        """That of knowing everything, and then each unknown's, the largest first."""
+        return rows_as(Worth, self.table)
 
-RESULTS = (
-    Ranking,
-    Budget,
-    Information,
-)
+    def worth_knowing(self, ranking: Ranking) -> list[Worth]:
+        """The unknowns whose worth is clearly above 0, and not tiny beside the largest effect."""
+        least = _WORTH_KNOWING * max(abs(each.gain.value) for each in ranking.options)
+        return [each for each in self.worths[1:] if each.value > least and each.low > 0]
+
+
+RESULTS = (Ranking, Budget, Information)

@@ -7,10 +7,9 @@ import numpy as np
 
 from calibrate._core.arrays import Floats
 from calibrate._core.distributions import Z95
+from calibrate.decisions.findings import BASELINE, HARMS, HELPS, NEGLIGIBLE, UNCERTAIN
 from calibrate.decisions.outcomes import Outcomes
 
-HELPS, UNCERTAIN, NEGLIGIBLE, HARMS = "helps", "probably helps", "negligible", "more likely harms"
-BASELINE = "baseline"
 # A share of the objective.
 NEGLIGIBLE_EFFECT = 0.01
 # Two interventions tie unless one beats the other on this share of the draws.
@@ -42,8 +41,9 @@ class SiteGains:
 
     @classmethod
     def of(cls, found: Outcomes, site: int, costs: Floats, totals: Floats | None) -> "SiteGains":
-        counted = found.cases is not None and found.cases[0, :, site].any()
-        value = (found.cases if counted and found.cases is not None else found.objective)[..., site]
+        value = found.objective[..., site]
+        if found.cases is not None and found.cases[0, :, site].any():
+            value = found.cases[..., site]
         if totals is not None:
             totals = np.column_stack([np.zeros(len(totals)), np.nan_to_num(totals)])
         gain = found.sign * (value[0] - value)
@@ -80,7 +80,8 @@ class SiteGains:
         """Each option's rank, best first."""
         scores = self.scores(by)
         measure = scores.mean(axis=1) if self.totals is None else self.totals[0]
-        options = range(by == "index", len(scores))
+        # Doing nothing has no index.
+        options = range(1 if by == "index" else 0, len(scores))
         tiers = {option: self._tier(option, by) for option in options}
 
         def merit(option: int) -> tuple[int, float, float]:

@@ -1,7 +1,7 @@
 """Interventions in order: by total index, by effect, or by effect for the money."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,24 +10,24 @@ import pandas as pd
 
 from calibrate._core.arrays import Floats
 from calibrate._core.errors import InputError, unknown
-from calibrate._core.notices import log
-from calibrate.decisions.findings import Ranking
+from calibrate._core.notices import tell
+from calibrate.decisions import notice
+from calibrate.decisions.findings import NOTHING, Ranking
 from calibrate.decisions.order import SiteGains
 from calibrate.decisions.outcomes import Outcomes, chance_of_least, outcomes, singles
+from calibrate.forecast.findings import Estimate
 from calibrate.forecast.forecast import Forecast
 from calibrate.forecast.joint_draws import JointDraws
-from calibrate.forecast.plausibility import beyond_evidence
+from calibrate.forecast.objective import site_shares
 from calibrate.forecast.running import failed_rows
 from calibrate.inference.problem import ALL_SITES
 from calibrate.interventions.actions import Action, to_safe_end
-from calibrate.sensitivity.analysis import describe
 from calibrate.sensitivity.experiment import FitExperiment
-from calibrate.sensitivity.findings import Indices, indices_of
+from calibrate.sensitivity.findings import Indices
 from calibrate.sensitivity.morris_effects import MorrisEffects, morris_effects
 from calibrate.sensitivity.sobol_indices import SobolIndices, sobol_indices
 
 ORDERS = ("index", "effect", "value")
-NOTHING = "(do nothing)"
 
 
 def rank(
@@ -43,20 +43,16 @@ def rank(
     elif not (math.isfinite(cost_per_case) and cost_per_case > 0):
         raise InputError(f"cost per case: {cost_per_case:g} is not an amount; give more than 0")
     experiment = FitExperiment(forecast.joint, forecast.key)
-    asked = {
-        method: vars(earlier.designs[method]) if earlier and method in earlier.designs else {}
-        for method in ("sobol", "morris")
-    }
-    seeds = {method: each.get("seed", forecast.seed) for method, each in asked.items()}
-    sobol = sobol_indices(experiment, asked["sobol"].get("samples"), seeds["sobol"])
-    morris = morris_effects(experiment, asked["morris"].get("samples"), seeds["morris"])
-    tables = {"sobol": sobol.table(), "morris": morris.table()}
-    for method, table in tables.items():
-        table.attrs |= describe(experiment) | {"seed": seeds[method], "on": "fit"}
-    table = _table(forecast, by, sobol, morris, cost_per_case)
-    for warning in beyond_evidence(forecast.problem, table.table):
-        log.warning("%s", warning)
-    return table, indices_of(tables["sobol"]).updated(indices_of(tables["morris"]))
+
+    def asked(method: str) -> tuple[int | None, int]:
+        design = earlier.designs.get(method) if earlier else None
+        return (design.samples, design.seed) if design else (None, forecast.seed)
+
+    sobol = sobol_indices(experiment, *asked("sobol"))
+    morris = morris_effects(experiment, *asked("morris"))
+    ranking = _with_indices(forecast, by, sobol, morris, cost_per_case)
+    tell(*ranking.caveats(forecast.problem))
+    return ranking, sobol.indices().updated(morris.indices())
 
 
 def _check_order(forecast: Forecast, by: str) -> None:
@@ -66,76 +62,94 @@ def _check_order(forecast: Forecast, by: str) -> None:
         raise InputError("ranking by value needs costs; give each of [[interventions]] a cost")
 
 
-def _table(
+def rank_additions(forecast: Forecast, offered: Sequence[Action]) -> Ranking:
+    """What each would add to the forecast's own interventions. It needs no sensitivity indices."""
+    by = "value" if all(each.cost is not None for each in offered) else "effect"
+    return _ranking(forecast, offered, by, None, {})
+
+
+def _ranking(
     forecast: Forecast,
+    offered: Sequence[Action],
     by: str,
-    sobol: SobolIndices,
-    morris: MorrisEffects,
     cost_per_case: float | None,
+    totals: Mapping[str, Floats],
 ) -> Ranking:
-    """`ranking.csv`."""
-    experiment = sobol.experiment
-    assert isinstance(experiment, FitExperiment)
-    joint, actions = experiment.joint, forecast.problem.actions
-    found = outcomes(joint, singles(joint), experiment.key)
+    """`totals` are each site's total indices as [1 + resample, offer], for an order by index."""
+    problem, joint = forecast.problem, forecast.joint
+    places = {each.name: place for place, each in enumerate(problem.actions)}
+    applied = tuple(places[each.name] for each in forecast.actions)
+    plans = [applied, *((*applied, places[each.name]) for each in offered)]
+    found = outcomes(joint, plans, forecast.key)
     if cost_per_case is not None and found.cases is None:
         raise InputError("a cost per case needs an objective that counts cases; leave it out")
-    costs, (prior_ranks, prior_p_best) = _costs(actions), _before_the_data(forecast, by)
-    ceilings = _ceilings(joint, experiment.key)
-    columns = {each.site: number for number, each in enumerate(experiment.columns) if not each.time}
     # A site with no work in the window buys nothing.
-    working = np.count_nonzero(experiment.shares)
+    working = np.count_nonzero(site_shares(joint.known_sites()))
     rows = []
     for index, name in enumerate(found.sites):
-        if name in forecast.problem.finished:
+        if name in problem.finished:
             continue
-        column = columns.get(name, experiment.focus)
-        totals = sobol.resampled["ST"][:, :-1, column]
-        site_costs = costs * (working if name == ALL_SITES else 1)
-        site = SiteGains.of(found, index, site_costs, totals if by == "index" else None)
-        p_best = chance_of_least(-site.scores(by))
+        costs = _costs(offered) * (working if name == ALL_SITES else 1)
+        site = SiteGains.of(found, index, costs, totals[name] if by == "index" else None)
+        p_best, objective = chance_of_least(-site.scores(by)), found.objective[..., index]
         for option, rank in site.ranks(by).items():
-            action = actions[option - 1] if option else None
+            action = offered[option - 1] if option else None
             rows.append(
                 {
                     "site": name,
                     "rank": rank,
                     "intervention": action.name if action else NOTHING,
-                    "output": experiment.output,
-                    "total_index": totals[0, option - 1] if option else 0.0,
-                    "mu_star": morris.mu_star[option - 1, column] if option else 0.0,
-                    **_interval(
-                        "effect", np.diff(found.objective[[0, option], :, index], axis=0)[0]
-                    ),
+                    "output": problem.goal.output.name,
+                    **_interval("effect", objective[option] - objective[0]),
                     "p_improves": site.chance_improves(option),
                     "p_best": p_best[option],
-                    "prior_rank": prior_ranks.get(option),
-                    "cost": site_costs[option],
+                    "cost": costs[option],
                     "verdict": site.verdict(option),
                     "effect_percent": -found.sign * site.percent(option),
                     **_worth(found, index, option, site, cost_per_case),
                     "label": action.label if action else "Do nothing",
                     "basis": action.basis if action else "",
                     "evidence": action.programme.strength if action and action.programme else "",
-                    "ceiling_percent": ceilings[action.name][index]
-                    if action and action.lever
-                    else np.nan,
-                    "prior_p_best": prior_p_best.get(option, np.nan),
                 }
             )
-    table = pd.DataFrame(rows).astype({"prior_rank": "Int64"})
-    return Ranking(
-        table,
-        by=by,
-        window=forecast.problem.timeline.describe_window(),
-        cost_per_case=cost_per_case,
-        in_percent=forecast.problem.in_percent,
-    )
+    window = problem.timeline.describe_window()
+    return Ranking(pd.DataFrame(rows), by, window, cost_per_case, problem.in_percent)
+
+
+def _with_indices(
+    forecast: Forecast,
+    by: str,
+    sobol: SobolIndices,
+    morris: MorrisEffects,
+    cost_per_case: float | None,
+) -> Ranking:
+    """`ranking.csv`: the ranking with each option's indices, its ceiling and its prior rank."""
+    experiment, joint, actions = sobol.experiment, forecast.joint, forecast.problem.actions
+    assert isinstance(experiment, FitExperiment)
+    overall = {each.site: place for place, each in enumerate(experiment.columns) if not each.time}
+    columns = {site: overall.get(site, experiment.focus) for site in (*joint.site_names, ALL_SITES)}
+    totals = {site: sobol.resampled["ST"][:, :-1, column] for site, column in columns.items()}
+    ranking = _ranking(forecast, actions, by, cost_per_case, totals)
+    table, ceilings = ranking.table, _ceilings(joint, forecast.key)
+    prior_ranks, prior_p_best = _before_the_data(forecast, by)
+    options = table["intervention"].map([NOTHING, *(each.name for each in actions)].index)
+    cells = list(zip(table["site"], options, strict=True))
+    total_index = [totals[site][0, option - 1] if option else 0.0 for site, option in cells]
+    mu_star = [
+        morris.mu_star[option - 1, columns[site]] if option else 0.0 for site, option in cells
+    ]
+    table.insert(table.columns.get_loc("effect"), "total_index", total_index)
+    table.insert(table.columns.get_loc("effect"), "mu_star", mu_star)
+    prior_rank = options.map(prior_ranks).astype("Int64")
+    table.insert(table.columns.get_loc("cost"), "prior_rank", prior_rank)
+    table["ceiling_percent"] = [ceilings.get(cell, np.nan) for cell in cells]
+    table["prior_p_best"] = options.map(prior_p_best).astype(float)
+    return ranking
 
 
 def _interval(name: str, draws: Floats) -> dict[str, float]:
-    low, high = np.quantile(draws, [0.05, 0.95])
-    return {name: draws.mean(), f"{name}_low": low, f"{name}_high": high}
+    expected = Estimate.mean_of(draws)
+    return {name: expected.value, f"{name}_low": expected.low, f"{name}_high": expected.high}
 
 
 def _worth(
@@ -161,23 +175,23 @@ def _worth(
     return columns
 
 
-def _ceilings(joint: JointDraws, key: str) -> dict[str, list[float]]:
-    """By intervention and site: the percentage change if its lever went over its whole range."""
-    levered = [
-        (each.name, to_safe_end(each.lever, each.start))
-        for each in joint.problem.actions
+def _ceilings(joint: JointDraws, key: str) -> dict[tuple[str, int], float]:
+    """By site and option: the percentage change if its lever went over its whole range."""
+    levered = {
+        option: to_safe_end(each.lever, each.start)
+        for option, each in enumerate(joint.problem.actions, 1)
         if each.lever
-    ]
-    wholes = tuple(dict.fromkeys(whole for _, whole in levered))
+    }
+    wholes = tuple(dict.fromkeys(levered.values()))
     if not wholes:
         return {}
     joint = joint.with_actions(wholes)
-    found = outcomes(joint, singles(joint), f"ceilings {key}")
-    sites = [SiteGains.of(found, site, _costs(wholes), None) for site in range(len(found.sites))]
-    return {
-        name: [-found.sign * site.percent(1 + wholes.index(whole)) for site in sites]
-        for name, whole in levered
-    }
+    found, ceilings = outcomes(joint, singles(joint), f"ceilings {key}"), {}
+    for index, name in enumerate(found.sites):
+        site = SiteGains.of(found, index, _costs(wholes), None)
+        for option, whole in levered.items():
+            ceilings[name, option] = -found.sign * site.percent(1 + wholes.index(whole))
+    return ceilings
 
 
 def _costs(actions: Sequence[Action]) -> Floats:
@@ -214,7 +228,7 @@ def _before_the_data(forecast: Forecast, by: str) -> tuple[dict[int, int], dict[
     try:
         gains = _gains_on(joint, f"prior {forecast.key}", by, forecast.seed, relative=relative)
     except InputError as error:
-        log.warning("There are no ranks under the prior: %s", error)
+        tell(notice("no_prior_ranks", fault=error.fault))
         return {}, {}
     return gains.ranks(by), dict(enumerate(chance_of_least(-gains.scores(by))))
 
@@ -223,9 +237,5 @@ def _that_run(joint: JointDraws, actions: Sequence[Action]) -> JointDraws | None
     name = joint.problem.goal.output.name
     failed = failed_rows(joint.outputs([name], actions, 0.0, strict=False))
     if failed.any():
-        log.warning(
-            "The model fails on %d of %d prior draws; the ranks under the prior leave those out.",
-            failed.sum(),
-            len(failed),
-        )
+        tell(notice("prior_draws_left_out", failed=int(failed.sum()), draws=len(failed)))
     return None if failed.all() else joint.take(~failed)

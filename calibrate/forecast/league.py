@@ -1,30 +1,33 @@
 """Sites side by side, by their pooled estimates, so that one accident does not damn a small one."""
 
+from functools import lru_cache
+
 import numpy as np
 import pandas as pd
 
 from calibrate._core.arrays import Booleans, Floats
 from calibrate.forecast.bands import Predictive
 from calibrate.forecast.findings import League
+from calibrate.forecast.objective import main_series, periods_a_year, rate_base, rate_unit
 from calibrate.model import families
-from calibrate.model.table import YEARS
 
 
+# A review asks for it after the forecast has.
+@lru_cache(maxsize=1)
 def league(prediction: Predictive) -> League:
     """`league.csv`, best first: each site's underlying level now, and its change in a year."""
     joint = prediction.joint
     problem = joint.problem
-    series = problem.headline or problem.series[0]
+    series = main_series(problem)
     sites, fitted = len(problem.table.sites), problem.timeline.fitted
     observed, periods = problem.observed[series.column], np.arange(fitted)
     seen = np.isfinite(observed)
     exposure = np.where(seen, problem.exposure(series)[:, :fitted], 0.0)
-    base = problem.table.rate_base.hours if series.exposure == "hours" else 1.0
+    base = rate_base(problem, series)
 
     # A finished site stands where it ended.
     now = np.where(problem.is_open[:-1], fitted - 1, (seen * periods).max(axis=1))
-    period = problem.table.axis.period
-    year = round(1 / YEARS[period]) if period else fitted
+    year = periods_a_year(problem.table.axis) if problem.table.axis.period else fitted
     before = np.maximum(now - year, seen.argmax(axis=1))
     level = families.mean(series, joint.underlying(series, prediction.outputs), base)
     draws, earlier = (level[:, np.arange(sites), at] for at in (now, before))
@@ -58,12 +61,9 @@ def league(prediction: Predictive) -> League:
             **dict(zip(("change", "change_low", "change_high"), changes, strict=True)),
             "p_worse": np.where(np.isnan(changes[0]), np.nan, (sign * change > 0).mean(axis=0)),
         }
-    ).sort_values("mean", ascending=sign > 0, ignore_index=True)
+    ).sort_values("q50", ascending=sign > 0, ignore_index=True)
     table.insert(1, "rank", np.arange(1, sites + 1))
-    per = problem.table.rate_base.label if series.exposure == "hours" else series.exposure
-    over = "as a share of" if series.family in families.OUT_OF_TRIALS else "per"
-    return League(
-        table,
-        unit=(series.label or series.column) + (f" {over} {per}" if per else ""),
-        when=problem.timeline.describe(slice(fitted - 1, fitted)),
-    )
+    unit = series.label or series.column
+    if series.exposure:
+        unit = f"{unit} {rate_unit(problem, series)}"
+    return League(table, unit, when=problem.timeline.describe(slice(fitted - 1, fitted)))

@@ -1,12 +1,39 @@
-"""The objective over the forecast window, and the cases that it stands for."""
+"""The main series with its rate, and the objective over the forecast window with its cases."""
 
 import numpy as np
 
 from calibrate._core.arrays import Floats
 from calibrate.forecast.joint_draws import JointDraws
 from calibrate.inference.prior_draws import Draws
-from calibrate.inference.problem import is_rate
+from calibrate.inference.problem import Problem, is_rate
 from calibrate.model import families
+from calibrate.model.observation import Series
+from calibrate.model.table import YEARS, Axis
+
+
+def main_series(problem: Problem) -> Series:
+    """The series that shows the objective or, failing that, the first."""
+    return problem.headline or problem.series[0]
+
+
+def periods_a_year(axis: Axis) -> int:
+    """Of an axis with dates."""
+    return round(1 / YEARS[str(axis.period)])
+
+
+def rate_base(problem: Problem, series: Series) -> float:
+    """How much of a series' exposure its rate is counted per."""
+    return problem.table.rate_base.hours if series.exposure == "hours" else 1.0
+
+
+def rate_unit(problem: Problem, series: Series) -> str:
+    """Such as "per 200,000 hours" or "as a share of checks". Empty where a series has no rate."""
+    if series.exposure == "hours" or is_rate(problem.model, series):
+        return f"per {problem.table.rate_base.label}"
+    if series.exposure is None:
+        return ""
+    over = "as a share of" if series.family in families.OUT_OF_TRIALS else "per"
+    return f"{over} {series.exposure}"
 
 
 def case_exposure(joint: JointDraws) -> Floats | None:

@@ -10,38 +10,44 @@ from calibrate._core import links
 from calibrate._core.arrays import Booleans, Floats
 from calibrate._core.distributions import Z95
 from calibrate.forecast.bands import Predictive
-from calibrate.inference.problem import ALL_SITES
+from calibrate.forecast.findings import Estimate
 from calibrate.latent.changes import DatedChange
 from calibrate.model import families
 from calibrate.model.table import YEARS
-from calibrate.monitoring.findings import Changes
+from calibrate.monitoring.findings import (
+    CLEAR_CHANGE,
+    FELL,
+    HARMED,
+    HELPED,
+    LONGEST_WAIT_MONTHS,
+    ROSE,
+    TOO_EARLY,
+    Changes,
+    Trial,
+)
 from calibrate.monitoring.year import Measure
 
-HELPED, HARMED, TOO_EARLY = "helped", "harmed", "too early to tell"
-# For a series that may move because reporting does.
-ROSE, FELL = "rose", "fell"
-LONGEST_WAIT_MONTHS = 60
-# Where the estimate is too near no effect to settle, the wait is given for a change of this share.
-CLEAR_CHANGE = 0.3
 # For a power of 80%.
 _Z80 = 0.8416
 COLUMNS = ["site", "change", "output", "ratio", "low", "high", "verdict"]
 
 
 def changes(measure: Measure, prediction: Predictive, waiting: Sequence[str]) -> Changes:
-    """`changes.csv`. Its `attrs` hold what the sentence on each change needs besides."""
+    """`changes.csv`, with a row too for each change that is `waiting` for data."""
     problem = measure.problem
-    dated = [each for each in problem.discrepancy.components if isinstance(each, DatedChange)]
+    dated = problem.discrepancy.changes()
     dated.sort(key=lambda each: (each.series is not measure.series, each.number))
-    whole = ALL_SITES if problem.table.pooled else problem.table.sites[0]
-    rows = [_judged(prediction, each, whole) for each in dated]
-    main = {"site": whole, "output": measure.series.column, "verdict": TOO_EARLY}
-    rows += [main | {"change": name} for name in waiting]
-    table = pd.DataFrame(rows, columns=COLUMNS).astype(dict.fromkeys(COLUMNS[3:6], float))
-    return Changes(table, more=[row.get("more", {}) for row in rows])
+    judged = [_judged(prediction, each, measure.firm) for each in dated]
+    main = {"site": measure.firm, "output": measure.series.column, "verdict": TOO_EARLY}
+    judged += [(main | {"change": name}, Trial()) for name in waiting]
+    table = pd.DataFrame([row for row, _ in judged], columns=COLUMNS)
+    table = table.astype({"ratio": float, "low": float, "high": float})
+    return Changes(table, [trial for _, trial in judged])
 
 
-def _judged(prediction: Predictive, change: DatedChange, whole: str) -> dict[str, Any]:
+def _judged(
+    prediction: Predictive, change: DatedChange, whole: str
+) -> tuple[dict[str, Any], Trial]:
     joint, series = prediction.joint, change.series
     problem, support = joint.problem, families.support(series)
     count, fitted = len(problem.table.sites), problem.timeline.fitted
@@ -51,9 +57,7 @@ def _judged(prediction: Predictive, change: DatedChange, whole: str) -> dict[str
     level = joint.level(series, prediction.outputs)[:, :count, :fitted]
     # On a log link this is the step itself; on the others it is the ratio of the means.
     typical = np.average(level[:, after > 0], axis=1) if after.any() else level[:, :, -1].mean(1)
-    ratio, low, high = np.quantile(
-        typical / links.moved(typical, -size, support), [0.5, 0.05, 0.95]
-    )
+    ratio = Estimate.median_of(typical / links.moved(typical, -size, support))
     verdict, ends = TOO_EARLY, np.quantile(size, [0.05, 0.95])
     if ends.prod() > 0 and series.output != problem.goal.output.name:
         verdict = ROSE if ends[0] > 0 else FELL
@@ -71,22 +75,16 @@ def _judged(prediction: Predictive, change: DatedChange, whole: str) -> dict[str
         months = _first(waits, abs(size.mean()) * np.sqrt(precision + prior_sd**-2) >= Z95)
         if support == links.POSITIVE:
             clear = _first(waits, -np.log1p(-CLEAR_CHANGE) * np.sqrt(precision) >= Z95 + _Z80)
-    return {
+    row = {
         "site": whole if treated.all() else ", ".join(names),
         "change": change.title,
         "output": series.column,
-        "ratio": ratio,
-        "low": low,
-        "high": high,
+        "ratio": ratio.value,
+        "low": ratio.low,
+        "high": ratio.high,
         "verdict": verdict,
-        "more": {
-            "sites": len(names),
-            "controls": count - len(names),
-            "evidence": change.programme is not None,
-            "months": months,
-            "months_if_clear": clear,
-        },
     }
+    return row, Trial(len(names), count - len(names), change.programme is not None, months, clear)
 
 
 def _information(prediction: Predictive, change: DatedChange, level: Floats) -> Floats:

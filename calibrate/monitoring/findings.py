@@ -1,10 +1,80 @@
-"""The findings of a monthly review, as typed results."""
+"""The findings of a monthly review, as typed results that own their verdicts."""
 
+from __future__ import annotations
+
+import math
+from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any
+from datetime import date
+from functools import cached_property
+from typing import Literal
 
 from calibrate._core.notices import Notice
 from calibrate._core.result import Result
+from calibrate.forecast.findings import Estimate, rows_as
+
+# The most that the chance may be of any signal in a period in which nothing has changed.
+FALSE_ALARMS = 0.05
+HIGH, RUN, DROP = "high", "run", "drop"
+SIGNAL, ABOVE, WORSENING = "a signal", "a high rate", "getting worse"
+FALLEN, FEW, BLANK = "a drop", "few reports", "no figure"
+HELPED, HARMED, TOO_EARLY = "helped", "harmed", "too early to tell"
+# For a series that may move because reporting does.
+ROSE, FELL = "rose", "fell"
+LONGEST_WAIT_MONTHS = 60
+# Where the estimate is too near no effect to settle, the wait is given for a change of this share.
+CLEAR_CHANGE = 0.3
+DEATHS, DAYS, COST = "deaths", "days_lost", "cost"
+# The classes of serious cases, of which a review follows the first that the file has.
+_SERIOUS = ("days_away_cases", "dart_cases", "over_7_day_injuries", "over_3_day_injuries")
+# From this chance a target is likely to be met, and up to the other unlikely.
+_LIKELY, _UNLIKELY = 0.7, 0.3
+# Where no site stands out, those with this chance of being worse than the firm come nearest.
+_NEAR = 0.7
+
+
+@dataclass(frozen=True)
+class Target:
+    """A target, with the chance of meeting it and the further cases that it allows (or NaN)."""
+
+    limit: float
+    chance: float
+    cases_allowed: float
+
+    @property
+    def verdict(self) -> Literal["missed", "unlikely", "open", "likely"]:
+        if self.cases_allowed < 0:
+            return "missed"
+        if self.chance <= _UNLIKELY:
+            return "unlikely"
+        return "likely" if self.chance >= _LIKELY else "open"
+
+
+@dataclass(frozen=True)
+class Standing:
+    """A row of `year.csv`: a site's year so far, its last twelve months and its year's end."""
+
+    cases: float
+    exposure: float
+    so_far: float
+    rolling: float
+    q05: float
+    q50: float
+    q95: float
+    year_exposure: float
+    target: float
+    chance: float
+    cases_allowed: float
+
+    @property
+    def year_end(self) -> Estimate:
+        return Estimate(self.q50, self.q05, self.q95)
+
+    @property
+    def judged(self) -> Target | None:
+        if math.isnan(self.chance):
+            return None
+        return Target(self.target, self.chance, self.cases_allowed)
 
 
 @dataclass(frozen=True, eq=False)
@@ -12,8 +82,47 @@ class Year(Result):
     """`year.csv`: where the year stands, and where it is heading."""
 
     stem = "year"
+    # Whether the latest period ended a year.
     closed: bool
+    # On a window or planned hours of the study that the review did not use.
     notices: tuple[Notice, ...] = ()
+
+    @cached_property
+    def standings(self) -> dict[str, Standing]:
+        return dict(zip(self.table["site"], rows_as(Standing, self.table), strict=True))
+
+    @property
+    def firm(self) -> Standing:
+        return self.standings[self.table["site"].iloc[-1]]
+
+
+@dataclass(frozen=True)
+class Signal:
+    """A signal of the latest period, with the totals over the periods that gave it."""
+
+    site: str
+    output: str
+    signal: str
+    p: float
+    periods: int
+    observed: float
+    expected: float
+
+
+@dataclass(frozen=True)
+class Judged:
+    """A row of `signals.csv`: a value, and the range that earlier periods gave for it."""
+
+    site: str
+    output: str
+    observed: float
+    q05: float
+    q95: float
+    p: float
+
+    @property
+    def is_usual(self) -> bool:
+        return self.q05 <= self.observed <= self.q95
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +130,19 @@ class Signals(Result):
     """`signals.csv`: each period beside its forecast from earlier periods."""
 
     stem = "signals"
-    latest: list[dict[str, Any]]
+    # The loudest first.
+    latest: list[Signal]
+
+    def judged(self, time: str) -> list[Judged]:
+        """The values of one period that could be judged."""
+        return rows_as(Judged, self.table[(self.table["time"] == time) & self.table["p"].notna()])
+
+    def nearest(self, time: str, output: str, sites: Collection[str]) -> Judged | None:
+        """The site farthest above its range, if it is beyond its share of the false alarms."""
+        own = [each for each in self.judged(time) if each.output == output and each.site in sites]
+        level = FALSE_ALARMS / len(sites)
+        far = [each for each in own if each.observed > each.q95 and each.p < level]
+        return min(far, key=lambda each: each.p) if far and len(sites) > 1 else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,11 +152,68 @@ class Rolling(Result):
     stem = "rolling"
 
 
+@dataclass(frozen=True)
+class Toll:
+    """A row of `severity.csv`: a class of cases, the deaths, the days lost or the cost."""
+
+    quantity: str
+    so_far: float
+    rolling: float
+    recorded: float
+    per_case: float
+    q05: float
+    q50: float
+    q95: float
+
+    @property
+    def year_end(self) -> Estimate:
+        """An amount has two digits, or three in a narrow range, and is never below that so far."""
+        exact = Estimate(self.q50, self.q05, self.q95)
+        if self.quantity not in (DAYS, COST) or math.isnan(self.q50):
+            return exact
+        digits = 3 if self.q95 - self.q05 < 0.3 * self.q50 else 2
+        return Estimate(*(max(float(f"{each:.{digits}g}"), self.so_far) for each in exact))
+
+
 @dataclass(frozen=True, eq=False)
 class Severity(Result):
     """`severity.csv`: the classes of the cases, the days lost and the cost."""
 
     stem = "severity"
+
+    @cached_property
+    def tolls(self) -> dict[str, Toll]:
+        return {each.quantity: each for each in rows_as(Toll, self.table)}
+
+    @property
+    def deaths(self) -> Toll | None:
+        return self.tolls.get(DEATHS)
+
+    @property
+    def serious(self) -> list[Toll]:
+        """The class of serious cases that the review follows, if the file has one."""
+        return [self.tolls[name] for name in _SERIOUS if name in self.tolls][:1]
+
+    @property
+    def amounts(self) -> list[Toll]:
+        return [self.tolls[name] for name in (DAYS, COST) if name in self.tolls]
+
+    @property
+    def cost_per_case(self) -> float | None:
+        """The file's own average."""
+        cost = self.tolls.get(COST)
+        return cost.per_case if cost and cost.per_case > 0 else None
+
+
+@dataclass(frozen=True)
+class SiteFlags:
+    """A row of `sites.csv`. `ratio` is the site's level over the firm's."""
+
+    site: str
+    ratio: float
+    p_worse: float
+    visit: str
+    check: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,13 +222,77 @@ class Sites(Result):
 
     stem = "sites"
 
+    @cached_property
+    def flags(self) -> list[SiteFlags]:
+        """The most pressing first."""
+        return rows_as(SiteFlags, self.table)
+
+    @property
+    def visits(self) -> list[SiteFlags]:
+        return [each for each in self.flags if each.visit]
+
+    @property
+    def checks(self) -> list[SiteFlags]:
+        return [each for each in self.flags if each.check]
+
+    @property
+    def flagged(self) -> list[SiteFlags]:
+        return [each for each in self.flags if each.visit or each.check]
+
+    def foremost(self, most: int) -> list[SiteFlags]:
+        """The visits, with two places kept for checks. Failing any, the three that come nearest."""
+        if not self.flagged:
+            return [each for each in self.flags if each.p_worse >= _NEAR][:3]
+        only_checks = [each for each in self.checks if not each.visit]
+        visits = self.visits[: most - min(len(only_checks), 2)]
+        return [*visits, *only_checks][:most]
+
+
+@dataclass(frozen=True)
+class Trial:
+    """How a dated change was judged, and how long an open verdict would take to settle."""
+
+    sites: int = 0
+    controls: int = 0
+    # Whether studies of other workplaces set its prior.
+    evidence: bool = False
+    # If the estimate holds, and if there is truly a fall of `CLEAR_CHANGE`. None is too long.
+    months: int | None = None
+    months_if_clear: int | None = None
+
+
+@dataclass(frozen=True)
+class ChangeVerdict:
+    """A row of `changes.csv`. `ratio` is the level with the change over that without."""
+
+    change: str
+    output: str
+    ratio: float
+    low: float
+    high: float
+    verdict: str
+
+    @property
+    def is_open(self) -> bool:
+        return self.verdict == TOO_EARLY
+
+    @property
+    def allows_clear_fall(self) -> bool:
+        return self.low < 1 - CLEAR_CHANGE
+
 
 @dataclass(frozen=True, eq=False)
 class Changes(Result):
     """`changes.csv`: a verdict on each dated change."""
 
     stem = "changes"
-    more: list[dict[str, Any]]
+    # For each row.
+    more: list[Trial]
+
+    def on(self, output: str) -> list[tuple[ChangeVerdict, Trial]]:
+        """The verdicts on one series."""
+        pairs = zip(rows_as(ChangeVerdict, self.table), self.more, strict=True)
+        return [(verdict, trial) for verdict, trial in pairs if verdict.output == output]
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +300,20 @@ class Reviews(Result):
     """`reviews.csv`: the whole firm's figures at each review."""
 
     stem = "reviews"
+
+    @property
+    def number(self) -> int:
+        """That of the latest review."""
+        return int(self.table["review"].iloc[-1])
+
+    @property
+    def previous(self) -> tuple[date, Standing] | None:
+        """The last earlier review of the same year whose fit passed, with its data's last day."""
+        earlier, year = self.table.iloc[:-1], self.table["window"].iloc[-1]
+        last = earlier[earlier["passed"] & (earlier["window"] == year)].tail(1)
+        if last.empty:
+            return None
+        return date.fromisoformat(last["as_of"].item()), rows_as(Standing, last)[0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,21 +323,27 @@ class PastForecasts(Result):
     stem = "forecasts"
 
 
+@dataclass(frozen=True)
+class Revision:
+    """A row of `revisions.csv`. A blank figure is NaN."""
+
+    site: str
+    column: str
+    time: str
+    before: float
+    after: float
+
+
 @dataclass(frozen=True, eq=False)
 class Revisions(Result):
     """`revisions.csv`: the past figures that each review found altered."""
 
     stem = "revisions"
 
+    def found_by(self, review: int, main_column: str) -> list[Revision]:
+        """The main series' come first, since a changed count matters more than changed hours."""
+        found = rows_as(Revision, self.table[self.table["review"] == review])
+        return sorted(found, key=lambda each: each.column != main_column)
 
-RESULTS = (
-    Year,
-    Signals,
-    Rolling,
-    Severity,
-    Sites,
-    Changes,
-    Reviews,
-    PastForecasts,
-    Revisions,
-)
+
+RESULTS = (Year, Signals, Rolling, Severity, Sites, Changes, Reviews, PastForecasts, Revisions)

@@ -57,7 +57,7 @@ def revisions(before: Table, after: Table) -> pd.DataFrame:
 
 
 def history(
-    measure: Measure, year: pd.DataFrame, bands: pd.DataFrame, passed: bool, earlier: Earlier | None
+    measure: Measure, year: pd.DataFrame, bands: pd.DataFrame, earlier: Earlier | None
 ) -> dict[str, pd.DataFrame]:
     """`reviews.csv`, `forecasts.csv` and `revisions.csv`, with this review's rows added."""
     problem, timeline = measure.problem, measure.problem.timeline
@@ -65,12 +65,13 @@ def history(
     last = max((int(each["review"].max()) for each in kept.values() if len(each)), default=0)
     altered = revisions(earlier.table if earlier else problem.table, problem.table)
     repeated = earlier is not None and earlier.same_fit and altered.empty and last > 0
-    number, as_of = last + (not repeated), str(timeline.axis.end(timeline.fitted - 1))
+    number = last if repeated else last + 1
+    as_of = str(timeline.axis.end(timeline.fitted - 1))
     ahead = (bands["kind"] == "forecast") & (bands["output"] == measure.series.column)
     columns = ["site", "output", "time", "mean", "q05", "q50", "q95"]
     window = timeline.describe_window(whole=True)
     new = {
-        "reviews": year.tail(1).drop(columns="site").assign(window=window, passed=passed),
+        "reviews": year.tail(1).drop(columns="site").assign(window=window, passed=True),
         "forecasts": bands.loc[ahead & (bands["site"] != NEW_SITE), columns],
         "revisions": altered,
     }

@@ -15,7 +15,7 @@ class Mixture:
     weights: Floats
     means: Floats
     # The squared coefficient of variation, apart from a count's Poisson part.
-    spreads: Floats
+    squared_cvs: Floats
     counts: bool
 
     @property
@@ -25,28 +25,28 @@ class Mixture:
     def at(self, period: int) -> "Mixture":
         """One place on the last axis."""
         at = (..., period)
-        return Mixture(self.weights[at], self.means[at], self.spreads[at], self.counts)
+        return Mixture(self.weights[at], self.means[at], self.squared_cvs[at], self.counts)
 
     def log_densities(self, values: Floats) -> Floats:
         """Each component's, up to a term that they share."""
         if not self.counts:
-            variance = np.log1p(self.spreads)
+            variance = np.log1p(self.squared_cvs)
             return np.asarray(-(self._scores(values) ** 2 + np.log(variance)) / 2)
-        shape, odds = 1 / self.spreads, self.means * self.spreads
+        shape, odds = 1 / self.squared_cvs, self.means * self.squared_cvs
         ways = special.gammaln(values + shape) - special.gammaln(shape)
         return np.asarray(ways + special.xlogy(values, odds) - (values + shape) * np.log1p(odds))
 
     def at_most(self, values: Floats) -> Floats:
         if not self.counts:
             return self._mixed(special.ndtr(self._scores(values)))
-        chance = 1 / (1 + self.means * self.spreads)
-        return self._mixed(special.betainc(1 / self.spreads, values + 1, chance))
+        chance = 1 / (1 + self.means * self.squared_cvs)
+        return self._mixed(special.betainc(1 / self.squared_cvs, values + 1, chance))
 
     def at_least(self, values: Floats) -> Floats:
         if not self.counts:
             return self._mixed(special.ndtr(-self._scores(values)))
-        odds = self.means * self.spreads
-        return self._mixed(special.betainc(values, 1 / self.spreads, odds / (1 + odds)))
+        odds = self.means * self.squared_cvs
+        return self._mixed(special.betainc(values, 1 / self.squared_cvs, odds / (1 + odds)))
 
     def quantile(self, level: float) -> Floats:
         """By bisection, from the bound of Markov's inequality."""
@@ -62,7 +62,7 @@ class Mixture:
         return high + 0.0
 
     def _scores(self, values: Floats) -> Floats:
-        variance = np.log1p(self.spreads)
+        variance = np.log1p(self.squared_cvs)
         return np.asarray((np.log(values / self.means) + variance / 2) / np.sqrt(variance))
 
     def _mixed(self, each: Floats) -> Floats:

@@ -1,17 +1,18 @@
 """What a review covers: the data up to its date, the year under way, and the changes begun."""
 
-import re
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from calibrate._core.errors import InputError
+from calibrate._core.arrays import Booleans
+from calibrate._core.errors import InputError, Remedy
+from calibrate._core.notices import Notice
+from calibrate.forecast.objective import periods_a_year
 from calibrate.inference.problem import Problem
 from calibrate.latent.changes import place_of, programme_of, starts_of
-from calibrate.model.table import YEARS, Axis, Table
+from calibrate.model.table import Table
 from calibrate.monitoring import notice
 from calibrate.settings.study import Change, ForecastSettings
 from calibrate.study.study import Study, with_parts
@@ -19,17 +20,16 @@ from calibrate.study.study import Study, with_parts
 
 @dataclass(frozen=True)
 class Scope:
-    # With the review's data and window, and only the changes that can be judged.
+    """A study as a review fits it, and what that leaves out."""
+
+    # With the review's data and window. A change that cannot be judged yet is pending.
     study: Study
     # The changes that have no data after them yet.
     waiting: tuple[str, ...]
     # Whether the latest period ended a year to which the study's target applied.
     closed: bool
-    cautions: tuple[str, ...]
-
-
-def periods_a_year(axis: Axis) -> int:
-    return round(1 / YEARS[str(axis.period)])
+    # On the study's window and planned hours, where they are not this year's.
+    notices: tuple[Notice, ...]
 
 
 def scope_of(study: Study, as_of: date | None) -> Scope:
@@ -41,18 +41,12 @@ def scope_of(study: Study, as_of: date | None) -> Scope:
         raise InputError(f"{whole.source}: a review needs dates; add them, or use `calibrate run`")
     table = whole if as_of is None else _until(study, whole, as_of)
     fitted = _periods_recorded(study, table)
-    forecast, closed, cautions = _year(study, table, fitted)
+    forecast, closed, notices = _year(study, table, fitted)
     changes = [_begun(study, each, whole, table, fitted) for each in settings.changes]
-    update = {
-        "forecast": forecast,
-        "changes": list(filter(None, changes)),
-        "parameters": _renumbered(settings.parameters, changes),
-    }
-    waiting = [
-        given.name for given, kept in zip(settings.changes, changes, strict=True) if not kept
-    ]
+    update = {"forecast": forecast, "changes": changes}
+    waiting = [each.name for each in changes if each.pending]
     narrowed = with_parts(study, table=table, settings=settings.model_copy(update=update))
-    return Scope(narrowed, tuple(waiting), closed, cautions)
+    return Scope(narrowed, tuple(waiting), closed, notices)
 
 
 def year_ahead(problem: Problem) -> ForecastSettings:
@@ -65,12 +59,12 @@ def year_ahead(problem: Problem) -> ForecastSettings:
     return ForecastSettings(horizon=count, hours=hours)
 
 
-def _recorded(study: Study, table: Table) -> Any:
+def _recorded(study: Study, table: Table) -> Booleans:
     """[site, period]: where any series has a value."""
     columns = [
         table.columns[each.column] for each in study.model.observe(table, study.options).series
     ]
-    return np.isfinite(columns or [*table.columns.values()]).any(axis=0)
+    return np.asarray(np.isfinite(columns or [*table.columns.values()]).any(axis=0))
 
 
 def _periods_recorded(study: Study, table: Table) -> int:
@@ -109,7 +103,7 @@ def _until(study: Study, table: Table, as_of: date) -> Table:
 
 def _year(
     study: Study, table: Table, fitted: int
-) -> tuple[ForecastSettings, bool, tuple[str, ...]]:
+) -> tuple[ForecastSettings, bool, tuple[Notice, ...]]:
     """The study's own window until it is over, and then the year that holds the next period."""
     given, axis = study.settings.forecast, table.axis
     latest, coming = (
@@ -123,28 +117,34 @@ def _year(
     stop = stop or _later(start, 1)
     own = dated and coming < stop
     closed = dated and latest < stop <= coming
+    given_end = stop - timedelta(days=1)
     if not own:
         years = coming.year - stop.year
-        years -= _later(stop, years) > coming
+        if _later(stop, years) > coming:
+            years -= 1
         start, stop = _later(stop, years), _later(stop, years + 1)
         closed = closed or (not dated and latest < start)
-    cautions = []
+    year = {"from": start, "to": stop - timedelta(days=1)}
+    # Neither of these is a question, since a monthly update must go on across a year's end.
+    notices = []
     if dated and not own:
-        cautions.append(
-            "The study's own year is over, so this review looks at the one that follows"
-            f"{', with the same target' * (given.target is not None)}. Update [forecast]."
+        moved = Remedy("Make this the study's year", "forecast", year)
+        notices.append(
+            notice("next_year_reviewed", remedies=[moved], ended=given_end, target=given.target)
         )
     hours = given.hours
     a_year = given.horizon in (None, periods_a_year(axis))
     fits = given.start is not None if own else not dated and axis.period != "year"
     if hours is not None and not (fits and a_year):
+        keys = year | {"horizon": None} if given.horizon else year
+        planned = Remedy("Plan this year's hours", "forecast", keys | {"hours": hours}, True)
+        notices.append(notice("hours_of_another_span", remedies=[planned]))
         hours = None
-        cautions.append("The planned hours are for another span than this year, and are not used.")
     elif isinstance(hours, dict) and study.table is not None:
         unopened = set(study.table.sites) - set(table.sites)
         hours = {site: each for site, each in hours.items() if site not in unopened}
-    window = {"from": start, "to": stop - timedelta(days=1), "hours": hours, "target": given.target}
-    return ForecastSettings.model_validate(window), closed, tuple(cautions)
+    window = ForecastSettings.model_validate(year | {"hours": hours, "target": given.target})
+    return window, closed, tuple(notices)
 
 
 def _day(moment: float | date | None, after: int, study: Study) -> date | None:
@@ -161,26 +161,13 @@ def _later(day: date, years: int) -> date:
     return moved
 
 
-def _begun(study: Study, change: Change, whole: Table, table: Table, fitted: int) -> Change | None:
-    """The change at the sites that the review has, or None if no data follow it yet."""
+def _begun(study: Study, change: Change, whole: Table, table: Table, fitted: int) -> Change:
+    """The change at the sites that the review has, and pending if no data follow it yet."""
     programme_of(study, change)
     starts = dict(zip(whole.sites, starts_of(change, whole, place_of(study, change)), strict=False))
     if min(starts[site] for site in table.sites) >= fitted:
-        return None
+        return change.model_copy(update={"pending": True})
     if change.sites is None or table.sites == whole.sites:
         return change
     dates = {site: each for site, each in change.dates.items() if site in table.sites}
     return change.model_copy(update={"sites": dates, "start": None})
-
-
-def _renumbered(parameters: dict[str, Any], changes: list[Change | None]) -> dict[str, Any]:
-    """A change's priors go by its number, which falls when an earlier one is left out."""
-    kept = [number for number, each in enumerate(changes, 1) if each]
-    found = {}
-    for name, given in parameters.items():
-        match = re.fullmatch(r"(.*_change_)(\d+)(.*)", name)
-        if not match or int(match[2]) > len(changes):
-            found[name] = given
-        elif int(match[2]) in kept:
-            found[f"{match[1]}{kept.index(int(match[2])) + 1}{match[3]}"] = given
-    return found

@@ -5,20 +5,23 @@ past with older periods counting less, and from a prior that the other sites set
 forget, how far periods vary, how alike the sites are and how strong the seasons are lie on a grid,
 weighted by how well each has forecast so far. No step needs a sampler, so every period is judged
 as it would have been at the time.
+
+Outliers and level shifts are recognised as they come, so that they blunt no later forecast. The
+fit's own were found with hindsight, so a period's judgement may not use them.
 """
 
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
-from calibrate._core.arrays import Floats, Integers
-from calibrate.monitoring.events import shift_span, shifted, winsorised
+from calibrate._core.arrays import Booleans, Floats, Integers
 from calibrate.monitoring.mixture import Mixture
 
-# The grid's axes, in order: noise, half-life, season and likeness. The priors are our judgement.
+# The grid's axes, in order: noise, half-life, season and gamma shape. The priors are our judgement.
 # A period's coefficient of variation about the site's rate.
 _NOISE = np.geomspace(0.015, 1.2, 10)
 _NOISE_PRIOR = -(np.log(_NOISE / 0.15) ** 2) / 2
@@ -27,11 +30,14 @@ _HALF_LIFE_PRIOR = np.log([0.05, 0.15, 0.35, 0.45])
 # The prior standard deviation of each harmonic.
 _SEASON = np.array([1e-4, 0.1, 0.4])
 _SEASON_PRIOR = np.log([0.6, 0.3, 0.1])
-# The shape of the gamma distribution of the sites' rates.
-_LIKENESS = np.array([0.7, 2.0, 6.0, 20.0])
+# Of the distribution of the sites' rates. The larger it is, the more alike they are.
+_GAMMA_SHAPE = np.array([0.7, 2.0, 6.0, 20.0])
 # The half-life of a forecast's score, in years and at the least in periods.
 _SCORE_YEARS, _SCORE_PERIODS = 3.0, 24
 _LONGEST_PAST = 1100
+# The tail probability beyond which a period is an outlier, or a run of them a shift.
+OUTLYING = 0.002
+_SHIFT_YEARS = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,14 +51,19 @@ class Record:
     counts: bool
 
 
-@dataclass(frozen=True, eq=False)
-class _Rates:
+class _Gamma(NamedTuple):
     """What is known of each site's rate at one time, as [*grid, site]."""
 
-    mean: Floats
-    # Its squared coefficient of variation, and what each further period adds to that.
-    spread: Floats
-    drift: Floats
+    shape: Floats
+    rate: Floats
+
+    @property
+    def mean(self) -> Floats:
+        return self.shape / self.rate
+
+    @property
+    def squared_cv(self) -> Floats:
+        return 1 / self.shape
 
 
 def predictives(record: Record, spans: Sequence[int]) -> dict[int, Mixture]:
@@ -63,13 +74,13 @@ def predictives(record: Record, spans: Sequence[int]) -> dict[int, Mixture]:
     seen = np.isfinite(record.values)
     recorded, exposure = np.nan_to_num(record.values), np.where(seen, record.exposure, 0.0)
     sites, periods = seen.shape
-    shape, lasting = (len(_NOISE), sites, periods), shift_span(record.years)
+    shape, lasting = (len(_NOISE), sites, periods), _shift_span(record.years)
     found = {
         span: Mixture(np.full(shape, np.nan), np.ones(shape), np.ones(shape), record.counts)
         for span in {1, lasting, *spans}
     }
-    likeness = _LIKENESS if sites > 1 else _LIKENESS[:1]
-    prior = sum(np.ix_(_NOISE_PRIOR, _HALF_LIFE_PRIOR, _SEASON_PRIOR, np.zeros(len(likeness))))
+    gamma_shapes = _GAMMA_SHAPE if sites > 1 else _GAMMA_SHAPE[:1]
+    prior = sum(np.ix_(_NOISE_PRIOR, _HALF_LIFE_PRIOR, _SEASON_PRIOR, 0 * gamma_shapes))
     # The latest periods' scores are kept by site, to be taken back if they prove a shift.
     scores, latest = np.zeros(()), deque[Floats](maxlen=lasting)
     kept = 0.5 ** (1 / max(_SCORE_YEARS / record.years, _SCORE_PERIODS))
@@ -80,23 +91,25 @@ def predictives(record: Record, spans: Sequence[int]) -> dict[int, Mixture]:
     filled = np.flatnonzero(seen.any(axis=0))
     for origin in range(filled[0] + 1, periods):
         past = filled[filled < origin][-_LONGEST_PAST:]
-        seasons, unsure = _seasons(size * values, exposure, past, record.years)
+        seasons, season_variance = _seasons(size * values, exposure, past, record.years)
         cases, work = (each[:, past] * current[:, past] for each in (values, exposure))
-        rates = _rates(record, cases, work, seasons[:, past], likeness)
+        rates, drift = _posterior(record, cases, work, seasons[:, past], gamma_shapes)
         weights = special.softmax(prior + scores)[..., None]
         for span in (each for each in found if origin + each <= periods):
             ahead = slice(origin, origin + span)
-            total = _total(rates, exposure[:, ahead] * seasons[:, None, ahead], unsure, record)
+            to_come = exposure[:, ahead] * seasons[:, None, ahead]
+            total = _total(rates, drift, to_come, season_variance, record)
             _store(found[span], ahead.stop - 1, weights, total)
             if span == 1:
-                brought_in = winsorised(record.values[:, origin], found[1].at(origin))
+                brought_in = _winsorised(record.values[:, origin], found[1].at(origin))
                 values[:, origin] = np.nan_to_num(brought_in)
                 latest.append(np.where(seen[:, origin], total.log_densities(brought_in), 0.0))
                 scores = kept * scores + latest[-1].sum(axis=-1)
         run = slice(max(0, origin + 1 - lasting), origin + 1)
-        moved = shifted(recorded[:, run], exposure[:, run], found[lasting].at(origin))
+        moved = _shifted(recorded[:, run], exposure[:, run], found[lasting].at(origin))
         if moved.any():
-            values[moved, run], current[moved, : run.start] = recorded[moved, run], False
+            values[moved, run] = recorded[moved, run]
+            current[moved, : run.start] = False
             for age, fits in enumerate(reversed(latest)):
                 scores = scores - kept**age * fits[..., moved].sum(axis=-1)
             for forecasts in found.values():
@@ -105,39 +118,74 @@ def predictives(record: Record, spans: Sequence[int]) -> dict[int, Mixture]:
     return found
 
 
-def _rates(
-    record: Record, values: Floats, exposure: Floats, seasons: Floats, likeness: Floats
-) -> _Rates:
+def _shift_span(years: float) -> int:
+    """How many periods a new level must last before it is taken as the usual one."""
+    return max(3, round(_SHIFT_YEARS / years))
+
+
+def _winsorised(values: Floats, forecast: Mixture) -> Floats:
+    """[site]: each outlier is brought in to the edge of its forecast."""
+    for tail, level in ((forecast.at_least, 1 - OUTLYING), (forecast.at_most, OUTLYING)):
+        if (outlying := tail(values) < OUTLYING).any():
+            values = np.where(outlying, forecast.quantile(level), values)
+    return values
+
+
+def _shifted(values: Floats, exposure: Floats, forecast: Mixture) -> Booleans:
+    """[site]: whether a new level began with the first of these periods and held to the last.
+
+    `forecast` is of their total, from before them.
+    """
+    total, work = values.sum(axis=1), exposure.sum(axis=1)
+    far = np.fmin(forecast.at_least(total), forecast.at_most(total)) < OUTLYING
+    # No cases at all may be no reporting, and is not taken for a new level.
+    far &= total > 0
+    ratio = (total / forecast.mean)[far, None]
+    expected = exposure[far] * (forecast.mean[far] / work[far])[:, None]
+    # The Poisson log-likelihood ratio of the new level must favour it in every head and tail.
+    gains = (values[far] * np.log(ratio) - expected * (ratio - 1)).cumsum(axis=1)
+    far[far] = (gains.min(axis=1) >= 0) & (gains[:, -1] >= gains.max(axis=1))
+    # One period between gaps is an outlier.
+    return np.asarray(far & (2 * (exposure > 0).sum(axis=1) > exposure.shape[1]))
+
+
+def _posterior(
+    record: Record, values: Floats, exposure: Floats, seasons: Floats, gamma_shapes: Floats
+) -> tuple[_Gamma, Floats]:
+    """Each site's rate, and the drift that each further period adds to its squared CV."""
     kept = 0.5 ** (record.years / _HALF_LIFE_YEARS)
     discounts = (kept[:, None] ** np.arange(values.shape[1], 0, -1))[:, None]
     # Half a case is Jeffreys's prior, which keeps a rate above zero before the first case.
-    half = 0.5 * record.counts
+    jeffreys, poisson_variance = (0.5, 1.0) if record.counts else (0.0, 0.0)
     rough = _ratio(
-        (discounts * values).sum(-1) + half * kept[:, None], (discounts * exposure).sum(-1)
+        (discounts * values).sum(-1) + jeffreys * kept[:, None], (discounts * exposure).sum(-1)
     )
     # A period that varies beyond Poisson tells as much as one with this share of its cases.
-    variance = record.counts + _NOISE[:, None, None, None] ** 2 * rough[..., None] * exposure
-    weights = _ratio(discounts, variance)
+    dispersion = poisson_variance + _NOISE[:, None, None, None] ** 2 * rough[..., None] * exposure
+    weights = _ratio(discounts, dispersion)
     cases = (weights * values).sum(axis=-1)[:, :, None, None]
     work = np.moveaxis((weights * exposure) @ seasons.T, -1, 2)[:, :, :, None]
-    shape, mean = _from_others(cases, work, likeness[:, None], half)
-    shape, scale = shape + cases + half / (1 + shape), _ratio(shape, mean) + work
-    # A site's own past is what fades, so only its share of the posterior can drift.
-    drift = (1 - kept[:, None, None, None]) * (work / scale) / shape
-    return _Rates(shape / scale, 1 / shape, drift)
-
-
-def _from_others(
-    cases: Floats, work: Floats, likeness: Floats, half: float
-) -> tuple[Floats, Floats]:
-    """The shape and mean of each site's prior, by Bühlmann and Straub's weights on the others."""
-    expected = work * (cases.sum(-1, keepdims=True) + half) / work.sum(-1, keepdims=True)
-    share = likeness / (likeness + expected)
-    their_cases, their_work, known = (
-        np.maximum((share * each).sum(-1, keepdims=True) - share * each, 0)
-        for each in (cases, work, expected)
+    prior = _prior_from_others(cases, work, gamma_shapes[:, None], jeffreys)
+    posterior = _Gamma(
+        shape=prior.shape + cases + jeffreys / (1 + prior.shape), rate=prior.rate + work
     )
-    return likeness * known / (likeness + known), _ratio(their_cases + half, their_work)
+    # A site's own past is what fades, so only its share of the posterior can drift.
+    own_share = work / posterior.rate
+    return posterior, (1 - kept[:, None, None, None]) * own_share / posterior.shape
+
+
+def _prior_from_others(cases: Floats, work: Floats, gamma_shape: Floats, jeffreys: float) -> _Gamma:
+    """Each site's prior, by Bühlmann and Straub's credibility weights on the other sites."""
+    expected = work * (cases.sum(-1, keepdims=True) + jeffreys) / work.sum(-1, keepdims=True)
+    weight = gamma_shape / (gamma_shape + expected)
+
+    def at_others(each: Floats) -> Floats:
+        return np.maximum((weight * each).sum(-1, keepdims=True) - weight * each, 0)
+
+    mean = _ratio(at_others(cases) + jeffreys, at_others(work))
+    known = at_others(expected)
+    shape = gamma_shape * known / (gamma_shape + known)
+    return _Gamma(shape=shape, rate=_ratio(shape, mean))
 
 
 def _seasons(
@@ -148,9 +196,9 @@ def _seasons(
     They are two harmonics, by a ridge regression on the past beside a straight trend.
     """
     periods = values.shape[1]
-    factors, unsure = np.ones((len(_SEASON), periods)), np.zeros(len(_SEASON))
+    factors, season_variance = np.ones((len(_SEASON), periods)), np.zeros(len(_SEASON))
     if years > 0.5 or len(past) * years < 0.99 or not values[:, past].any():
-        return factors, unsure
+        return factors, season_variance
     times = (np.arange(periods) - past.mean()) * years
     angles = 2 * np.pi * np.outer(times, [1, 2])
     waves = np.column_stack([np.cos(angles), np.sin(angles)]) * [1, 0.5, 1, 0.5]
@@ -167,22 +215,24 @@ def _seasons(
             fitted += np.clip(np.linalg.solve(information, slope), -1, 1)
         factors[number] = np.exp(waves @ fitted[:4])
         covariance = np.linalg.inv(information)[:4, :4]
-        unsure[number] = np.sum((waves[past] @ covariance) * waves[past]) / len(past)
-    return factors, unsure
+        season_variance[number] = np.sum((waves[past] @ covariance) * waves[past]) / len(past)
+    return factors, season_variance
 
 
-def _total(rates: _Rates, work: Floats, unsure: Floats, record: Record) -> Mixture:
+def _total(
+    rates: _Gamma, drift: Floats, work: Floats, season_variance: Floats, record: Record
+) -> Mixture:
     """The total over the periods of `work`, which is [season, site, period], by its two moments."""
     span, total = work.shape[-1], work.sum(axis=-1)[:, None]
     noise = _NOISE[:, None, None, None, None] ** 2 * _ratio(
         (work**2).sum(axis=-1)[:, None], total**2
     )
-    drift = rates.drift * (span - 1) * (2 * span - 1) / (6 * span)
+    drifted = drift * (span - 1) * (2 * span - 1) / (6 * span)
     # A year's total does not depend on the seasons.
-    seasonal = unsure[:, None, None] * max(0.0, 1 - span * record.years)
-    spread = (1 + rates.spread + drift + seasonal) * (1 + noise) - 1
+    seasonal = season_variance[:, None, None] * max(0.0, 1 - span * record.years)
+    squared_cv = (1 + rates.squared_cv + drifted + seasonal) * (1 + noise) - 1
     return Mixture(
-        np.ones(()), rates.mean * np.where(total > 0, total, np.nan), spread, record.counts
+        np.ones(()), rates.mean * np.where(total > 0, total, np.nan), squared_cv, record.counts
     )
 
 
@@ -192,9 +242,10 @@ def _store(into: Mixture, period: int, weights: Floats, total: Mixture) -> None:
     weights = np.maximum(weights, 1e-200)
     weight = weights.sum(axis=others)
     mean = (weights * total.means).sum(axis=others) / weight
-    square = (weights * total.means**2 * (1 + total.spreads)).sum(axis=others) / weight
-    into.weights[..., period], into.means[..., period] = weight, mean
-    into.spreads[..., period] = square / mean**2 - 1
+    square = (weights * total.means**2 * (1 + total.squared_cvs)).sum(axis=others) / weight
+    into.weights[..., period] = weight
+    into.means[..., period] = mean
+    into.squared_cvs[..., period] = square / mean**2 - 1
 
 
 def _ratio(above: Floats, below: Floats) -> Floats:

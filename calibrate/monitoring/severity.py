@@ -11,9 +11,9 @@ from calibrate._core.arrays import Floats, Integers
 from calibrate._core.distributions import stream
 from calibrate.forecast.bands import Predictive
 from calibrate.interventions.causes import PRIOR_CASES
+from calibrate.monitoring.findings import DEATHS
 from calibrate.monitoring.year import Measure
 
-DEATHS, LOST_TIME, DAYS, COST = "deaths", "days_away_cases", "days_lost", "cost"
 COLUMNS = ["quantity", "so_far", "rolling", "recorded", "per_case", "share", "q05", "q50", "q95"]
 _LEAST_CASES_A_BLOCK, _LEAST_BLOCKS = 3, 3
 # Totals of up to this many cases are simulated, and larger ones are scaled from the largest.
@@ -38,7 +38,8 @@ def severity(measure: Measure, prediction: Predictive) -> pd.DataFrame:
     }
     parts = {name: each for name, each in parts.items() if np.isfinite(each).any()}
     coming = prediction.series[series.column][:, : len(cases), problem.timeline.window]
-    coming, rows = np.nansum(coming, axis=(1, 2)), []
+    coming = np.nansum(coming, axis=(1, 2))
+    rows = []
     for name, values in parts.items():
         rng, seen = stream(prediction.seed, "severity", name), np.isfinite(values)
         so_far = np.nansum(values[:, measure.elapsed])
@@ -97,10 +98,8 @@ def totals(
         misfit -= np.log(precisions).sum()
         fits.append((-(misfit + step**2) / 2, centre, precisions.sum() ** -0.5))
     weights, centres, errors = np.transpose(fits)
-    chosen, drawn = (
-        rng.choice(len(widths), len(cases), p=special.softmax(weights)),
-        np.zeros(len(cases)),
-    )
+    chosen = rng.choice(len(widths), len(cases), p=special.softmax(weights))
+    drawn = np.zeros(len(cases))
     for number in np.unique(chosen):
         some = (chosen == number) & (cases > 0)
         medians = rng.lognormal(centres[number], errors[number], some.sum())

@@ -11,13 +11,9 @@ from calibrate.inference.problem import ALL_SITES, Problem
 from calibrate.model import families
 from calibrate.model.observation import Series
 from calibrate.model.table import YEARS
-from calibrate.monitoring.events import OUTLYING
-from calibrate.monitoring.findings import Signals
-from calibrate.monitoring.sequential import Record, predictives
+from calibrate.monitoring.findings import DROP, FALSE_ALARMS, HIGH, RUN, Signal, Signals
+from calibrate.monitoring.sequential import OUTLYING, Record, predictives
 
-# The most that the chance may be of any signal in a period in which nothing has changed.
-FALSE_ALARMS = 0.05
-HIGH, RUN, DROP = "high", "run", "drop"
 _RUN_YEARS = (0.25, 0.5, 1.0)
 
 
@@ -89,7 +85,7 @@ def judge_sites(record: Record, allowance: float) -> list[tuple[Record, Judgemen
 
 
 def signals(problem: Problem) -> Signals:
-    """`signals.csv`. Its `attrs` hold the figures behind each signal of the latest period."""
+    """`signals.csv`, with the figures behind each signal of the latest period."""
     timeline, frames, latest = problem.timeline, [], []
     records = {each.column: record for each in problem.series if (record := _record(problem, each))}
     for column, whole in records.items():
@@ -110,13 +106,21 @@ def signals(problem: Problem) -> Signals:
             frames.append(frame.dropna(subset="observed"))
             for site in np.flatnonzero(kinds[:, -1]):
                 kind = str(kinds[site, -1])
-                figures = {
-                    key: float(each[site, -1]) for key, each in vars(found.evidence[kind]).items()
-                }
-                latest.append({"site": sites[site], "output": column, "signal": kind, **figures})
+                evidence, cell = found.evidence[kind], (site, -1)
+                latest.append(
+                    Signal(
+                        site=sites[site],
+                        output=column,
+                        signal=kind,
+                        p=float(evidence.p[cell]),
+                        periods=int(evidence.periods[cell]),
+                        observed=float(evidence.observed[cell]),
+                        expected=float(evidence.expected[cell]),
+                    )
+                )
     columns = ["site", "output", "time", "observed", "q05", "q95", "p", "signal"]
     table = pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=columns)
-    return Signals(table, latest=sorted(latest, key=lambda each: each["p"]))
+    return Signals(table, latest=sorted(latest, key=lambda each: each.p))
 
 
 def _record(problem: Problem, series: Series) -> Record | None:

@@ -6,17 +6,23 @@ from scipy import stats
 
 from calibrate._core.arrays import Booleans, Floats
 from calibrate.forecast.bands import Predictive
+from calibrate.forecast.findings import MATERIALLY_WORSE, SURELY_WORSE
 from calibrate.forecast.league import league
 from calibrate.model import families
 from calibrate.model.observation import Series
-from calibrate.monitoring.findings import Signals
-from calibrate.monitoring.signals import DROP, FALSE_ALARMS
+from calibrate.monitoring.findings import (
+    ABOVE,
+    BLANK,
+    DROP,
+    FALLEN,
+    FALSE_ALARMS,
+    FEW,
+    SIGNAL,
+    WORSENING,
+    Signals,
+)
 from calibrate.monitoring.year import Measure
 
-SIGNAL, ABOVE, WORSENING = "a signal", "a high rate", "getting worse"
-FALLEN, FEW, BLANK = "a drop", "few reports", "no figure"
-# A site stands out where it is this sure to be worse than the firm or its past, and by this factor.
-_SURE, _WORSE = 0.95, 1.2
 # Real rates differ, but seldom down to this share of the middle site's.
 _FEW = 1 / 3
 
@@ -38,7 +44,7 @@ def sites(
     falls &= flags["output"].isin([each.column for each in counted])
     few = np.any([np.zeros(len(names)), *(_few(measure, each) for each in counted)], axis=0)
     blank = np.isnan(problem.observed[main.column][:, latest])
-    high = (worse >= _SURE) & (np.abs(np.log(ratio)) >= np.log(_WORSE))
+    high = (worse >= SURELY_WORSE) & (np.abs(np.log(ratio)) >= np.log1p(MATERIALLY_WORSE))
     table = year.iloc[: len(names)][["site", "rolling", "chance"]].assign(
         ratio=ratio,
         p_worse=worse,
@@ -78,12 +84,9 @@ def _against_the_firm(
 
 def _worsening(prediction: Predictive) -> Booleans:
     """The sites whose level has clearly moved the wrong way in a year, by trend or by step."""
-    sites = list(prediction.joint.problem.table.sites)
-    if len(sites) < 2:
-        return np.zeros(1, dtype=bool)
-    rows = league(prediction).table.set_index("site").loc[sites]
-    material = rows["change"].abs() >= (_WORSE - 1) * (rows["q50"] - rows["change"]).abs()
-    return np.asarray((rows["p_worse"] >= _SURE) & material)
+    problem = prediction.joint.problem
+    worsening = league(prediction).worsening(problem.finished) if problem.table.pooled else []
+    return np.isin(problem.table.sites, [each.site for each in worsening])
 
 
 def _few(measure: Measure, series: Series) -> Booleans:

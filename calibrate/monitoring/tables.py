@@ -1,9 +1,10 @@
 """All the tables of one review."""
 
-from calibrate._core.notices import untyped
+from calibrate._core.notices import tell
 from calibrate._core.result import Result
 from calibrate.forecast.findings import Bands, Summary
 from calibrate.forecast.forecast import Forecast
+from calibrate.forecast.objective import periods_a_year
 from calibrate.monitoring.changes import changes
 from calibrate.monitoring.findings import (
     PastForecasts,
@@ -14,27 +15,26 @@ from calibrate.monitoring.findings import (
     Sites,
     Year,
 )
-from calibrate.monitoring.history import KEPT, Earlier, history
-from calibrate.monitoring.scope import Scope, periods_a_year
+from calibrate.monitoring.history import Earlier, history
+from calibrate.monitoring.scope import Scope
 from calibrate.monitoring.severity import severity
 from calibrate.monitoring.signals import signals
 from calibrate.monitoring.sites import sites
 from calibrate.monitoring.year import Measure, rolling, year
-
-TABLES = ("year", "signals", "rolling", "severity", "sites", "changes", *KEPT)
 
 
 def review_findings(
     forecast: Forecast, scope: Scope, bands: Bands, summary: Summary, earlier: Earlier | None
 ) -> list[Result]:
     """All that a review adds to the forecast."""
+    tell(*scope.notices)
     problem, prediction = forecast.problem, forecast.predictive
     measure, flags = Measure(problem), signals(problem)
-    standing = year(measure, summary.table)
+    standing = year(measure, summary)
     whole_year = problem.timeline.fitted >= periods_a_year(problem.table.axis)
-    kept = history(measure, standing, bands.table, True, earlier)
+    kept = history(measure, standing, bands.table, earlier)
     return [
-        Year(standing, scope.closed and whole_year, untyped((), scope.cautions)),
+        Year(standing, scope.closed and whole_year, scope.notices),
         flags,
         Rolling(rolling(measure)),
         Severity(severity(measure, prediction)),

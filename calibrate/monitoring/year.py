@@ -1,5 +1,6 @@
 """Where the year stands and where it is heading, beside the rolling twelve months."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -7,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from calibrate._core.arrays import Floats
-from calibrate.forecast.bands import CHANCE
+from calibrate.forecast.findings import Summary
+from calibrate.forecast.objective import main_series, periods_a_year, rate_base
 from calibrate.inference.problem import ALL_SITES, Problem, is_rate
 from calibrate.model import families
 from calibrate.model.observation import Series
-from calibrate.monitoring.scope import periods_a_year
+from calibrate.monitoring.findings import Target
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +24,7 @@ class Measure:
 
     @property
     def series(self) -> Series:
-        return self.problem.headline or self.problem.series[0]
+        return main_series(self.problem)
 
     @property
     def counts(self) -> bool:
@@ -49,12 +51,18 @@ class Measure:
 
     @property
     def base(self) -> float:
-        return self.problem.table.rate_base.hours if self.series.exposure == "hours" else 1.0
+        return rate_base(self.problem, self.series)
 
     @property
     def sites(self) -> list[str]:
         """The last stands for the whole firm."""
-        return [*self.problem.table.sites, *[ALL_SITES] * self.problem.table.pooled]
+        table = self.problem.table
+        return [*table.sites, ALL_SITES] if table.pooled else list(table.sites)
+
+    @property
+    def firm(self) -> str:
+        """The name of the row for all the sites, or for the only one."""
+        return self.sites[-1]
 
     @cached_property
     def cells(self) -> tuple[Floats, Floats]:
@@ -86,37 +94,55 @@ class Measure:
         timeline = self.problem.timeline
         return slice(timeline.fitted - timeline.elapsed, timeline.fitted)
 
+    def cases_in(self, periods: int) -> Floats:
+        """[site]: those of the data's last periods. NaN where the series is no count."""
+        fitted = self.problem.timeline.fitted
+        return self.over(slice(fitted - periods, fitted))[0]
 
-def year(measure: Measure, summary: pd.DataFrame) -> pd.DataFrame:
+    def judge(self, summary: Summary, site: str) -> Target | None:
+        """The study's target at one site, or None where the summary does not judge it."""
+        problem, chance = self.problem, summary.chance(site)
+        limit = problem.study.settings.forecast.target
+        # A target in cases is the whole firm's.
+        if limit is None or math.isnan(chance) or (self.quantity == "cases" and site != self.firm):
+            return None
+        if self.target is None or problem.goal.sign < 0 or site not in self.sites:
+            return Target(limit, chance, math.nan)
+        most = limit
+        if self.quantity == "rate":
+            most *= summary.estimate(site, self.series.exposure).value / self.base
+        so_far = self.cases_in(summary.elapsed)[self.sites.index(site)]
+        return Target(limit, chance, float(np.floor(most + 1e-9) - so_far))
+
+    def meets(self, figure: float, limit: float) -> bool:
+        return self.problem.goal.sign * (figure - limit) <= 1e-9
+
+
+def year(measure: Measure, summary: Summary) -> pd.DataFrame:
     """`year.csv`: a row for each site, and for all of them."""
-    problem, target = measure.problem, measure.target
-
-    def forecast(quantity: str | None, column: str) -> Floats:
-        rows = summary[summary["quantity"] == quantity].set_index("site")
-        return np.asarray(rows[column].reindex(measure.sites), dtype=float)
-
+    sites, fitted = measure.sites, measure.problem.timeline.fitted
     cases, exposure, so_far = measure.over(measure.elapsed)
-    table = pd.DataFrame(
+    ends = [summary.estimate(site, measure.quantity) for site in sites]
+    unjudged = Target(math.nan, math.nan, math.nan)
+    targets = [unjudged] * len(sites)
+    if measure.target is not None:
+        targets = [measure.judge(summary, site) or unjudged for site in sites]
+    return pd.DataFrame(
         {
-            "site": measure.sites,
+            "site": sites,
             "cases": cases,
             "exposure": exposure,
             "so_far": so_far,
-            "rolling": measure.over(measure.year_to(problem.timeline.fitted))[2],
-            **{each: forecast(measure.quantity, each) for each in ("q05", "q50", "q95")},
-            "year_exposure": forecast(measure.series.exposure, "mean"),
-            "target": np.nan if target is None else target,
-            "chance": np.nan if target is None else forecast(CHANCE, "mean"),
+            "rolling": measure.over(measure.year_to(fitted))[2],
+            "q05": [each.low for each in ends],
+            "q50": [each.value for each in ends],
+            "q95": [each.high for each in ends],
+            "year_exposure": [summary.estimate(s, measure.series.exposure).value for s in sites],
+            "target": [float(each.limit) for each in targets],
+            "chance": [each.chance for each in targets],
+            "cases_allowed": [each.cases_allowed for each in targets],
         }
     )
-    most = table["target"]
-    if measure.quantity == "rate":
-        most = most * table["year_exposure"] / measure.base
-    table["cases_allowed"] = np.floor(most + 1e-9) - cases if problem.goal.sign > 0 else np.nan
-    if measure.quantity == "cases":
-        # A target in cases is the whole firm's.
-        table.loc[table.index[:-1], ["target", "chance", "cases_allowed"]] = np.nan
-    return table
 
 
 def rolling(measure: Measure) -> pd.DataFrame:

@@ -1,1 +1,1 @@
-"""Plots and the HTML report."""
+"""Words and pictures for the findings: the report, the review, and what the other screens share."""

@@ -1,6 +1,6 @@
 """Fan charts, the league table's chart, and priors beside posteriors."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,9 +14,9 @@ from matplotlib.ticker import MaxNLocator
 
 from calibrate._core.distributions import Z95, Prior
 from calibrate._core.words import number
+from calibrate.forecast.findings import SiteLevel
 from calibrate.inference.prior_draws import normal_scores
 from calibrate.report.style import BLUE, GREEN, GREY, INK, ORANGE, panels, rows_panel, shortened
-from calibrate.report.words import interval
 
 # Up to this count, a band that joined the periods would be a solid block.
 _SMALL_COUNT = 5
@@ -45,11 +45,7 @@ def fans(
     """A panel for each (site, output) of `titles`. A `scenario` column draws two fans in each."""
     figure, every = panels(len(titles), 2.6 if across == 1 else 2.2, across)
     scenarios = list(dict.fromkeys(bands["scenario"])) if "scenario" in bands else []
-    centre = "mean"
     drawn = bands[pd.MultiIndex.from_frame(bands[["site", "output"]]).isin(list(titles))]
-    if bands.attrs.get("prior") or (drawn["mean"] > drawn["q95"].clip(lower=1)).any():
-        # The mean of a wide prior or a long tail lies far outside its band.
-        bands, centre = bands.assign(mean=bands["q50"]), "median"
     span = np.unique(time_values(drawn["time"]))
     for axes, ((site, output), title) in zip(every, titles.items(), strict=True):
         rows = bands[(bands["site"] == site) & (bands["output"] == output)]
@@ -78,7 +74,7 @@ def fans(
     handles = [
         Line2D([], [], color=INK, marker="o", markersize=4, linestyle="", label="observed"),
         *(
-            Line2D([], [], color=c, label=f"{centre}, {name}")
+            Line2D([], [], color=c, label=f"median, {name}")
             for name, c in zip(names, colours, strict=False)
         ),
         Patch(color=GREY, alpha=0.7, label="50% band"),
@@ -104,10 +100,10 @@ def _fan(axes: Axes, rows: pd.DataFrame, past: str, future: str, span: Any) -> N
                 axes.fill_between(times[part], some[low], some[high], **style)
             elif len(some):
                 # The margin shows a band that holds one value alone.
-                margin = 0.08 * small
+                margin = 0.08 if small else 0.0
                 heights = some[high] - some[low] + 2 * margin
                 axes.bar(times[part], heights, _step(span) / 2, some[low] - margin, **style)
-        axes.plot(times[part], some["mean"], "_-" if len(some) == 1 else "-", color=colour, lw=1.6)
+        axes.plot(times[part], some["q50"], "_-" if len(some) == 1 else "-", color=colour, lw=1.6)
     axes.plot(times, rows["observed"], "o", color=INK, markersize=3.5 if len(rows) < 80 else 2)
     if small:
         axes.yaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
@@ -129,13 +125,14 @@ def _step(times: Any) -> Any:
     return np.timedelta64(30, "D") if times.dtype.kind == "M" else 1
 
 
-def league(table: pd.DataFrame) -> Figure:
-    figure, axes = rows_panel(list(table["site"]))
-    rows = np.arange(len(table))
-    axes.hlines(rows, table["q05"], table["q95"], color=BLUE, lw=2)
-    axes.plot(table["mean"], rows, "o", color=BLUE, label="pooled estimate, with its 90% interval")
-    axes.plot(table["own"], rows, "x", color=ORANGE, label="the site's own figure")
-    axes.set_xlabel(table.attrs.get("unit", ""))
+def league(levels: Sequence[SiteLevel], unit: str) -> Figure:
+    figure, axes = rows_panel([each.site for each in levels])
+    rows, own = np.arange(len(levels)), [each.own for each in levels]
+    middle, low, high = zip(*(each.estimate for each in levels), strict=True)
+    axes.hlines(rows, low, high, color=BLUE, lw=2)
+    axes.plot(middle, rows, "o", color=BLUE, label="pooled estimate, with its 90% interval")
+    axes.plot(own, rows, "x", color=ORANGE, label="the site's own figure")
+    axes.set_xlabel(unit)
     figure.legend(loc="outside upper right", ncols=2)
     return figure
 
@@ -158,7 +155,9 @@ def learning(
     axes.plot(scores[:, 1], rows, "o", color=BLUE, markersize=4.5)
     axes.set_xticks([-Z95, 0, Z95], ["5%", "50%", "95%"])
     axes.set_xlabel("position in the prior")
-    values = [f"{number(row.q50)}  ({interval(row.q05, row.q95)})" for row in table.itertuples()]
+    values = [
+        f"{number(row.q50)}  ({number(row.q05)} to {number(row.q95)})" for row in table.itertuples()
+    ]
     right = axes.secondary_yaxis("right")
     right.set_yticks(rows, values)
     right.tick_params(length=0)

@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from calibrate.decisions import order as verdicts
+from calibrate.decisions.findings import HARMS, HELPS, UNCERTAIN, Ranking
 from calibrate.report.forecast_plots import time_axis, time_values
 from calibrate.report.style import BLUE, GREY, INK, ORANGE, PALETTE, panels, rows_panel, shortened
-from calibrate.report.words import central
 
 # Between the factors of an interaction.
 TIMES = " × "
@@ -20,22 +19,20 @@ _SHARE = "share of the variance, with its 90% interval"
 _MORRIS = {"mu_star": "μ*: the size of the effect", "sigma": "σ: how much it depends on the rest"}
 
 
-def ranking(rows: pd.DataFrame, label: str) -> Figure:
-    names = rows["label" if "label" in rows else "intervention"]
-    figure, axes = rows_panel(
-        [f"{rank}. {name}" for rank, name in zip(rows["rank"], names, strict=True)]
-    )
-    name = "cases_avoided" if "cases_avoided" in rows else "effect"
-    colour = {verdicts.HELPS: BLUE, verdicts.UNCERTAIN: BLUE, verdicts.HARMS: ORANGE}
-    colours = [colour.get(verdict, GREY) for verdict in rows["verdict"]]
-    places = np.arange(len(rows))
-    axes.hlines(places, rows[f"{name}_low"], rows[f"{name}_high"], colors=colours, lw=2.5)
-    figures = rows[[name, f"{name}_low", f"{name}_high"]].to_numpy(float)
-    axes.scatter([central(*each) for each in figures], places, c=colours, zorder=3)
+def ranking(found: Ranking, objective: str) -> Figure:
+    """Each option's expected gain. A mean that lies outside its interval is not drawn."""
+    options, gains = found.options, [each.gain for each in found.options]
+    figure, axes = rows_panel([f"{each.rank}. {each.label}" for each in options])
+    colour = {HELPS: BLUE, UNCERTAIN: BLUE, HARMS: ORANGE}
+    colours = [colour.get(each.verdict, GREY) for each in options]
+    places = np.arange(len(options))
+    _, low, high = zip(*gains, strict=True)
+    axes.hlines(places, low, high, colors=colours, lw=2.5)
+    means = [each.value if each.is_typical else np.nan for each in gains]
+    axes.scatter(means, places, c=colours, zorder=3)
     axes.axvline(0, color=INK, lw=0.8)
-    words = "cases avoided" if name == "cases_avoided" else f"change in {label}"
-    words += ", in %" * bool(name == "effect" and rows.attrs.get("in_percent"))
-    axes.set_xlabel(f"{words}: mean and 90% interval")
+    words = f"change in {objective}, in %" if found.in_percent else f"change in {objective}"
+    axes.set_xlabel(f"{'cases avoided' if found.counts_cases else words}: mean and 90% interval")
     return figure
 
 

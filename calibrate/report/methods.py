@@ -9,6 +9,7 @@ from calibrate.forecast.fit import Fit
 from calibrate.interventions import catalogue
 from calibrate.interventions.actions import Action
 from calibrate.model.observation import Series
+from calibrate.sensitivity.findings import Indices
 from calibrate.store.results import Results
 
 Row = tuple[str, str, str, str]
@@ -21,10 +22,11 @@ def methods(results: Results) -> pd.DataFrame:
     rows: list[Row] = [("model", study.model.name, options, study.model.citation)]
     if results.fit is not None:
         rows += _of_fit(results.fit)
-    for method, about in results.about("sensitivity").items():
-        size = f"{about['samples']:,} samples, {about['runs']:,} model runs, seed {about['seed']}"
-        rows.append(("sample size", method, size, about.get("note", "")))
-        rows += [("factor", name, words, "") for name, words in about.get("factors", {}).items()]
+    indices = results.get(Indices)
+    for method, design in (indices.designs if indices else {}).items():
+        size = f"{design.samples:,} samples, {design.runs:,} model runs, seed {design.seed}"
+        rows.append(("sample size", method, size, design.note))
+        rows += [("factor", name, words, "") for name, words in design.factors.items()]
     software = results.versions or versions()
     rows.append(
         ("software", "versions", ", ".join(" ".join(each) for each in software.items()), "")
@@ -58,7 +60,7 @@ def _of_fit(fit: Fit) -> Iterator[Row]:
         )
         yield "intervention", action.name, moves or _programme(action), _sources(action)
     for column, shares in (fit.baselines.weights if fit.baselines else {}).items():
-        weights = ", ".join(f"{rival} {share:g}" for rival, share in shares.items())
+        weights = ", ".join(f"{name} {share:g}" for name, share in shares.items())
         yield "stacking", column, weights, "The least CRPS in a rolling-origin backtest"
     sampler = "Metropolis-Hastings" if fit.posterior.fit_equations.direct else "NUTS"
     chains, draws = fit.posterior.statistics["lp"].shape
@@ -74,12 +76,17 @@ def _likelihood(fit: Fit, series: Series) -> str:
     output = f"(1 − {series.output})" if series.complement else series.output
     terms = [*fit.problem.model.output(series.output).scales, series.scale, output]
     mean = " × ".join(filter(None, terms)) + (f" + {series.offset}" if series.offset else "")
-    parts = [f"{series.family} about {'a median of ' * series.median}{mean}"]
-    parts += [f"over {series.exposure}"] if series.exposure else []
-    parts += [f"times {series.factor:g}"] if series.factor != 1 else []
-    parts += [f"with noise {', '.join(noise)}"] if (noise := series.noise_parameters) else []
-    parts += [f"rounded to {series.rounding:g}"] if series.rounding else []
-    parts += [f"with {each.words}" for each in fit.problem.discrepancy.of(series)]
+    centre = f"a median of {mean}" if series.median else mean
+    parts = [f"{series.family} about {centre}"]
+    if series.exposure:
+        parts.append(f"over {series.exposure}")
+    if series.factor != 1:
+        parts.append(f"times {series.factor:g}")
+    if series.noise_parameters:
+        parts.append(f"with noise {', '.join(series.noise_parameters)}")
+    if series.rounding:
+        parts.append(f"rounded to {series.rounding:g}")
+    parts += [f"with {each.method}" for each in fit.problem.discrepancy.of(series)]
     return ", ".join(parts)
 
 
@@ -90,8 +97,10 @@ def _programme(action: Action) -> str:
         f"rate ratio {action.programme.ratio}",
         f"reaching {action.reach:.0%} of the workforce",
     ]
-    parts += [f"through {action.lever.name}"] if action.lever else []
-    parts += [f"on the share of {hazard}"] if hazard else []
+    if action.lever:
+        parts.append(f"through {action.lever.name}")
+    if hazard:
+        parts.append(f"on the share of {hazard}")
     return ", ".join(parts)
 
 

@@ -7,6 +7,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from calibrate._core.errors import InputError, unknown
+from calibrate.decisions.findings import Ranking
+from calibrate.forecast.findings import League
 from calibrate.inference.problem import ALL_SITES
 from calibrate.report import forecast_plots, index_plots
 from calibrate.report.style import styled
@@ -55,15 +57,28 @@ def _bands(table: pd.DataFrame) -> Figure:
 
 def _indices(table: pd.DataFrame) -> Figure:
     outputs, objective = list(table["output"]), table.attrs.get("objective")
-    output, method = objective if objective in outputs else outputs[0], table["method"].iloc[0]
+    output = objective if objective in outputs else outputs[0]
+    method = table["method"].iloc[0]
     return index_plots.BY_METHOD[method](
         table[(table["output"] == output) & (table["method"] == method)]
     )
 
 
+def _league(table: pd.DataFrame) -> Figure:
+    league = League(table, table.attrs.get("unit", ""))
+    return forecast_plots.league(league.levels, league.unit)
+
+
+def _ranking(table: pd.DataFrame) -> Figure:
+    labelled = table if "label" in table else table.assign(label=table["intervention"])
+    by, in_percent = table.attrs.get("by", "effect"), table.attrs.get("in_percent", False)
+    ranking = Ranking(labelled, by, window="", cost_per_case=None, in_percent=in_percent)
+    return index_plots.ranking(ranking, table["output"].iloc[0])
+
+
 _CHARTS: dict[schemas.Schema, Callable[[pd.DataFrame], Figure]] = {
     schemas.BANDS: _bands,
-    schemas.LEAGUE: forecast_plots.league,
-    schemas.RANKING: lambda table: index_plots.ranking(table, table["output"].iloc[0]),
+    schemas.LEAGUE: _league,
+    schemas.RANKING: _ranking,
     schemas.SENSITIVITY: _indices,
 }

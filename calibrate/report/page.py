@@ -1,82 +1,164 @@
 """The report: one HTML file that opens offline, with its figures and methods beside it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 
-from calibrate._core.notices import Kind, of_kind
-from calibrate.forecast.fit import Fit
-from calibrate.report import answer, decision_parts, events, fit_parts, sites
-from calibrate.report.blocks import Block, Bullets, Chart, Part, chart, grid
+import pandas as pd
+from matplotlib.figure import Figure
+
+from calibrate._core.words import sentence_case
+from calibrate.decisions.findings import Ranking
+from calibrate.forecast.findings import Bands, League, PriorBands, ScenarioBands
+from calibrate.forecast.objective import rate_unit
+from calibrate.forecast.scenario import AS_FITTED
+from calibrate.inference.problem import NEW_SITE, is_rate
+from calibrate.report import forecast_plots, index_plots
 from calibrate.report.methods import methods
-from calibrate.report.style import styled
-from calibrate.report.templates import rendered
+from calibrate.report.style import address, shortened, styled, to_svg
+from calibrate.report.view import View
+from calibrate.report.wording import rendered
+from calibrate.sensitivity.experiment import POSTERIOR
+from calibrate.sensitivity.findings import Design, Indices
 from calibrate.store.csv_files import to_csv
-from calibrate.store.results import Results
+from calibrate.validation.findings import LooPit
+
+# The most sites that have a fan chart, and that have a row in the league's chart.
+MOST_FANS, MOST_IN_LEAGUE = 11, 40
 
 
-def pages_of(results: Results) -> dict[str, bytes]:
-    """The files by their names in the results folder."""
-    study, fit = results.study, results.fit
+@dataclass(frozen=True, eq=False)
+class Analysis:
+    """What the report shows of one sensitivity method: the indices of its objective."""
+
+    method: str
+    design: Design
+    label: str
+    # With labels for their factors.
+    rows: pd.DataFrame
+    # The total index of all that is uncertain in a fit. It would flatten the rest, if drawn.
+    uncertain: float | None
+
+    @property
+    def varies(self) -> bool:
+        return bool(self.rows.loc[self.rows["time"] == "", "value"].notna().any())
+
+
+def report_files(view: View) -> dict[str, bytes]:
+    """The page, its figures and `methods.csv`, by their names in the results folder."""
+    analyses, table = list(_analyses(view)), methods(view.results)
     with styled():
-        parts = [part for part in _parts(results) if part.blocks]
-    table = methods(results)
-    parts.append(Part("Methods", [grid(table, "Priors, likelihood, factors and sample sizes")]))
+        figures = dict(_index_figures(view, analyses))
+        if view.results.fit is not None and not view.only_failed:
+            figures.update(_fit_figures(view))
+        charts = {name: to_svg(figure) for name, figure in figures.items()}
     page = rendered(
         "report.html",
-        title=study.settings.title
-        or (f"Forecast from {fit.problem.table.source}" if fit else study.name),
-        subtitle=f"Model: {study.model.title}",
-        failure=answer.failure(results),
-        opening=answer.opening(results),
-        cautions=[
-            *(
-                f"{name}.csv is damaged, and is left out of this report."
-                for name in results.damaged
-            ),
-            *answer.cautions(results),
-            *(_warnings(fit) if fit else ()),
-        ],
-        parts=parts,
+        view,
+        charts={name: address(svg) for name, svg in charts.items()},
+        analyses=analyses,
+        methods=table,
+        titles=_titles(view) if view.results.fit else {},
+        most_fans=MOST_FANS,
+        most_in_league=MOST_IN_LEAGUE,
+        AS_FITTED=AS_FITTED,
     )
-    charts = (block for part in parts for block in part.blocks if isinstance(block, Chart))
-    return {
-        "report.html": page,
-        "methods.csv": to_csv(table).encode(),
-        **{f"figures/{each.name}.svg": each.svg for each in charts},
-    }
+    drawn = {f"figures/{name}.svg": svg for name, svg in charts.items()}
+    return {"report.html": page, "methods.csv": to_csv(table).encode(), **drawn}
 
 
-def _warnings(fit: Fit) -> list[str]:
-    return [each.placed for each in of_kind(Kind.CAVEAT, fit.notices)]
+def _fit_figures(view: View) -> Iterator[tuple[str, Figure]]:
+    results, problem, titles = view.results, view.problem, _titles(view)
+    if bands := results.get(Bands):
+        yield bands.stem, _fans(view, bands.table, titles | _objective_title(view))
+    if changed := results.get(ScenarioBands):
+        names = changed.table["scenario"]
+        table = changed.table.assign(scenario=names.where(names == AS_FITTED, "with the change"))
+        yield changed.stem, _fans(view, table, titles | _objective_title(view))
+    if prior := results.get(PriorBands):
+        yield prior.stem, _fans(view, prior.table, titles, small=True)
+    if league := results.get(League):
+        levels, half = league.levels, MOST_IN_LEAGUE // 2
+        ends = levels if len(levels) <= MOST_IN_LEAGUE else [*levels[:half], *levels[-half:]]
+        yield league.stem, forecast_plots.league(ends, league.unit)
+    if ranking := results.get(Ranking):
+        yield ranking.stem, index_plots.ranking(ranking, problem.goal.label)
+    if pit := results.get(LooPit):
+        yield pit.stem, forecast_plots.pit(view.labelled(pit.table))
+    labels = {name: view.unknowns[name] for name in problem.priors}
+    yield "parameters", forecast_plots.learning(view.fit.parameters, problem.priors, labels)
+    for number, finding in enumerate(view.model_findings, 1):
+        if finding.figure is not None:
+            yield f"{problem.model.name}_{number}", finding.figure
 
 
-def _parts(results: Results) -> Iterator[Part]:
-    study, fit = results.study, results.fit
-    if fit is not None:
-        yield Part("What to expect", list(fit_parts.forecast(results, fit)))
-        yield Part("What if", list(fit_parts.what_if(results, fit)))
-        yield Part("The sites side by side", list(sites.sites(results, fit)))
-        yield Part("Steps and one-offs", list(events.events(fit)))
-        yield Part("What helps most", list(decision_parts.interventions(results, fit)))
-        for number, finding in enumerate(answer.findings_of(fit), 1):
-            blocks: list[Block] = list(finding.paragraphs)
-            if finding.figure is not None:
-                blocks.append(chart(f"{study.model.name}_{number}", finding.title, finding.figure))
-            yield Part(
-                finding.title, blocks if finding.table is None else [*blocks, grid(finding.table)]
-            )
-    yield Part("What drives the result", list(decision_parts.sensitivity(results)))
-    if fit is not None:
-        yield Part("What the data taught", list(fit_parts.learned(results, fit)))
-        yield Part("The questionnaire", list(fit_parts.questionnaire(results, fit)))
-        yield Part("How far to trust it", list(fit_parts.checks(results, fit)))
-    caveats = [
-        *study.settings.caveats,
-        *study.model.caveats,
-        *(each.text for each in of_kind(Kind.NOTE, fit.posterior.notices if fit else ())),
-    ]
-    yield Part("Caveats", [Bullets(caveats)] if caveats else [])
-    if fit is not None:
-        yield Part(
-            "How the data were read",
-            [Bullets([each.placed for each in of_kind(Kind.NOTE, fit.problem.notices)])],
-        )
+def _fans(
+    view: View, bands: pd.DataFrame, titles: Mapping[str, str], *, small: bool = False
+) -> Figure:
+    """Each output of a single site, or the main series at the sites lowest in the league."""
+    table = view.problem.table
+    if not table.pooled:
+        panels = {(table.sites[0], output): title for output, title in titles.items()}
+        return forecast_plots.fans(bands, panels, _time_label(view), 2 if small else 1)
+    league = view.results.get(League)
+    order = [each.site for each in reversed(league.levels)] if league else table.sites
+    sites = order[:2] if small else [*order[:MOST_FANS], NEW_SITE]
+    panels = {(site, view.measure.series.column): shortened(site) for site in sites}
+    return forecast_plots.fans(bands, panels, _time_label(view), 2)
+
+
+def _titles(view: View) -> dict[str, str]:
+    """Each series' label, with its unit."""
+    problem, titles = view.problem, {}
+    for series in problem.series:
+        title, unit = sentence_case(view.series[series.column]), rate_unit(problem, series)
+        if is_rate(problem.model, series) and not title.endswith(unit):
+            title = f"{title}, {unit}"
+        elif series.exposure and problem.table.axis.period:
+            title = f"{title} a {problem.table.axis.period}"
+        titles[series.column] = title
+    return titles
+
+
+def _objective_title(view: View) -> dict[str, str]:
+    """For an objective that runs over time, has a known size, and that no series shows as it is."""
+    problem, goal = view.problem, view.problem.goal
+    is_a_series = problem.headline is not None and is_rate(problem.model, problem.headline)
+    if problem.in_percent or goal.is_single or is_a_series or goal.output.name in problem.observed:
+        return {}
+    parts = f"Underlying {goal.label}", goal.output.unit
+    return {goal.output.name: ", ".join(filter(None, parts))}
+
+
+def _time_label(view: View) -> str:
+    fit, model = view.results.fit, view.results.study.model
+    return "" if fit and fit.problem.table.axis.period else model.time_unit or "time"
+
+
+def _analyses(view: View) -> Iterator[Analysis]:
+    indices = view.results.get(Indices)
+    if indices is None:
+        return
+    for method, design in indices.designs.items():
+        own = indices.table[indices.table["method"] == method]
+        output = design.objective or own["output"].iloc[0]
+        rows, uncertain = own[own["output"] == output], None
+        if method == "sobol" and POSTERIOR in design.factors:
+            apart = rows["factor"] == POSTERIOR
+            uncertain = rows.loc[
+                apart & (rows["time"] == "") & (rows["index"] == "ST"), "value"
+            ].item()
+            rows = rows[~apart]
+        labels = view.factors(method, design)
+        # An interaction's name joins those of its factors.
+        parts = ([name] if name in labels else name.split(":") for name in rows["factor"])
+        rows = rows.assign(factor=[index_plots.TIMES.join(labels.of(each)) for each in parts])
+        yield Analysis(method, design, view.results.study.output(output).words, rows, uncertain)
+
+
+def _index_figures(view: View, analyses: list[Analysis]) -> Iterator[tuple[str, Figure]]:
+    for each in analyses:
+        if not each.varies:
+            continue
+        yield each.method, index_plots.BY_METHOD[each.method](each.rows)
+        if each.method == "sobol" and each.rows["time"].nunique() > 2:
+            yield "sobol_over_time", index_plots.over_time(each.rows, _time_label(view))

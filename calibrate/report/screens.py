@@ -1,37 +1,39 @@
 """What the jobs and the commands ask of the report: its files, and its words for a terminal."""
 
-from calibrate.report import advice, money, trust
-from calibrate.report.answer import answer
-from calibrate.report.page import pages_of
-from calibrate.report.review.page import in_words, review_pages
+from calibrate.report.page import report_files
+from calibrate.report.review.page import review_files
+from calibrate.report.view import View
+from calibrate.report.wording import as_text, macros
 from calibrate.store.results import Results
 
 
 def files_of(results: Results) -> dict[str, bytes]:
     """The report, the review and all that goes with them, by their names in the folder."""
-    return pages_of(results) | review_pages(results)
+    view = View(results)
+    return report_files(view) | review_files(view)
 
 
 def on_run(results: Results) -> list[str]:
     """The report's opening, or why there is none, as paragraphs."""
-    return answer(results)
+    return _said("run", results)
 
 
 def on_review(results: Results) -> list[str]:
     """The review, a paragraph for each question."""
-    return in_words(results)
+    return _said("review", results)
 
 
 def on_ranking(results: Results, *, with_budget: bool) -> list[str]:
     """The first choice, what it rests on and what to measure next."""
-    return [
-        *(money.on_budget(results) if with_budget else ()),
-        *advice.on_ranking(results),
-        *money.on_whose_cost(results),
-        *advice.on_information(results),
-    ]
+    return _said("ranking", results, with_budget)
 
 
 def on_validation(results: Results) -> list[str]:
     """What the backtest, the cross-validation and the power scaling found."""
-    return trust.on_validation(results)
+    return _said("validation", results)
+
+
+def _said(macro: str, results: Results, *arguments: object) -> list[str]:
+    if results.fit is None:
+        return []
+    return as_text(getattr(macros("terminal.html", View(results)), macro)(*arguments))

@@ -1,5 +1,6 @@
 """One look for every figure, and figures as SVG."""
 
+import base64
 import io
 import warnings
 from collections.abc import Iterator, Sequence
@@ -73,3 +74,8 @@ def to_svg(figure: Figure) -> bytes:
         figure.set_layout_engine(None)
     figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
     return buffer.getvalue()
+
+
+def address(svg: bytes) -> str:
+    """The picture as the `src` of an image, so that a page is one file."""
+    return f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"

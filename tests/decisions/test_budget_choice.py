@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from calibrate._core.errors import InputError
-from calibrate.decisions.portfolio import affordable_sets, choose
+from calibrate.decisions.spending import affordable_sets, choose
 
 
 def losses(left, sets):

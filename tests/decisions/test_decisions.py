@@ -9,7 +9,8 @@ import toy
 from scipy import stats
 
 import calibrate
-from calibrate.report import advice
+from calibrate.decisions.ranking import rank
+from calibrate.report.screens import on_ranking
 from calibrate.store.results import Results
 
 KNOWN = {"a": 2, "b": 1, "rate_scale": 1, "noise": 0}
@@ -54,7 +55,7 @@ def test_a_trend_widens_the_forecast_as_its_closed_form_says():
     alone = {"trend": True, "shifts": False, "clusters": False, "reference": 2026}
     keys = {"parameters": fixed, "discrepancy": alone}
     fit = toy.fit_of(toy.study({"cases": [1] * 3, "hours": 2e5}, period="year", **keys), **KNOWN)
-    spread = np.log(fit.outputs()["rate"]).std(axis=0)
+    spread = np.log(fit.forecast.joint.outputs(["rate"])["rate"][:, 0]).std(axis=0)
     years = np.arange(6.0)
     expected = 0.1 * np.sqrt(years)
     assert spread[2:].tolist() == pytest.approx(expected, rel=0.04, abs=1e-12)
@@ -173,9 +174,10 @@ def test_harm_comes_last_however_large_its_index(by):
 
 def test_nothing_is_recommended_where_everything_harms():
     fit = fit_with({"name": "harm", "scale": {"a": 2}, "cost": 1}, draws={})
-    table = calibrate.rank(fit)
-    assert table["p_best"].tolist() == [0]
-    words = advice.on_ranking(Results(fit.study, fit, {"ranking": table}))[0]
+    ranking, _ = rank(fit.forecast, "index", None)
+    assert ranking.table["p_best"].tolist() == [0]
+    assert (ranking.leaders, [each.label for each in ranking.harmful]) == ([], ["harm"])
+    words = on_ranking(Results(fit.study, fit).adding(ranking), with_budget=False)[0]
     assert words.startswith("No intervention lowers")
     assert not calibrate.spend(fit, 10)["chosen"].any()
 

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from calibrate.monitoring.findings import DROP, FALSE_ALARMS, HIGH, RUN
 from calibrate.monitoring.mixture import Mixture
 from calibrate.monitoring.sequential import Record
-from calibrate.monitoring.signals import DROP, FALSE_ALARMS, HIGH, RUN, judge, judge_sites
+from calibrate.monitoring.signals import judge, judge_sites
 
 STEADY = [3, 2, 4, 3, 5, 1, 3, 2, 4, 3, 2, 4] * 2
 BUSY = [13, 12, 15, 11, 14, 13, 12, 16, 10, 13, 14, 12] * 2

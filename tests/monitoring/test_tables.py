@@ -1,6 +1,7 @@
 """The review's tables and sentences, from simulated data and fits that need no sampling."""
 
 import io
+from dataclasses import replace
 from datetime import date
 
 import numpy as np
@@ -10,17 +11,21 @@ import pytest
 import toy
 
 import calibrate
-from calibrate.forecast.bands import predictive
-from calibrate.monitoring import severity, sites
+from calibrate.api.jobs import with_bands
+from calibrate.forecast.findings import Bands, Summary
+from calibrate.forecast.outlook import summary
+from calibrate.model.layout import Column, Layout
+from calibrate.monitoring import findings, severity, sites
 from calibrate.monitoring.changes import changes
 from calibrate.monitoring.history import is_update, revisions
 from calibrate.monitoring.scope import scope_of
 from calibrate.monitoring.signals import signals
+from calibrate.monitoring.tables import review_findings
 from calibrate.monitoring.year import Measure, year
-from calibrate.report.review.outlook import on_year
-from calibrate.report.review.terms import Review
+from calibrate.report.screens import on_review
 from calibrate.store.results import Results
 from calibrate.store.workbook import to_workbook
+from calibrate.study.study import with_parts
 
 STEADY = {"a": 2, "b": 1, "rate_scale": 1, "noise": 0.01}
 FINANCIAL = {"from": date(2024, 4, 1), "to": date(2025, 3, 31)}
@@ -28,7 +33,17 @@ FINANCIAL = {"from": date(2024, 4, 1), "to": date(2025, 3, 31)}
 
 def predicted(study, **draws):
     fit = toy.fit_of(study, 1000, **draws)
-    return Measure(fit.problem), predictive(fit.forecast.joint, 0)
+    return fit.forecast
+
+
+def judged(forecast, waiting):
+    return changes(Measure(forecast.problem), forecast.predictive, waiting)
+
+
+def flagged(forecast):
+    measure = Measure(forecast.problem)
+    standing = year(measure, summary(forecast))
+    return sites.sites(measure, forecast.predictive, standing, signals(forecast.problem))
 
 
 @pytest.mark.parametrize(
@@ -58,14 +73,15 @@ def test_as_of_leaves_out_unfinished_periods_and_changes_yet_to_come():
     study = toy.study(changes=[{"name": "Later", "from": date(2025, 6, 1)}])
     scope = scope_of(study, date(2025, 3, 15))
     assert (len(scope.study.table.axis), scope.waiting) == (14, ("Later",))
+    assert said(study, date(2025, 3, 15))[4].endswith("as no data follow its start.")
     with pytest.raises(calibrate.InputError, match="use 2024-01-31 or later"):
         scope_of(study, date(2024, 1, 30))
 
 
 def test_the_year_counts_what_has_happened():
     study = toy.study({"cases": [3] * 12 + [4] * 9, "hours": 2e5}, forecast={"target": 4})
-    measure, prediction = predicted(scope_of(study, None).study, **STEADY)
-    row = year(measure, prediction.summary()).iloc[0]
+    forecast = predicted(scope_of(study, None).study, **STEADY)
+    row = year(Measure(forecast.problem), summary(forecast)).iloc[0]
     assert row[["cases", "so_far", "rolling", "cases_allowed"]].tolist() == [36, 4, 3.75, 12]
     # That of at most 12 from a Poisson distribution with a mean of 9.
     assert row["chance"] == pytest.approx(0.876, abs=0.03)
@@ -74,12 +90,36 @@ def test_the_year_counts_what_has_happened():
 @pytest.mark.parametrize(("period", "count"), [("month", 24), ("quarter", 8)])
 def test_a_closed_year_is_named_by_its_last_month(period, count):
     study = toy.study({"cases": [3] * count, "hours": 2e5}, period=period)
-    fit = toy.fit_of(scope_of(study, None).study, 1000, **STEADY)
-    table = year(Measure(fit.problem), predictive(fit.forecast.joint, 0).summary())
-    table.attrs["closed"] = True
-    tables = {"year": table, "reviews": pd.DataFrame({"passed": [True], "window": ["2026"]})}
-    _, sentences = on_year(Review(Results(fit.study, fit, tables), fit))
-    assert sentences[0] == "The year to December 2025 closed at 3."
+    assert "The year to December 2025 closed at 3. " in said(study)[1]
+
+
+def said(study, as_of=None):
+    scope = scope_of(study, as_of)
+    fit = toy.fit_of(scope.study, 1000, **STEADY)
+    results = with_bands(Results(scope.study, fit))
+    found = review_findings(fit.forecast, scope, results[Bands], results[Summary], None)
+    return on_review(results.adding(*found))
+
+
+@pytest.mark.parametrize(
+    ("chance", "allowed", "verdict"),
+    [(0, -1, "missed"), (0.3, 0, "unlikely"), (0.5, np.nan, "open"), (0.7, 5, "likely")],
+)
+def test_the_verdict_on_a_target(chance, allowed, verdict):
+    assert findings.Target(2.0, chance, allowed).verdict == verdict
+
+
+def test_deaths_are_stated_as_they_happened_and_a_drop_asks_for_a_check():
+    study = toy.study({"cases": [9] * 17 + [0] * 4, "hours": 2e5})
+    deaths = np.zeros((1, 21))
+    deaths[0, [3, 15]] = 1
+    layout = Layout((*toy.MODEL.layout.columns, Column("rate", "rate", "a rate", rate_of="cases")))
+    table = replace(study.table, breakdown={"deaths": deaths})
+    study = with_parts(study, table=table, model=replace(toy.MODEL, layout=layout))
+    unusual, _, severe, *_ = said(study)
+    assert "Yes: 1 signal to look into. A drop, with no cases in the last 3 months" in unusual
+    assert "Check that all are being reported." in unusual
+    assert "1 death so far this year, and 2 in the whole record." in severe
 
 
 @pytest.mark.parametrize(
@@ -88,7 +128,7 @@ def test_a_closed_year_is_named_by_its_last_month(period, count):
 def test_a_changes_verdict_follows_its_interval(mean, verdict):
     study = toy.study(changes=[{"name": "It", "from": date(2025, 7, 1)}])
     size = np.random.default_rng(0).normal(mean, 0.2, 1000)
-    table = changes(*predicted(study, **STEADY, cases_change_1=size), ["Not begun"])
+    table = judged(predicted(study, **STEADY, cases_change_1=size), ["Not begun"]).table
     assert table["verdict"].tolist() == [verdict, "too early to tell"]
     ends = np.exp(mean + np.array([0, -0.329, 0.329]))
     assert table.loc[0, ["ratio", "low", "high"]].tolist() == pytest.approx(ends, rel=0.04)
@@ -99,8 +139,8 @@ def test_the_wait_is_that_of_poisson_counts():
     # Six months of 2.2 cases and the prior give a precision of 17.3. A step of 0.3 needs 30.1.
     size = np.random.default_rng(0).normal(size=1000)
     size = -0.3 + (size - size.mean()) / size.std() / np.sqrt(17.3)
-    table = changes(*predicted(study, **STEADY, cases_change_1=size), [])
-    assert table.attrs["more"][0]["months"] in (6, 7, 8)
+    [(_, trial)] = judged(predicted(study, **STEADY, cases_change_1=size), []).on("cases")
+    assert trial.months in (6, 7, 8)
 
 
 def test_sites_to_visit_and_to_check():
@@ -109,11 +149,15 @@ def test_sites_to_visit_and_to_check():
     study = scope_of(toy.study({"cases": cases, "hours": 2e5}, sites=tuple("ABCDE")), None).study
     fit = toy.fit_of(study, 1000, a=2, b=1, noise=0.01)
     fit.posterior.draws["rate_scale_by_site"] = np.broadcast_to([2.0, 4, 2, 2, 2], (4, 250, 5))
-    measure, prediction = Measure(fit.problem), predictive(fit.forecast.joint, 0)
-    standing = year(measure, prediction.summary())
-    table = sites.sites(measure, prediction, standing, signals(fit.problem)).set_index("site")
-    assert table["visit"][table["visit"] != ""].to_dict() == {"A": sites.SIGNAL, "B": sites.ABOVE}
-    assert table["check"][table["check"] != ""].to_dict() == {"C": sites.FALLEN, "D": sites.BLANK}
+    table = flagged(fit.forecast).set_index("site")
+    assert table["visit"][table["visit"] != ""].to_dict() == {
+        "A": findings.SIGNAL,
+        "B": findings.ABOVE,
+    }
+    assert table["check"][table["check"] != ""].to_dict() == {
+        "C": findings.FALLEN,
+        "D": findings.BLANK,
+    }
 
 
 def test_a_large_site_is_not_taken_for_a_bad_one_where_there_are_no_hours():
@@ -122,9 +166,7 @@ def test_a_large_site_is_not_taken_for_a_bad_one_where_there_are_no_hours():
         pd.DataFrame({"site": site, "date": months, "recordables": cases})
         for site, cases in (("Large", 30), ("Small", 2))
     )
-    measure, prediction = predicted(scope_of(calibrate.Study("contagion", log), None).study)
-    standing = year(measure, prediction.summary())
-    table = sites.sites(measure, prediction, standing, signals(measure.problem))
+    table = flagged(predicted(scope_of(calibrate.Study("contagion", log), None).study))
     assert table["ratio"].isna().all() and (table["visit"] == "").all()
 
 

@@ -10,8 +10,8 @@ import pytest
 from test_docs import documented_columns
 
 import calibrate
-from calibrate.monitoring.tables import TABLES
-from calibrate.report.review import page
+from calibrate.monitoring.findings import RESULTS
+from calibrate.report.screens import files_of
 
 TUTORIAL = Path(__file__).parents[2] / "docs" / "tutorial"
 NAME = "=Bridge <b>"
@@ -20,8 +20,7 @@ NAME = "=Bridge <b>"
 def review(month, out):
     keys = tomllib.loads((TUTORIAL / "study.toml").read_text())
     log = pd.read_excel(TUTORIAL / f"{month}.xlsx", engine="calamine").replace("Bridge", NAME)
-    sampling = {"draws": 100, "warmup": 150, "attempts": 1}
-    return calibrate.review(keys.pop("model"), log, out=out, sampling=sampling, **keys)
+    return calibrate.review(keys.pop("model"), log, out=out, discrepancy={"rivals": False}, **keys)
 
 
 def contents(folder):
@@ -64,7 +63,7 @@ def test_the_page_answers_in_the_users_words(folders):
 def test_the_files_are_as_documented_and_the_workbook_agrees(folders):
     tables = calibrate.load(folders[1]).tables
     sheets = pd.read_excel(folders[1] / "review.xlsx", sheet_name=None, engine="calamine")
-    for name in TABLES:
+    for name in (kind.stem for kind in RESULTS):
         assert set(tables[name]) <= documented_columns(f"{name}.csv"), name
         assert sheets[name].shape == tables[name].shape
     assert sheets["sites"]["site"][0] == NAME
@@ -75,7 +74,7 @@ def test_an_update_that_fails_loses_nothing(folders, monkeypatch):
         raise OSError("The disk is full")
 
     before = contents(folders[0])
-    monkeypatch.setattr(calibrate.api.functions, "fit", broken)
+    monkeypatch.setattr(calibrate.api.functions, "fit_problem", broken)
     with pytest.raises(OSError, match="disk is full"):
         review("october", folders[0])
     other = pd.DataFrame({"date": [2020, 2021, 2022], "hours": 1e5, "recordables": 2})
@@ -85,7 +84,7 @@ def test_an_update_that_fails_loses_nothing(folders, monkeypatch):
 
 
 def test_the_page_is_written_again_from_the_folder_alone(folders):
-    again = page.review_pages(calibrate.load(folders[1]))[page.PAGE].decode()
+    again = files_of(calibrate.load(folders[1]))["review.html"].decode()
     stored = (folders[1] / "review.html").read_text()
     assert again.count("<img") == 2
     text = [[line for line in each.splitlines() if "<img" not in line] for each in (again, stored)]

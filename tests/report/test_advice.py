@@ -1,6 +1,7 @@
-"""What a manager reads about the ranking and the money."""
+"""The ranking's and the budget's findings, and what a manager reads of them."""
 
 import base64
+import html
 import re
 import shutil
 from dataclasses import replace
@@ -10,37 +11,51 @@ import pytest
 import toy
 
 import calibrate
-from calibrate.api import forecasts, jobs
+from calibrate.api import jobs
+from calibrate.decisions.findings import Budget, Information, Ranking
 from calibrate.forecast.baseline_scores import BaselineScores, SeriesScores
-from calibrate.report import advice, answer, fit_parts, money
-from calibrate.report.page import pages_of
+from calibrate.report import screens
 from calibrate.store.results import Results
 
 CASES = Path(__file__).parents[1] / "stored" / "format_1_cases"
 KNOWN = {"a": 2, "b": 1, "rate_scale": 1, "noise": 0}
-
-
-def ranked(*interventions, draws=KNOWN, sites=("",), **keys):
-    study = toy.study(interventions=list(interventions), sites=sites)
-    return jobs.with_ranking(Results(study, toy.fit_of(study, **draws)), **keys)
-
-
-def visible(report):
-    """The text of every part but the last two, which are for the modeller, and of every chart."""
-    page = report.read_text().split("<h2>How the data were read")[0]
-    charts = [base64.b64decode(each).decode() for each in re.findall(r'base64,([^"]+)', page)]
-    words = [each for chart in charts for each in re.findall(r">([^<]+)</text>", chart)]
-    assert words
-    return " ".join([re.sub(r"<style.*?</style>|<[^>]*>", " ", page, flags=re.S), *words])
-
-
 # The toy site has 36 cases in the window, and this avoids 9.
 GUARDS = {"name": "Guards", "reduces": {"cases": 0.25}, "cost": 4500}
 
 
+def ranked(*interventions, draws=KNOWN, sites=("",), **keys):
+    study = toy.study(interventions=list(interventions), sites=sites)
+    fit = toy.fit_of(study, **draws)
+    return jobs.with_ranking(Results(study, fit), fit.forecast, **keys)
+
+
+def advice(results):
+    return screens.on_ranking(results, with_budget=True)
+
+
+def words_of(page):
+    text = re.sub(r"<style.*?</style>|<[^>]*>", " ", page, flags=re.S)
+    return " ".join(html.unescape(text).split())
+
+
+def report(results):
+    return screens.files_of(results)["report.html"].decode()
+
+
+def visible(page):
+    """The text of every part but the last two, which are for the modeller, and of every chart."""
+    page = page.split("<h2>How the data were read")[0]
+    charts = [base64.b64decode(each).decode() for each in re.findall(r'base64,([^"]+)', page)]
+    words = [each for chart in charts for each in re.findall(r">([^<]+)</text>", chart)]
+    assert words
+    return " ".join([words_of(page), *words])
+
+
 def test_net_benefit_and_the_cost_of_a_case_avoided():
-    row = ranked(GUARDS, cost_per_case=200).tables["ranking"].iloc[0]
+    ranking = ranked(GUARDS, cost_per_case=200)[Ranking]
+    row, outlay = ranking.table.iloc[0], ranking.leaders[0].outlay(200)
     assert (row["net_benefit"], row["cost_per_case_avoided"]) == pytest.approx((-2700, 500))
+    assert (outlay.saving, outlay.net, outlay.per_case) == pytest.approx((1800, -2700, 500))
 
 
 @pytest.mark.parametrize(
@@ -52,30 +67,28 @@ def test_net_benefit_and_the_cost_of_a_case_avoided():
 )
 def test_a_budgets_first_sentence_weighs_cost_against_saving(each, words):
     results = ranked(GUARDS, budget=5000, cost_per_case=each)
-    assert money.on_budget(results)[0].split(". ")[0].endswith(words)
-    assert results.tables["budget"]["net_benefit"].tolist() == pytest.approx([9 * each - 4500])
-    assert "Legal duties do not depend" in answer.cautions(results)[-1]
-    assert "not to the injured person" in answer.cautions(results)[-1]
+    assert advice(results)[1].split(". ")[0].endswith(words)
+    assert results[Budget].table["net_benefit"].tolist() == pytest.approx([9 * each - 4500])
+    page = words_of(report(results))
+    assert page.count("Legal duties do not depend") == page.count("not to the injured") == 1
 
 
 @pytest.mark.parametrize("verdict", ["better", "level", "worse"])
-def test_a_choice_from_equations_that_a_plain_rival_beat_says_so(verdict):
-    results = ranked({"name": "Lower a", "set": {"a": 1}})
+def test_a_choice_from_equations_that_a_baseline_beat_says_so_once(verdict):
+    results = ranked({"name": "Lower a", "set": {"a": 1}, "cost": 1}, budget=1)
     scores = SeriesScores("cases", 8, 2.0, {"constant": 1.0}, verdict, {})
-    fit = replace(results.fit, rivals=BaselineScores(series=(scores,)))
-    [text] = advice.on_ranking(Results(results.study, fit, results.tables))
-    assert text.startswith('The first choice is "Lower a"')
-    assert ("do not act on that figure" in text) == (verdict == "worse")
+    results = replace(results, fit=replace(results.fit, baselines=BaselineScores(series=(scores,))))
+    for paragraphs in (advice(results), screens.on_run(results)):
+        assert paragraphs[0].startswith('The first choice is "Lower a"')
+        assert " ".join(paragraphs).count("do not act on") == (verdict == "worse")
 
 
 def test_a_portfolios_budget_is_weighed_over_its_own_sites():
     results = ranked(GUARDS, sites=("A", "B"), draws={}, budget=5000, cost_per_case=1)
-    assert "costs more than it saves: 9,000 against" in money.on_budget(results)[0].split(". ")[0]
-
-
-def test_a_portfolios_budget_counts_its_sites_in_words():
-    results = ranked(GUARDS, sites=("A", "B"), draws={}, budget=5000)
-    assert money.on_budget(results)[0].endswith('"Guards" at two sites.')
+    budget = results[Budget]
+    assert (budget.outlay(1).cost, budget.distinct_sets) == (9000, {("Guards",): 2})
+    assert "costs more than it saves: 9,000 against" in advice(results)[1].split(". ")[0]
+    assert advice(results)[1].endswith('"Guards" at two sites.')
 
 
 @pytest.mark.parametrize(
@@ -88,77 +101,52 @@ def test_a_portfolios_budget_counts_its_sites_in_words():
 )
 def test_the_opening_says_which_of_the_tied_leaders_pays(each, words):
     offers = [GUARDS, GUARDS | {"name": "cheap", "cost": 900}]
-    tie = advice.on_ranking(ranked(*offers, cost_per_case=each))[1]
+    tie = advice(ranked(*offers, cost_per_case=each))[1]
     assert words in tie
     assert "cost" not in tie.split("What could separate them")[1]
 
 
 def test_what_is_free_is_in_the_money_table():
     results = ranked(GUARDS, GUARDS | {"name": "Talks", "cost": 0}, by="value", cost_per_case=200)
-    page = pages_of(results)["report.html"].decode()
-    text = " ".join(re.sub(r"<[^>]*>", " ", page).split())
+    text = words_of(report(results))
     assert "Talks 0 free 0 1,800 (1,800 to 1,800)" in text
     assert "It costs nothing." in text
 
 
 def test_the_opening_says_why_there_is_no_advice():
     study = toy.study(in_place=["a", "b"])
-    assert "already in place" in advice.on_ranking(Results(study, toy.fit_of(study)))[0]
-
-
-def test_a_stored_what_if_of_a_whole_range_is_labelled_and_warned_of():
-    results = calibrate.load(CASES / "change" / "results")
-    tables = forecasts.what_if(results.fit, {"proac_man": 0.2}, [])
-    for name, table in tables.items():
-        # As the first release stored `--apply proac_man`.
-        tables[name] = table.replace("proac_man=0.2", "proac_man")
-        tables[name].attrs = {"window": table.attrs["window"]}
-    results = results.with_tables(scenario=tables["bands"], scenario_summary=tables["summary"])
-    text = " ".join(b for b in fit_parts.what_if(results, results.fit) if isinstance(b, str))
-    assert "proac_man" not in text
-    assert "over its whole range" in text
-    assert "beyond anything measured" in text
+    assert "already in place" in screens.on_run(Results(study, toy.fit_of(study)))[0]
 
 
 def test_the_equations_get_a_chance_of_being_best_only_if_the_data_moved_it():
     halve = [{"name": name, "scale": {name: 0.5}} for name in "ab"]
-    unmoved, moved = (
-        advice.on_ranking(ranked(*halve, draws=draws))[0] for draws in ({}, KNOWN | {"b": 9})
-    )
-    assert "what the model's equations give" in unmoved
+    unmoved, moved = (advice(ranked(*halve, draws=draws))[0] for draws in ({}, KNOWN | {"b": 9}))
+    assert "not a measured effect" in unmoved
     assert "chance" not in unmoved
     assert re.search(r"moved its chance of being the best from .*1% to over 99%", moved)
 
 
 def test_only_what_a_site_can_measure_is_advised():
     results = ranked(*({"name": name, "reduces": {"cases": [0.1, 0.4]}} for name in "xy"))
-    assert results.tables["information"]["value"].iloc[1] > 0.1
-    assert "no measurement is advised" in advice.on_information(results)[0]
+    assert results[Information].worth_knowing(results[Ranking])[0].value > 0.1
+    assert "no measurement is advised" in advice(results)[-1]
 
 
 @pytest.mark.parametrize("case", ["change", "pooled"])
-def test_a_contagion_report_has_labels_and_says_that_the_leaders_tie(cli, tmp_path, case):
-    folder = shutil.copytree(CASES / case / "results", tmp_path / "old")
+def test_a_contagion_report_has_labels_and_says_that_the_leaders_tie(tmp_path, case):
+    results = calibrate.load(shutil.copytree(CASES / case / "results", tmp_path / "old"))
     # What the first release stored is still shown, but not as if studies stood behind it.
-    before = " ".join(answer.opening(calibrate.load(folder)))
-    assert "beyond anything measured" in before
-    assert "`calibrate rank` replaces it" in before
-    assert "chance that it is the best" not in before
-    for command in (
-        ["rank"],
-        ["predict", "--apply", "proac_man"],
-        ["sensitivity", "--method", "morris"],
-        ["sensitivity", "--method", "shapley", "--samples", "64"],
-        ["report"],
-    ):
-        assert cli(command[0], folder, *command[1:]).code == 3
-    results = calibrate.load(folder)
-    after = " ".join(answer.opening(results))
-    assert "The evidence cannot separate" in after
-    assert "What could separate them" in after
-    assert "beyond anything measured" not in after
+    codes = {each.code for each in results[Ranking].caveats(results.fit.problem)}
+    assert codes == {"beyond_measured", "whole_lever_ranges"}
+    before = words_of(report(results))
+    assert "beyond anything measured" in before and "chance that it is the best" not in before
+    results = jobs.with_ranking(results, results.fit.forecast)
+    assert not results[Ranking].caveats(results.fit.problem)
+    files = screens.files_of(results)
     # The red box names the variable that failed, for whoever mends the fit.
-    text = visible(folder / "report.html").replace(results.fit.posterior.diagnostics.worst, "", 1)
+    worst = results.fit.posterior.diagnostics.worst
+    text = visible(files["report.html"].decode()).replace(worst, "", 1)
+    assert "The evidence cannot separate" in text and "What could separate them" in text
     assert not re.findall(r"\w+_\w+", text)
-    morris = (folder / "figures" / "morris.svg").read_text()
+    morris = files["figures/morris.svg"].decode()
     assert all(name in morris for name in ("Better fall protection", "Slip-resistant footwear"))

@@ -10,28 +10,24 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from calibrate._core.words import number
-from calibrate.latent.changes import DatedChange
-from calibrate.monitoring.scope import periods_a_year
-from calibrate.report.review.terms import Review
+from calibrate._core.words import number, sentence_case
+from calibrate.monitoring.findings import Rolling, Signals, Year
 from calibrate.report.style import BLUE, GREEN, GREY, INK, ORANGE, shortened
-from calibrate.report.words import sentence_case
+from calibrate.report.view import View
 
 _LATEST_PERIODS = 18
 _SMALL = 8
 
 
-def latest_periods(review: Review) -> Figure | None:
+def latest_periods(view: View) -> Figure | None:
     """Each of the latest values, on the range that earlier data gave for it."""
-    table, measure = review["signals"], review.measure
+    table, measure = view.results[Signals].table, view.measure
     rows = table[(table["output"] == measure.series.column) & (table["site"] == measure.sites[-1])]
     if rows["p"].isna().all():
         return None
-    rows, labels = rows.tail(_LATEST_PERIODS), review.fit.problem.timeline.labels
-    days = np.array(
-        [review.fit.problem.table.axis.start(labels.index(each)) for each in rows["time"]]
-    )
-    figure, axes = _panel(f"{sentence_case(review.cases)}, by {review.period}", 1.55)
+    rows, labels = rows.tail(_LATEST_PERIODS), view.problem.timeline.labels
+    days = np.array([view.problem.table.axis.start(labels.index(each)) for each in rows["time"]])
+    figure, axes = _panel(f"{sentence_case(view.cases)}, by {view.period}", 1.55)
     axes.plot([], [], color=BLUE, alpha=0.25, lw=6, label="usual range")
     for day, row in zip(days, rows.itertuples(), strict=True):
         axes.plot(
@@ -48,18 +44,18 @@ def latest_periods(review: Review) -> Figure | None:
     return figure
 
 
-def rolling_year(review: Review) -> Figure:
+def rolling_year(view: View) -> Figure:
     """The rolling twelve months, with the target, the programmes' dates and the year-end range."""
-    timeline, firm = review.fit.problem.timeline, review.firm
-    axis, count = timeline.axis, periods_a_year(timeline.axis)
-    rows = review["rolling"].tail(max(3 * count, 12))
+    timeline, firm = view.problem.timeline, view.results[Year].firm
+    axis, count = timeline.axis, view.periods_a_year
+    rows = view.results[Rolling].table.tail(max(3 * count, 12))
     whole = rows[rows["periods"] == count]
     span = "rolling 12 months" if count > 1 else "by year"
     if len(whole) < 3 and count > 1:
         span = "over up to 12 months"
     else:
         rows = whole
-    figure, axes = _panel(f"{sentence_case(review.name)}, {span}", 1.95)
+    figure, axes = _panel(f"{sentence_case(view.name)}, {span}", 1.95)
     days = np.array([axis.start(each) for each in rows.index])
     axes.plot(
         days,
@@ -72,27 +68,23 @@ def rolling_year(review: Review) -> Figure:
         label="recorded",
     )
     end = axis.start(len(axis) - 1)
-    spread = [[firm["q50"] - firm["q05"]], [firm["q95"] - firm["q50"]]]
+    spread = [[firm.q50 - firm.q05], [firm.q95 - firm.q50]]
     ends: Any = [end]
-    axes.errorbar(
-        ends, firm["q50"], spread, fmt="s", color=ORANGE, ms=4, capsize=3, label="year end"
-    )
-    if pd.notna(firm["target"]):
-        label = f"target {number(firm['target'], 6)}"
-        axes.axhline(firm["target"], color=GREEN, lw=1.2, ls="--", label=label)
-    axes.set_ylim(min(0, axes.get_ylim()[0]) if firm["q05"] < 0 else 0, 1.1 * axes.get_ylim()[1])
+    axes.errorbar(ends, firm.q50, spread, fmt="s", color=ORANGE, ms=4, capsize=3, label="year end")
+    if pd.notna(firm.target):
+        label = f"target {number(firm.target, 6)}"
+        axes.axhline(firm.target, color=GREEN, lw=1.2, ls="--", label=label)
+    axes.set_ylim(min(0, axes.get_ylim()[0]) if firm.q05 < 0 else 0, 1.1 * axes.get_ylim()[1])
     axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
-    _mark_changes(review, axes, axis.start(max(0, rows.index[0] - count)))
+    _mark_changes(view, axes, axis.start(max(0, rows.index[0] - count)))
     _finish(figure, axes)
     return figure
 
 
-def _mark_changes(review: Review, axes: Axes, first: date) -> None:
-    problem = review.fit.problem
-    components = problem.discrepancy.of(review.measure.series)
-    for row, change in enumerate(each for each in components if isinstance(each, DatedChange)):
-        starts = np.unique(change.starts[change.starts < problem.timeline.fitted].astype(int))
-        days: list[Any] = [day for day in map(problem.timeline.axis.start, starts) if day >= first]
+def _mark_changes(view: View, axes: Axes, first: date) -> None:
+    for row, change in enumerate(view.latent.steps):
+        starts = map(view.problem.timeline.axis.start, change.starts)
+        days: list[Any] = [day for day in starts if day >= first]
         if not days:
             continue
         day, title = days[0], shortened(change.title)

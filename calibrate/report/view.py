@@ -1,0 +1,268 @@
+"""Results as the templates see them: with the reader's words for their names and their periods."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import pandas as pd
+
+from calibrate._core.words import how_many, sentence_case
+from calibrate.decisions.findings import Budget, Ranking
+from calibrate.forecast.fit import Fit
+from calibrate.forecast.latent_effects import LatentEffects
+from calibrate.forecast.model_view import ModelView
+from calibrate.forecast.objective import periods_a_year, rate_unit
+from calibrate.forecast.totals import objective_quantity
+from calibrate.inference.problem import Problem
+from calibrate.interventions import catalogue
+from calibrate.interventions.actions import Action, ratio_name, share_name
+from calibrate.model import families
+from calibrate.model.definition import Finding
+from calibrate.model.equations import EMULATOR_ERROR
+from calibrate.monitoring.year import Measure
+from calibrate.sensitivity.experiment import NOISE, POSTERIOR
+from calibrate.sensitivity.findings import Design
+from calibrate.store.results import Results
+
+
+class Labels(dict[str, str]):
+    """Labels by name. A name that has none stands for itself."""
+
+    def __missing__(self, name: str) -> str:
+        return name
+
+    def of(self, names: Iterable[str]) -> list[str]:
+        return [self[name] for name in names]
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """One set of results. All but `fit` and `factors` need them to have a fit."""
+
+    results: Results
+
+    @property
+    def fit(self) -> Fit:
+        assert self.results.fit is not None
+        return self.results.fit
+
+    @property
+    def problem(self) -> Problem:
+        return self.fit.problem
+
+    @property
+    def only_failed(self) -> bool:
+        """Whether the fit failed, and nothing was worked out from it."""
+        fit = self.results.fit
+        return fit is not None and not fit.passed and not self.results.found
+
+    @cached_property
+    def measure(self) -> Measure:
+        return Measure(self.problem)
+
+    @cached_property
+    def latent(self) -> LatentEffects:
+        return LatentEffects(self.fit.forecast.joint.known_sites())
+
+    @property
+    def model_findings(self) -> Sequence[Finding]:
+        return _model_findings(self.fit)
+
+    @property
+    def cost_per_case(self) -> float | None:
+        """That of the latest ranking, or else the one that the budget was spent with."""
+        advice = self.results.get(Ranking), self.results.get(Budget)
+        return next((each.cost_per_case for each in advice if each and each.cost_per_case), None)
+
+    # Labels
+
+    @cached_property
+    def series(self) -> Labels:
+        return _distinct({each.column: each.label for each in self.problem.series})
+
+    @cached_property
+    def actions(self) -> dict[str, Action]:
+        return {each.name: each for each in self.problem.actions}
+
+    @cached_property
+    def interventions(self) -> Labels:
+        return _distinct({name: each.label for name, each in self.actions.items()})
+
+    @property
+    def in_place(self) -> list[str]:
+        """The labels of the interventions that the study says it has already."""
+        known = Labels({each.name: each.label for each in self.problem.whole_ranges})
+        known.update({name: each.label for name, each in catalogue.programmes().items()})
+        return known.of(self.results.study.settings.in_place)
+
+    @cached_property
+    def unknowns(self) -> Labels:
+        """The parameters, and what is uncertain about the interventions."""
+        labels = {name: each.label for name, each in self.problem.parameters.items()}
+        labels[EMULATOR_ERROR] = "Error of the fast surrogate for the equations"
+        for action in self.problem.actions:
+            for move in action.moves:
+                labels[action.amount_name(move)] = f'Size of "{action.label}"'
+            if action.programme:
+                labels[ratio_name(action.programme)] = f'Effect of "{action.programme.label}"'
+        for name, hazard in catalogue.hazards().items():
+            labels[share_name(name)] = f"{hazard.label}, as a share of cases"
+        return _distinct(labels)
+
+    def factors(self, method: str, design: Design) -> Labels:
+        """Those of one method's rows of `sensitivity.csv`."""
+        labels: dict[str, str]
+        if self.results.fit is None or design.on != "fit":
+            parameters = self.results.study.model.parameters
+            labels = _distinct({each.name: each.label for each in parameters})
+        elif method == "shapley":
+            labels = dict(self.unknowns)
+            for each in self.problem.discrepancy.components:
+                if each.innovations(self.problem.timeline.fitted):
+                    labels[each.name] = f"{sentence_case(each.words)} in {self.series[each.column]}"
+        else:
+            labels = {each.name: each.label for each in self.problem.whole_ranges}
+            if not design.whole_ranges:
+                labels |= self.interventions
+        return Labels({POSTERIOR: "All that is uncertain", NOISE: "Chance", **labels})
+
+    def labelled(self, table: pd.DataFrame) -> pd.DataFrame:
+        """With labels in place of the names of series and parameters."""
+        labels = {"output": self.series, "parameter": self.unknowns}
+        return table.assign(**{key: table[key].map(labels[key]) for key in labels if key in table})
+
+    @property
+    def ways_to_measure(self) -> dict[str, str]:
+        """By unknown, for those that a site can measure."""
+        model, survey = self.problem.model, self.results.study.settings.survey
+        constructs = (survey.constructs or model.survey.constructs).values()
+        return {
+            **{each.parameter: "a questionnaire" for each in constructs if each.parameter},
+            **{each.name: each.measured_by for each in model.parameters if each.measured_by},
+            **{share_name(n): "recording the cause of each case" for n in catalogue.hazards()},
+        }
+
+    @property
+    def hazards(self) -> list[catalogue.Hazard]:
+        """Those that the engineering controls on offer act on."""
+        used = {each.programme.hazard for each in self.problem.actions if each.programme}
+        return [each for name, each in catalogue.hazards().items() if name in used]
+
+    def studies(self, programme: catalogue.Programme) -> list[str]:
+        """The authors and year of each."""
+        return list(dict.fromkeys(catalogue.studies()[each]["study"] for each in programme.studies))
+
+    def has_tried(self, programme: catalogue.Programme) -> bool:
+        """Whether one of the study's dated changes is this programme."""
+        begun = (each for each in self.results.study.settings.changes if not each.pending)
+        return any(each.use and catalogue.find(each.use) == programme.name for each in begun)
+
+    # The main series
+
+    @property
+    def counted_series(self) -> list[str]:
+        return [each.column for each in self.problem.series if each.family in families.COUNTS]
+
+    def noun(self, column: str) -> str:
+        return self.series[column].replace("_", " ")
+
+    @property
+    def cases(self) -> str:
+        return self.noun(self.measure.series.column)
+
+    @property
+    def rate_unit(self) -> str:
+        return rate_unit(self.problem, self.measure.series)
+
+    @property
+    def name(self) -> str:
+        """What the figure that a review follows is called."""
+        if self.measure.quantity != "rate":
+            return f"{'count' if self.measure.counts else 'level'} of {self.cases}"
+        if self.measure.series.family in families.OUT_OF_TRIALS:
+            return f"share of {self.cases}"
+        return self.rate_name
+
+    @property
+    def rate_name(self) -> str:
+        given = self.results.study.settings.review.rate_name
+        return given or self.problem.table.rate_name or "rate"
+
+    @property
+    def objective_quantity(self) -> str:
+        return objective_quantity(self.problem)
+
+    # Periods
+
+    @property
+    def period(self) -> str:
+        return self.problem.table.axis.period or "row"
+
+    @property
+    def periods_a_year(self) -> int:
+        return periods_a_year(self.problem.table.axis)
+
+    def during(self, start: int, stop: int) -> str:
+        return self.problem.timeline.describe(slice(start, stop))
+
+    def when(self, period: int) -> str:
+        if self.period in ("week", "four-week period"):
+            day = self.problem.timeline.axis.end(period)
+            return f"the {self.period} to {day.day} {day:%B %Y}"
+        return self.during(period, period + 1)
+
+    def when_labelled(self, time: str) -> str:
+        """From the `time` of a table."""
+        labels = self.problem.timeline.labels
+        return self.when(labels.index(time)) if time in labels else time
+
+    @property
+    def latest(self) -> str:
+        return self.when(self.problem.timeline.fitted - 1)
+
+    @property
+    def data_end(self) -> str:
+        """The month in which the data end or, for shorter periods, the day."""
+        timeline = self.problem.timeline
+        day = timeline.axis.end(timeline.fitted - 1)
+        return f"{day:%B %Y}" if self.periods_a_year <= 12 else f"{day.day} {day:%B %Y}"
+
+    @property
+    def year(self) -> str:
+        """A review's window, which a calendar year's number is enough for."""
+        timeline = self.problem.timeline
+        first = timeline.axis.start(timeline.whole_window.start)
+        last = timeline.axis.end(len(timeline.axis) - 1)
+        if (first.month, first.day, last.month, last.day, last.year) == (1, 1, 12, 31, first.year):
+            return str(first.year)
+        return timeline.describe_window(whole=True)
+
+    @property
+    def last_year(self) -> str:
+        """What the rolling figure covers."""
+        fitted = self.problem.timeline.fitted
+        if self.period == "year":
+            return self.latest
+        if fitted >= self.periods_a_year:
+            return "the last 12 months"
+        return f"the {how_many(fitted, f'{self.period}s')} recorded"
+
+
+# The report, the terminal and the Try screen each ask for them.
+@lru_cache(maxsize=1)
+def _model_findings(fit: Fit) -> Sequence[Finding]:
+    findings = fit.problem.model.findings
+    return findings(ModelView(fit.forecast)) if findings else ()
+
+
+def _distinct(labels: Mapping[str, str]) -> Labels:
+    """Where two names share a label, each keeps its name beside it."""
+    counts = Counter(labels.values())
+    return Labels(
+        {
+            name: label if counts[label] == 1 else f"{label} ({name})"
+            for name, label in labels.items()
+            if label
+        }
+    )
