@@ -14,10 +14,11 @@ from calibrate.models.contagion.agents import run_agents
 from calibrate.models.contagion.rules import DAYS_A_WEEK, SETTLED_WEEKS, WORKERS
 
 from calibrate import Study
+from calibrate.forecast.joint_draws import JointDraws
 from calibrate.forecast.scores import randomised_pit
+from calibrate.inference.fitter import Fitter
 from calibrate.inference.prior_draws import match_levels
 from calibrate.inference.problem import build_problem
-from calibrate.inference.refits import Refitter
 from calibrate.inference.region import region_of, within_emulator
 from calibrate.settings.study import Sampling
 
@@ -51,17 +52,17 @@ def simulated_site(rng: np.random.Generator) -> pd.DataFrame:
     )
 
 
-def refitter_for(log: pd.DataFrame) -> Refitter:
+def fitter_for(log: pd.DataFrame) -> Fitter:
     """A compiled sampler for any log of this shape."""
     problem = build_problem(Study.load("contagion", log))
     fit_equations = MODEL.equations({}).for_fit(region_of(problem))
-    return Refitter(
+    return Fitter(
         match_levels(within_emulator(problem, fit_equations), fit_equations), fit_equations
     )
 
 
 def held_out_ranks(
-    sites: int, sampling: Sampling, refitter: Refitter | None = None, seed: int = 0
+    sites: int, sampling: Sampling, fitter: Fitter | None = None, seed: int = 0
 ) -> pd.DataFrame:
     """The randomised PIT of each held-out count."""
     rng = np.random.default_rng(seed)
@@ -69,13 +70,13 @@ def held_out_ranks(
     for site in range(sites):
         log = simulated_site(rng)
         known = log.assign(**{name: log[name].where(log.index < FITTED) for name in SERIES})
-        refitter = refitter or refitter_for(known)
+        fitter = fitter or fitter_for(known)
         problem = within_emulator(
-            build_problem(Study.load("contagion", known)), refitter.fit_equations
+            build_problem(Study.load("contagion", known)), fitter.fit_equations
         )
-        problem = match_levels(problem, refitter.fit_equations)
-        posterior = refitter.fit(problem, site, sampling)
-        joint = refitter.joint_draws(problem, posterior, site)
+        problem = match_levels(problem, fitter.fit_equations)
+        posterior = fitter.fit(problem, site, sampling)
+        joint = JointDraws.of(problem, fitter.fit_equations.forecast, posterior.flat, site)
         outputs = joint.outputs(problem.likelihood_outputs)
         noise = np.random.default_rng([1, site])
         ranks = {
@@ -100,7 +101,7 @@ def main(seed: int = 0) -> int:
     shares = inside(ranks)
     for name, share in shares.items():
         below, above = (ranks[name] <= 0.05).mean(), (ranks[name] >= 0.95).mean()
-        print(f"{name}: {share:.1%} inside (reach 85-95%), {below:.1%} below, {above:.1%} above")
+        print(f"{name}: {share:.1%} inside (bar 85-95%), {below:.1%} below, {above:.1%} above")
     return int(not shares.between(0.85, 0.95).all())
 
 

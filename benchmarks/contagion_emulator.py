@@ -66,7 +66,7 @@ def main() -> int:
         }
     )
     print(compared.to_string(float_format="%.3g"))
-    print(f"Reach: shifts within {MOST_SHIFT} SD, and SDs within a factor of {MOST_WIDTH_RATIO}")
+    print(f"Bars: shifts within {MOST_SHIFT} SD, and SDs within a factor of {MOST_WIDTH_RATIO}")
     close = compared["shift, SDs"].abs() < MOST_SHIFT
     as_wide = compared["ratio of SDs"].between(1 / MOST_WIDTH_RATIO, MOST_WIDTH_RATIO)
     return int(not (close & as_wide).all())

@@ -79,7 +79,7 @@ def _first_fit(board: Scoreboard, what: str, model: str, log: pd.DataFrame, fold
 
 
 def _real(board: Scoreboard, name: str) -> pd.DataFrame | None:
-    """A file that is not there leaves its aims unmet."""
+    """A file that is not there counts as a miss."""
     for folder in os.environ.get("CALIBRATE_REAL_DATA", "").split(os.pathsep):
         if Path(folder, name).exists():
             return pd.read_csv(Path(folder, name))
@@ -107,20 +107,22 @@ def inspections(board: Scoreboard) -> None:
 
 def pooling(board: Scoreboard) -> None:
     from calibrate.forecast.bands import predictive
+    from calibrate.forecast.joint_draws import JointDraws
     from calibrate.forecast.league import league
+    from calibrate.inference.fitter import Fitter
     from calibrate.inference.problem import build_problem
-    from calibrate.inference.refits import Refitter
     from calibrate.settings.study import Sampling
 
     first = calibrate.fit("contagion", portfolio(20, 24, 1)[0])
-    refitter, tables = Refitter(first.problem, first.fit_equations), []
+    fitter, tables = Fitter(first.problem, first.posterior.fit_equations), []
     for seed in range(1, 6):
         log, rates = portfolio(20, 24, seed)
         problem = build_problem(calibrate.Study("contagion", log)).as_fitted(
             first.problem.priors, first.problem.fixed
         )
-        posterior = refitter.fit(problem, seed, Sampling(draws=250, warmup=300, attempts=1))
-        table = league(predictive(refitter.joint_draws(problem, posterior, seed), seed))
+        posterior = fitter.fit(problem, seed, Sampling(draws=250, warmup=300, attempts=1))
+        joint = JointDraws.of(problem, first.posterior.equations, posterior.flat, seed)
+        table = league(predictive(joint, seed)).table
         tables.append(table.assign(true=table["site"].map(rates)))
     table = pd.concat(tables)
     pooled, own = (np.sqrt(((table[name] - table["true"]) ** 2).mean()) for name in ("mean", "own"))

@@ -100,11 +100,11 @@ def agents(board: Scoreboard) -> None:
 
 def cores(board: Scoreboard) -> None:
     """With a control, since two virtual cores often share one real one."""
-    fit, refitter = samplers.compiled("inspections")
+    posterior, fitter = samplers.compiled("inspections")
     calibrate.sobol("supervision", 1024)
     _, values, _, runs = _design("supervision", 512)
     works = {
-        "chains": lambda: refitter.fit(fit.problem, 1, Sampling(draws=4000, attempts=1)),
+        "chains": lambda: fitter.fit(posterior.problem, 1, Sampling(draws=4000, attempts=1)),
         "designs": lambda: calibrate.sobol("supervision", 4096),
     }
 

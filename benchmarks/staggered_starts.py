@@ -57,13 +57,13 @@ def _halves(month):
 
 
 def coverage(board: Scoreboard, name: str, after_a_bad_spell: bool) -> None:
-    rng, refitter, rows = np.random.default_rng(int(after_a_bad_spell)), None, []
+    rng, fitter, rows = np.random.default_rng(int(after_a_bad_spell)), None, []
     for run in range(RUNS):
         table, starts, effect = firm(rng, after_a_bad_spell)
         problem = holdout.problem_of(table, changes=[{"name": "It", "sites": starts}])
-        refitter = refitter or holdout.refitter_for(problem)
-        problem, _ = prepare(problem, refitter.fit_equations.forecast)
-        draws = refitter.fit(problem, run, SAMPLING).flat["recordables_change_1"]
+        fitter = fitter or holdout.fitter_for(problem)
+        problem, _ = prepare(problem, fitter.fit_equations.forecast)
+        draws = fitter.fit(problem, run, SAMPLING).flat["recordables_change_1"]
         rows.append(np.quantile(draws, [0.05, 0.5, 0.95]) - effect)
     low, error, high = np.transpose(rows)
     held = np.mean(low * high <= 0)

@@ -13,8 +13,8 @@ ROOT = Path(__file__).parents[1]
 # two lowest layers, and the readers for published file formats.
 BENEATH = ("calibrate._core.", "calibrate.model.", "calibrate.settings.")
 OF_FORMATS = (*BENEATH, "calibrate.data.")
-# This file calls the public functions, as a user would.
-AS_A_USER = "reproduce.py"
+# This part calls the public functions, as a user would.
+AS_A_USER = "reproduce"
 OFFERED = """
     Model Parameter Prior read_parameters Output Lever Option Options
     Equations Schedule Batching Integrator Stochastic Approximated jax jnp lax
@@ -62,13 +62,13 @@ def test_the_engine_imports_no_model():
         assert not models_in(path.read_text(), ".".join(path.parent.relative_to(ROOT).parts)), path
 
 
-def misplaced(source, file="equations.py"):
-    """What a model's file takes from a higher layer, or from elsewhere than the authors' module."""
-    allowed = OF_FORMATS if file == "formats.py" else BENEATH
+def misplaced(source, part="equations"):
+    """What a part of a model takes from a higher layer, or not by the authors' module."""
+    allowed = OF_FORMATS if part == "formats" else BENEATH
     found = []
-    for name in imported(source, "models.any"):
+    for name in imported(source, "models.any.part"):
         module, _, last = name.rpartition(".")
-        if name.partition(".")[0] != "calibrate" or (name, file) == ("calibrate", AS_A_USER):
+        if name.partition(".")[0] != "calibrate" or (name, part) == ("calibrate", AS_A_USER):
             continue
         offered = last in calibrate.model.__all__
         if not name.startswith(allowed) or offered != (module == "calibrate.model"):
@@ -94,8 +94,9 @@ def test_the_bundled_models_take_from_the_authors_module_whatever_it_offers():
     sources = list((ROOT / "models").rglob("*.py"))
     assert sources
     for path in sources:
-        tolerated = TOLERATED if path.name == "formats.py" else set()
-        assert set(misplaced(path.read_text(), path.name)) <= tolerated, path
+        part = path.parent.name if path.stem == "__init__" else path.stem
+        tolerated = TOLERATED if part == "formats" else set()
+        assert set(misplaced(path.read_text(), part)) <= tolerated, path
 
 
 def test_the_authors_module_offers_these_names_and_no_others():

@@ -9,7 +9,6 @@ import pandas as pd
 
 import calibrate
 from benchmarks.real_data import holdout
-from calibrate.forecast.bands import predictive
 from calibrate.monitoring.changes import changes
 from calibrate.monitoring.year import Measure
 
@@ -17,9 +16,10 @@ from calibrate.monitoring.year import Measure
 def verdict(name: str, rows: pd.DataFrame, day: pd.Timestamp, **where: list[str]) -> None:
     change = {"name": name, "from": day.date(), **where}
     fit = calibrate.fit("contagion", rows.drop(columns="after"), changes=[change])
-    row = changes(Measure(fit.problem), predictive(fit.forecast.joint, fit.seed), ()).iloc[0]
+    row = changes(Measure(fit.problem), fit.forecast.predictive, ()).table.iloc[0]
     figures = "{ratio:.2f} ({low:.2f} to {high:.2f}), {verdict}".format(**row)
-    print(f"{name}: {figures}{'; FAILED its diagnostics' * (not fit.passed)}", flush=True)
+    failed = "" if fit.passed else "; FAILED its diagnostics"
+    print(f"{name}: {figures}{failed}", flush=True)
 
 
 def main() -> None:

@@ -30,10 +30,10 @@ def alone(rows: pd.DataFrame) -> pd.DataFrame:
     earlier = rows[rows["date"] < rows["date"].max()].groupby("site")["hours"].mean()
     large = rows[rows["site"].isin(earlier.index[earlier > _LARGE_HOURS])]
     problems = [holdout.problem_of(own.drop(columns="site")) for _, own in large.groupby("site")]
-    refitter, rng, scores = holdout.refitter_for(problems[0]), np.random.default_rng(0), []
+    fitter, rng, scores = holdout.fitter_for(problems[0]), np.random.default_rng(0), []
     for problem in problems:
         last = problem.timeline.fitted - 1
-        ((_, draws, passed),) = holdout.forecasts(problem, [last], refitter)
+        ((_, draws, passed),) = holdout.forecasts(problem, [last], fitter)
         actual = problem.observed["recordables"][:, last]
         scores.append(holdout.scored({"calibrate": draws[..., last]}, actual, rng, passed=passed))
     return pd.concat(scores)

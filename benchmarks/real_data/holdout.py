@@ -11,12 +11,12 @@ import pandas as pd
 import calibrate
 from calibrate._core.arrays import Floats
 from calibrate.forecast.bands import predictive
+from calibrate.forecast.origins import refit, until
 from calibrate.forecast.scores import crps, randomised_pit
+from calibrate.inference.fitter import Fitter
 from calibrate.inference.problem import Problem, build_problem
-from calibrate.inference.refits import Refitter
 from calibrate.inference.sampling import prepare
 from calibrate.settings.study import Sampling
-from calibrate.validation.backtest import refit, until
 
 DRAWS = 2000
 # There are hundreds of fits, so each has half the usual draws and one attempt.
@@ -36,21 +36,21 @@ def problem_of(table: pd.DataFrame, **keys: object) -> Problem:
     return build_problem(calibrate.Study("contagion", table, **keys), with_actions=False)
 
 
-def refitter_for(problem: Problem) -> Refitter:
-    return Refitter(*prepare(problem, problem.model.equations(problem.study.options)))
+def fitter_for(problem: Problem) -> Fitter:
+    return Fitter(*prepare(problem, problem.model.equations(problem.study.options)))
 
 
 def forecasts(
-    problem: Problem, origins: Iterable[int], refitter: Refitter | None = None
+    problem: Problem, origins: Iterable[int], fitter: Fitter | None = None
 ) -> Iterator[tuple[int, Floats, bool]]:
     """Each origin, the draws [draw, site, period] of a fit to what came before, and its verdict."""
-    refitter = refitter or refitter_for(problem)
+    fitter = fitter or fitter_for(problem)
     for origin in origins:
         past = until(problem, origin)
         assert past is not None
-        joint, sampled = refit(refitter, past, origin, SAMPLING)
-        passed = sampled.diagnostics.passed
-        yield origin, predictive(joint.known_sites(), origin).series[past.series[0].column], passed
+        joint, diagnostics = refit(fitter, past, origin, SAMPLING)
+        draws = predictive(joint.known_sites(), origin).series[past.series[0].column]
+        yield origin, draws, diagnostics.passed
 
 
 def scored(

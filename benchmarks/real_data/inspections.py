@@ -3,7 +3,7 @@
     python -m benchmarks.real_data.inspections FOLDER
 
 Each origin is a whole fit with default settings on the earlier weeks, which forecasts the next half
-year with its true numbers of inspections. Exits 1 if an aim is missed.
+year with its true numbers of inspections. Exits 1 if a bar is missed.
 """
 
 import sys
@@ -20,6 +20,9 @@ from calibrate._core.distributions import stream
 from calibrate.forecast import baselines
 from calibrate.forecast.bands import predictive
 from calibrate.forecast.fit import Fit
+from calibrate.forecast.forecast import Forecast
+from calibrate.forecast.scoring import fit_and_score
+from calibrate.inference.problem import build_problem
 
 FIRST_ORIGIN, ORIGINS, HORIZON = 52, 5, 26
 LEAST_COVERAGE, MOST_CRPS = 0.85, 1.05
@@ -31,20 +34,22 @@ def forecasts(fit: Fit, weeks: pd.DataFrame, origin: int) -> Iterator[tuple[str,
     times, failed, done = (
         np.asarray(each, float) for each in (weeks.index, weeks[COLUMN], weeks["inspections"])
     )
-    fit = replace(fit, problem=replace(fit.problem, exposures={"inspections": done[None]}))
-    for name, joint in (("calibrate", fit.forecast.joint), ("equations alone", fit.forecast.own())):
+    with_true_exposure = replace(fit.problem, exposures={"inspections": done[None]})
+    forecast = Forecast(fit.posterior, fit.baselines, with_true_exposure)
+    for name, joint in (("calibrate", forecast.joint), ("equations alone", forecast.own())):
         yield name, predictive(joint, fit.seed).series[COLUMN][:, 0, origin:]
-    past, rng = (each[:origin] for each in (times, failed, done)), stream(0, "constant", origin)
-    yield (
-        "constant",
-        baselines.constant(*past, times[origin:], done[origin:], "proportion", rng).values,
-    )
+    past = baselines.Record.of(times[:origin], failed[:origin], done[:origin], "proportion")
+    rng = stream(0, "constant", origin)
+    shares = baselines.constant(past, times[origin:], rng, holdout.DRAWS).rate
+    yield "constant", baselines.recorded(shares, np.nan_to_num(done[origin:]), "proportion", rng)
 
 
 def scored(weeks: pd.DataFrame, origin: int) -> pd.DataFrame:
     """The scores of each week after one origin, as shares of the week's inspections."""
     weeks = weeks[: origin + HORIZON]
-    fit = calibrate.fit("supervision", weeks[:origin].dropna(), forecast={"horizon": HORIZON})
+    study = calibrate.Study("supervision", weeks[:origin].dropna(), forecast={"horizon": HORIZON})
+    # A fit that fails is scored too, and the summary says how many did.
+    fit = fit_and_score(build_problem(study), allow_failed=True)
     assert fit.baselines is not None
     later = weeks[origin:]
     print(f"From {later['date'].iloc[0]:%Y-%m-%d}:", fit.baselines.verdict, fit.baselines.weights)

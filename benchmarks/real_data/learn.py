@@ -165,7 +165,8 @@ def _forecasts(problem: Problem, whole: Searched) -> list[tuple[float, ...]]:
         model, mode = past.model, past.mode
         weights = model.basis[:, -1].copy()
         for row, (kind, _) in enumerate(past.found, len(weights) - len(past.found)):
-            weights[row] *= kind.lasting
+            if not kind.lasting:
+                weights[row] = 0.0
         rate = model.record.expected[-1] / hours[last] * np.exp(weights @ mode.coefficients)
         slope = problem.width("recordables_trend") * mode.coefficients[1]
         wander, noise = model.scales(mode.scores)

@@ -2,7 +2,7 @@
 
     python -m benchmarks.real_data.lynx_hare FOLDER scipy|jax [SEED]
 
-The time is the whole process's, with its imports and the scoring against plain rivals.
+The time is the whole process's, with its imports and the scoring against the baselines.
 """
 
 import sys
@@ -56,7 +56,7 @@ def main(folder: str, route: str, seed: str = "0") -> None:
     ours = fit.parameters.set_index("parameter")
     shift = ((ours["mean"] - reference["mean"]) / reference["sd"]).abs().max()
     width = (ours["sd"] / reference["sd"] - 1).abs().max()
-    print(*fit.notes, *fit.warnings, fit.posterior.diagnostics, sep="\n")
+    print(*fit.notices, fit.posterior.diagnostics, sep="\n")
     print(f"Means within {shift:.3f} SD and SDs within {width:.1%}")
     print(f"{time.process_time():.0f} CPU seconds")
     if _RUNS:

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.real_data import holdout
+from calibrate.inference.fitter import Fitter
 from calibrate.inference.problem import Problem
-from calibrate.inference.refits import Refitter
 from calibrate.inference.sampling import prepare
 
 _LAW = pd.Timestamp("1983-02-01")
@@ -26,14 +26,14 @@ def around(rows: pd.DataFrame, day: pd.Timestamp) -> Problem:
     return holdout.problem_of(inside, changes=[{"name": "change", "from": day.date()}])
 
 
-def effect(problem: Problem, refitters: dict[tuple[str, ...], Refitter]) -> list[float]:
+def effect(problem: Problem, fitters: dict[tuple[str, ...], Fitter]) -> list[float]:
     """In percent: the median, and the ends of the 90% interval."""
     # The default priors differ in kind with a series' size.
-    if problem.data_driven not in refitters:
-        refitters[problem.data_driven] = holdout.refitter_for(problem)
-    refitter = refitters[problem.data_driven]
-    problem, _ = prepare(problem, refitter.fit_equations.forecast)
-    posterior = refitter.fit(problem, 0, holdout.SAMPLING)
+    if problem.data_driven not in fitters:
+        fitters[problem.data_driven] = holdout.fitter_for(problem)
+    fitter = fitters[problem.data_driven]
+    problem, _ = prepare(problem, fitter.fit_equations.forecast)
+    posterior = fitter.fit(problem, 0, holdout.SAMPLING)
     return list(
         100 * np.expm1(np.quantile(posterior.flat["recordables_change_1"], [0.5, 0.05, 0.95]))
     )
@@ -41,10 +41,10 @@ def effect(problem: Problem, refitters: dict[tuple[str, ...], Refitter]) -> list
 
 def main() -> None:
     rows = pd.read_csv(holdout.arguments().folder / "seat_belt_law.csv", parse_dates=["date"])
-    refitters: dict[tuple[str, ...], Refitter] = {}
+    fitters: dict[tuple[str, ...], Fitter] = {}
     table = pd.DataFrame(
         [
-            (site, day, *effect(around(own, day), refitters))
+            (site, day, *effect(around(own, day), fitters))
             for site, own in rows.groupby("site")
             for day in (*_MADE_UP, _LAW)
         ],

@@ -83,6 +83,6 @@ def __getattr__(name: str) -> Any:
     if name in ("jax", "jnp", "lax"):
         # Asking for JAX switches it to float64, so that a model's own constants are precise.
         return getattr(import_module("calibrate._core.numerics"), name)
-    if name in (*__all__, "Region"):
+    if name in __all__:
         return getattr(import_module("calibrate.model.equations"), name)
     raise AttributeError(f"module 'calibrate.model' has no attribute {name!r}")

@@ -13,8 +13,8 @@ import xarray as xr
 from calibrate.models.climate.published import ITEMS
 
 import calibrate
+from calibrate.inference.fitter import Fitter
 from calibrate.inference.quiet_pymc import pm
-from calibrate.inference.refits import Refitter
 from calibrate.inference.sampler.metric import Preconditioner
 from calibrate.settings.study import Sampling
 
@@ -43,7 +43,7 @@ def test_the_folder_keeps_the_contract(results):
         header = list(pd.read_csv(results.folder / f"{name}.csv"))
         assert header[: len(columns.split())] == columns.split()
     record = json.loads((results.folder / "run.json").read_text())
-    assert (record["format_version"], record["status"], record["seed"]) == (2, "ok", 0)
+    assert (record["format_version"], record["status"], record["seed"]) == (3, "ok", 0)
     tree = xr.load_datatree(results.folder / "posterior.nc")
     groups = (
         "posterior prior posterior_predictive prior_predictive log_likelihood sample_stats "
@@ -64,14 +64,14 @@ def test_the_bands_hold_the_data(results, series, reach):
 
 def test_other_seeds_pass_too_and_gradients_agree_with_finite_differences(results):
     fit = results.fit
-    refitter = Refitter(fit.problem, fit.posterior.fit_equations)
-    assert all(refitter.fit(fit.problem, seed, Sampling()).diagnostics.passed for seed in (1, 2))
-    fitter = refitter._fitter
-    density, point = fitter.density, fitter._starts(fit.problem, 0, 0)[0]
-    data = fitter.cells.for_density(fit.problem)
+    fitter = Fitter(fit.problem, fit.posterior.fit_equations)
+    assert all(fitter.fit(fit.problem, seed, Sampling()).diagnostics.passed for seed in (1, 2))
+    model = fitter.compiled(fit.problem)
+    density, point = model.density, model.starts(fit.problem, 0, 0)[0]
+    data = model.cells.for_density(fit.problem)
     plain, steps = Preconditioner.diagonal(np.ones(density.size)), 1e-6 * np.eye(density.size)
     at, up, down = (
-        fitter.sampler._kernel.evaluate(plain, data, point + each)
+        model.sampler.kernel.evaluate(plain, data, point + each)
         for each in (0 * steps[:1], steps, -steps)
     )
     assert at.gradient[0] == pytest.approx((up.energy - down.energy) / 2e-6, rel=1e-4, abs=1e-5)

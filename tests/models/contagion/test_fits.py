@@ -26,12 +26,12 @@ def forecast(bands, output):
     return bands[(bands["output"] == output) & (bands["kind"] == "forecast")]
 
 
-def refitted(refitter, log, sampling=BRIEF):
+def refitted(fitter, log, sampling=BRIEF):
     problem = match_levels(
-        build_problem(calibrate.Study.load("contagion", log)), refitter.fit_equations
+        build_problem(calibrate.Study.load("contagion", log)), fitter.fit_equations
     )
-    posterior = refitter.fit(problem, 0, sampling)
-    joint = JointDraws.of(problem, refitter.fit_equations.forecast, posterior.flat, 0)
+    posterior = fitter.fit(problem, 0, sampling)
+    joint = JointDraws.of(problem, fitter.fit_equations.forecast, posterior.flat, 0)
     return problem, posterior, predictive(joint, 0).bands()
 
 
@@ -50,8 +50,8 @@ def log(coverage):
 
 
 @pytest.fixture(scope="module")
-def site_refitter(coverage, log):
-    return coverage.refitter_for(log)
+def site_fitter(coverage, log):
+    return coverage.fitter_for(log)
 
 
 def test_bls_passes_and_holds_the_papers_year():
@@ -71,21 +71,21 @@ def test_bls_passes_and_holds_the_papers_year():
 
 def test_2003_to_2019_forecasts_the_next_five_years(coverage):
     known, later = RATES[RATES["year"] < 2020], RATES["rate"][RATES["year"] >= 2020].to_numpy()
-    rows = forecast(refitted(coverage.refitter_for(known), known)[2], "rate")
+    rows = forecast(refitted(coverage.fitter_for(known), known)[2], "rate")
     low, middle, high = (rows[name].to_numpy() for name in ("q05", "q50", "q95"))
     assert np.abs(middle - later).mean() <= 0.2
     assert ((low < later) & (later < high) & (high - low < 2)).sum() >= 4
 
 
-def test_forecasts_of_simulated_sites_are_calibrated(coverage, site_refitter):
-    ranks = coverage.held_out_ranks(6, BRIEF, site_refitter)
+def test_forecasts_of_simulated_sites_are_calibrated(coverage, site_fitter):
+    ranks = coverage.held_out_ranks(6, BRIEF, site_fitter)
     # 72 counts a series, correlated within a site, so the limits are wider than the benchmark's.
     assert (coverage.inside(ranks) > 0.78).all()
     assert 0.35 < ((ranks > 0.25) & (ranks < 0.75)).mean(axis=None) < 0.65
 
 
-def test_a_log_with_no_recordables_fits_and_says_little_of_the_levers(site_refitter, log):
-    problem, posterior, bands = refitted(site_refitter, log.assign(recordables=0), Sampling())
+def test_a_log_with_no_recordables_fits_and_says_little_of_the_levers(site_fitter, log):
+    problem, posterior, bands = refitted(site_fitter, log.assign(recordables=0), Sampling())
     assert posterior.diagnostics.passed
     assert (forecast(bands, "accident_rate")["q05"] > 0).all()
     assert (forecast(bands, "recordables")["q975"] > 0).all()
@@ -93,18 +93,18 @@ def test_a_log_with_no_recordables_fits_and_says_little_of_the_levers(site_refit
     assert set(table.loc[["contagion", "production_incr"], "verdict"]) == {"rests on its prior"}
 
 
-def test_counts_in_the_thousands_are_followed(site_refitter, log):
+def test_counts_in_the_thousands_are_followed(site_fitter, log):
     counts = np.random.default_rng(0).poisson(3000, 24)
-    bands = refitted(site_refitter, log.assign(hours=30_000_000, recordables=counts))[2]
+    bands = refitted(site_fitter, log.assign(hours=30_000_000, recordables=counts))[2]
     first = forecast(bands, "recordables").iloc[0]
     assert 2600 < first["q05"] < 3000 < first["q95"] < 3400
 
 
-def test_a_habit_of_reporting_does_not_drag_the_accident_rate(site_refitter, log):
+def test_a_habit_of_reporting_does_not_drag_the_accident_rate(site_fitter, log):
     rng = np.random.default_rng(0)
     steady = log.assign(recordables=[0, 1, 0] * 8)
     few, many = (
-        forecast(refitted(site_refitter, steady.assign(near_misses=counts))[2], "accident_rate")
+        forecast(refitted(site_fitter, steady.assign(near_misses=counts))[2], "accident_rate")
         for counts in (rng.poisson(1, 24), rng.poisson(100, 24))
     )
     assert many["q50"].iloc[0] == pytest.approx(few["q50"].iloc[0], rel=0.1)

@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 
 import calibrate
-from calibrate.forecast.bands import predictive
 from calibrate.forecast.league import league
 from calibrate.inference import sampling as fitting
 from calibrate.inference.events import with_events
@@ -41,7 +40,7 @@ def test_sites_far_apart_are_fitted_without_absurd_costs():
     bands = calibrate.predict(fit).query("output == 'inspections_failed' and kind == 'fit'")
     shares = bands.groupby("site")["mean"].agg(lambda means: means.tail(20).mean() / 8)
     assert shares.to_numpy() == pytest.approx(SHARES[:, -1], abs=0.09)
-    unit = league(predictive(fit.forecast.joint, 0)).attrs["unit"]
+    unit = league(fit.forecast.predictive).unit
     assert unit == "failed inspections as a share of inspections"
 
 
