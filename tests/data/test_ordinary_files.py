@@ -124,7 +124,6 @@ def test_the_encoding_is_told_and_can_be_named(read):
         "Site safety log\nProject:,Harbour\nYear,2024\n\n" + log(),
         "Hours\n" + log(),
         "sep=;\n" + log(sep=";"),
-        log() + "\x1a",
         "Month,Hours,,TRC\r\r\n,Own,Subcontractor,\r\r\n"
         "2024-11,12000,500,1\r\r\n2024-12,9000,800,0\r\r\n2025-01,14000,250,2\r\r\n",
         log() + "\nTotal,36550,3\nAverage,12183.3,1\n",

@@ -6,13 +6,14 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from calibrate._core.errors import unknown
+from calibrate._core.arrays import Booleans, Floats
+from calibrate._core.errors import InputError, unknown
 from calibrate._core.words import quoted
 from calibrate.data.headers import is_only_total, require_rows
 from calibrate.data.numbers import number_or_nan
 from calibrate.data.plausibility import HOURS_A_WORKER_YEAR
 from calibrate.data.sheet import Sheet
-from calibrate.model import Booleans, Floats, InputError, Remedy, Wording
+from calibrate.model import Remedy, Wording
 from calibrate.model.layout import Format
 from calibrate.model.names import text_of
 from calibrate.settings.data import DataSettings, as_list
