@@ -58,11 +58,9 @@ class Workload:
         if len(timeline.axis) > timeline.fitted:
             yield from map(self._on_source, self.columns)
         if self.finished:
-            yield notice(
-                "sites_finished",
-                last_worked=self._last_worked(self.finished),
-                remedies=[plan_hours("Forecast a finished site", table, self.finished[0])],
-            )
+            reopen = plan_hours("Forecast a finished site", table, self.finished[0], self.planned)
+            last_worked = self._last_worked(self.finished)
+            yield notice("sites_finished", last_worked=last_worked, remedies=[reopen])
         paused = [
             site
             for index, site in enumerate(table.sites)
@@ -123,7 +121,9 @@ class Workload:
 
     def _on_source(self, column: str) -> Notice:
         if self._follows_plan(column):
-            under_way, used_up = bool(self.timeline.elapsed), list(self._used_up)
+            under_way = bool(self.timeline.elapsed)
+            # An earlier fit set such plans aside. A new one asks about them instead.
+            used_up = [] if self.finished_before is None else list(self._used_up)
             return notice("exposure_from_study", under_way=under_way, used_up=used_up)
         unplanned = np.isnan(self._in_file(column)[:, self.timeline.fitted :])
         if not unplanned.any():
@@ -243,7 +243,9 @@ def hours_by_site(hours: Hours, table: Table, origin: str) -> Mapping[str, float
     return {table.sites[0]: hours}
 
 
-def plan_hours(words: str, table: Table, site: str) -> Remedy:
-    """The remedy of planning a site's hours."""
-    hours = {site: _EXAMPLE_HOURS} if table.pooled else _EXAMPLE_HOURS
+def plan_hours(
+    words: str, table: Table, site: str, others: Mapping[str, float] | None = None
+) -> Remedy:
+    """The remedy of planning a site's hours, which keeps the plans of the `others`."""
+    hours = {**(others or {}), site: _EXAMPLE_HOURS} if table.pooled else _EXAMPLE_HOURS
     return Remedy(words, "forecast", {"hours": hours}, example=True)

@@ -61,6 +61,8 @@ def test_a_site_is_finished_by_a_quiet_quarter_but_not_by_a_late_report(freq, en
 def test_planned_hours_keep_a_site_open_and_none_close_it():
     quiet = log(A=[WORK] * 12, B=[WORK] * 4 + [0] * 8)
     assert built(quiet, forecast={"hours": {"B": 1e5}}).finished == ()
+    [remedy] = by_code(built(quiet, forecast={"hours": {"A": 7e5}}))["sites_finished"].remedies
+    assert remedy.keys["hours"]["A"] == 7e5 and built(quiet, forecast=remedy.keys).finished == ()
     assert built(quiet, forecast={"hours": {"A": 0, "B": 1e5}}).finished == ("A",)
     plan = log(planned=3, A=[WORK] * 12 + [0] * 3, B=[WORK] * 4 + [0] * 8 + [WORK, 0, WORK])
     problem = built(plan)
