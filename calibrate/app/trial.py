@@ -71,7 +71,7 @@ class Trial:
         """The rate and the cases or, failing both, the main series and the objective."""
         totals = self.summaries[0].totals[self.site]
         others = dict.fromkeys([self.view.measure.quantity, self.view.objective_quantity])
-        usual = [name for name in ("rate", "cases") if name in totals]
+        usual: list[str] = [name for name in ("rate", "cases") if name in totals]
         return usual or [name for name in others if name in totals]
 
     @property

@@ -62,7 +62,8 @@ class Predictive:
         counted = np.hstack([np.isfinite(observed[:, :fitted]), np.isfinite(draws[0, :, fitted:])])
         total = np.where(counted, draws, 0.0).sum(axis=1, keepdims=True)
         recorded = np.where(np.isfinite(observed).any(axis=0), np.nansum(observed, axis=0), np.nan)
-        return self._bands(column, [site], total, recorded[None], counted.any(axis=0)[None])
+        shown = np.asarray(counted.any(axis=0, keepdims=True))
+        return self._bands(column, [site], total, recorded[None], shown)
 
     def _bands(
         self, name: str, sites: list[str], draws: Floats, observed: Floats, shown: Booleans

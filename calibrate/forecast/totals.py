@@ -41,10 +41,10 @@ def totals(forecast: Forecast, target: float | None) -> Summary:
     quantities = dict(_quantities(forecast))
     names = ("rate", "cases", objective_quantity(problem))
     judged = next((quantities[name] for name in names if name in quantities), None)
-    in_window = forecast.predictive.in_span[:, timeline.whole_window].any(axis=1)
+    in_window = forecast.predictive.in_span[:, timeline.whole_window]
     rows = []
     for index, site in enumerate(sites):
-        if site in problem.finished and not in_window[index]:
+        if site in problem.finished and not in_window[index].any():
             continue
         for name, (unit, draws, is_discrete) in quantities.items():
             method = "inverted_cdf" if is_discrete else "linear"

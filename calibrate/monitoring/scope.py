@@ -76,7 +76,7 @@ def _until(study: Study, table: Table, as_of: date) -> Table:
     if as_of >= table.axis.end(_periods_recorded(study, table) - 1):
         return table
     stop = max(0, int(table.axis.position_of(as_of + timedelta(days=1))))
-    begun = _recorded(study, table)[:, :stop].any(axis=1)
+    begun = np.asarray(_recorded(study, table)[:, :stop].any(axis=1))
     if not begun.any():
         first = int(_recorded(study, table).any(axis=0).argmax())
         raise InputError(

@@ -180,7 +180,8 @@ def _prior_from_others(cases: Floats, work: Floats, gamma_shape: Floats, jeffrey
     weight = gamma_shape / (gamma_shape + expected)
 
     def at_others(each: Floats) -> Floats:
-        return np.maximum((weight * each).sum(-1, keepdims=True) - weight * each, 0)
+        weighted = weight * each
+        return np.asarray(np.maximum(weighted.sum(-1, keepdims=True) - weighted, 0))
 
     mean = _ratio(at_others(cases) + jeffreys, at_others(work))
     known = at_others(expected)
