@@ -21,8 +21,6 @@ OFFERED = """
     Layout Column spellings Table YEARS SurveySettings Construct
     Observation Series Evidence Level FittedModel Finding Claim Notice Remedy Wording
 """
-# The reader of published formats still takes these through the authors' module.
-TOLERATED = {f"calibrate.model.{name}" for name in ("Booleans", "Floats", "InputError")}
 
 
 def imported(source, package="calibrate"):
@@ -95,8 +93,7 @@ def test_the_bundled_models_take_from_the_authors_module_whatever_it_offers():
     assert sources
     for path in sources:
         part = path.parent.name if path.stem == "__init__" else path.stem
-        tolerated = TOLERATED if part == "formats" else set()
-        assert set(misplaced(path.read_text(), part)) <= tolerated, path
+        assert not misplaced(path.read_text(), part), path
 
 
 def test_the_authors_module_offers_these_names_and_no_others():

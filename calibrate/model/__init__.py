@@ -7,10 +7,7 @@ without it.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from calibrate._core.arrays import Booleans as Booleans
-from calibrate._core.arrays import Floats as Floats
 from calibrate._core.distributions import Prior
-from calibrate._core.errors import InputError as InputError
 from calibrate._core.errors import Remedy
 from calibrate._core.notices import Notice, Wording
 from calibrate.model.definition import (

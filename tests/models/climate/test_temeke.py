@@ -190,7 +190,7 @@ def test_validate_reports_every_check(moved, cli):
     assert sensitivity["loading_ERF1"] < 0.05 < sensitivity["leading_0"]
 
 
-def test_a_questionnaire_sets_the_levers_and_a_short_fit_exits_3(cli, tmp_path):
+def test_a_questionnaire_sets_the_levers_and_a_short_fit_exits_3(cli, tmp_path, told):
     rng = np.random.default_rng(0)
     mood = rng.normal(size=(60, 1))
     items = [item for each in ITEMS.values() for item in each]
@@ -200,16 +200,16 @@ def test_a_questionnaire_sets_the_levers_and_a_short_fit_exits_3(cli, tmp_path):
     )
     answers.to_csv("answers.csv", index=False)
     cli("init", "climate", ".")
-    with (tmp_path / "study.toml").open("a") as file:
-        file.write("[sampling]\ndraws = 60\nwarmup = 150\nattempts = 1\n")
-    code, out, _ = cli("run", "study.toml", "--survey", "answers.csv", "--out", "out")
-    assert code == 3
-    assert out.startswith("Do not rely on these numbers")
-    assert json.loads((tmp_path / "out/run.json").read_text())["status"] == "failed_diagnostics"
+    assert cli("run", "study.toml", "--survey", "answers.csv", "--out", "out").code == 0
     lever = pd.read_csv("out/parameters.csv").set_index("parameter").loc["MRF"]
     assert lever["mean"] == pytest.approx(answers["MRF6"].mean(), abs=0.08)
     assert lever["sd"] == pytest.approx(answers["MRF6"].sem(), rel=0.3)
-    page = (tmp_path / "out/report.html").read_text()
-    assert "own loadings beside the published" in page
-    assert "Do not rely" in page
-    assert cli("report", "out").code == 3
+    assert "own loadings beside the published" in (tmp_path / "out/report.html").read_text()
+
+    with (tmp_path / "study.toml").open("a") as file:
+        file.write("[sampling]\ndraws = 60\nwarmup = 150\nattempts = 1\n")
+    assert cli("run", "study.toml", "--survey", "answers.csv", "--out", "short").code == 3
+    assert "fit_failed" in {each.code for each in told}
+    assert json.loads((tmp_path / "short/run.json").read_text())["status"] == "failed_diagnostics"
+    assert not {"bands.csv", "ranking.csv"} & {path.name for path in (tmp_path / "short").iterdir()}
+    assert cli("report", "short").code == 3
