@@ -59,11 +59,3 @@ def _analyse(
         case "factorial":
             return classical.factorial(experiment, samples, seed)
     return shapley.on_model(experiment, samples, seed)
-
-
-def describe(experiment: Experiment) -> dict[str, object]:
-    """What a design varied, and the output that it is about."""
-    return {
-        "objective": experiment.columns[experiment.focus].output,
-        "factors": {factor.name: factor.describe() for factor in experiment.factors},
-    }

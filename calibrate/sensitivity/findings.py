@@ -71,9 +71,4 @@ class Indices(Result):
         return Indices(table, self.designs | newer.designs)
 
 
-def indices_of(table: pd.DataFrame) -> Indices:
-    about, table.attrs = dict(table.attrs), {}
-    return Indices(table, {table["method"].iloc[0]: Design(**about)})
-
-
 RESULTS = (Indices,)

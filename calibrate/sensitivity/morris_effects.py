@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 
 from calibrate._core.arrays import Floats
 from calibrate._core.distributions import Z95, stream
@@ -28,11 +27,6 @@ class MorrisEffects:
     @property
     def mu_star(self) -> Floats:
         return np.asarray(np.abs(self.effects).mean(axis=0))
-
-    def table(self) -> pd.DataFrame:
-        found = self.indices()
-        found.table.attrs = dict(vars(found.designs["morris"]))
-        return found.table
 
     def indices(self) -> Indices:
         """μ*, μ and σ, each with the 90% interval of its sampling error."""

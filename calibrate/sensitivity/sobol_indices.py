@@ -6,7 +6,6 @@ from functools import partial
 from itertools import combinations, pairwise
 
 import numpy as np
-import pandas as pd
 
 from calibrate._core.arrays import Floats
 from calibrate._core.distributions import Z95, stream
@@ -44,11 +43,6 @@ class SobolIndices:
             if not (gap[0] > margin or gap[0] + margin < _CLOSE):
                 return False
         return True
-
-    def table(self) -> pd.DataFrame:
-        found = self.indices()
-        found.table.attrs = dict(vars(found.designs["sobol"]))
-        return found.table
 
     def indices(self) -> Indices:
         """S1, ST and any S2, each with its 90% bootstrap interval."""
