@@ -8,7 +8,7 @@ import pandas as pd
 
 import calibrate
 from benchmarks.scoreboard import Scoreboard
-from calibrate.inference.diagnostics import mixing
+from calibrate.inference.diagnostics import r_hat_and_ess
 from calibrate.inference.fitter import Fitter
 from calibrate.inference.problem import build_problem
 from calibrate.inference.sampler.nuts import ChainOptions
@@ -33,7 +33,7 @@ def _runs(posterior, draw):
         draws = draw(seed)
         seconds = time.perf_counter() - began
         draws = {name: np.asarray(draws[name]) for name in posterior.problem.priors}
-        runs.append((min(mixing(each)[1] for each in draws.values()) / seconds, draws))
+        runs.append((min(r_hat_and_ess(each)[1] for each in draws.values()) / seconds, draws))
     return sorted(runs, key=lambda run: run[0])
 
 

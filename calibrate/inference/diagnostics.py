@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -36,14 +36,6 @@ class ParameterVerdict:
 
     def __str__(self) -> str:
         return f"{self.identification} {self.partner}".rstrip()
-
-    @classmethod
-    def parse(cls, cell: str) -> Self:
-        """The inverse of `str`."""
-        for each in Identification:
-            if cell.startswith(each):
-                return cls(each, cell.removeprefix(each).strip())
-        raise ValueError(f'"{cell}" is not a verdict')
 
 
 class PriorSensitivity(StrEnum):
@@ -103,7 +95,7 @@ class Diagnostics:
         return not self.failures
 
 
-def mixing(draws: Floats) -> Floats:
+def r_hat_and_ess(draws: Floats) -> Floats:
     """Rank-normalised split R-hat, bulk ESS and tail ESS as [3, ...], from [chain, draw, ...]."""
     axes = {"chain_axis": 0, "draw_axis": 1}
     with np.errstate(all="ignore"):
@@ -121,7 +113,7 @@ def mixing(draws: Floats) -> Floats:
 
 
 def diagnose(figures: Mapping[str, Floats], diverging: Floats) -> Diagnostics:
-    """The worst diagnostics over all variables, from each one's `mixing`."""
+    """The worst diagnostics over all variables, from each one's `r_hat_and_ess`."""
     r_hats = {name: r_hat.max() for name, (r_hat, _, _) in figures.items()}
     worst = max(r_hats, key=lambda name: r_hats[name])
     return Diagnostics(

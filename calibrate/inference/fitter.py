@@ -18,7 +18,7 @@ from calibrate.inference.diagnostics import (
     MOST_DIVERGENT,
     Diagnostics,
     diagnose,
-    mixing,
+    r_hat_and_ess,
 )
 from calibrate.inference.prior_draws import Draws, draw_prior
 from calibrate.inference.problem import Problem
@@ -49,7 +49,7 @@ class Samples:
     @cached_property
     def mixing(self) -> Draws:
         """Each variable's R-hat, bulk ESS and tail ESS, as [3, ...]."""
-        figures = parallel_map(mixing, self.draws.values(), remote=False)
+        figures = parallel_map(r_hat_and_ess, self.draws.values(), remote=False)
         return dict(zip(self.draws, figures, strict=True))
 
     @cached_property

@@ -13,10 +13,9 @@ from calibrate.latent.changes import DatedChange, changes_in
 from calibrate.latent.component import BY_SITE, Component, Scope
 from calibrate.latent.covariates import Intercepts, covariates_in
 from calibrate.latent.events import Events, Outliers, Shifts
-from calibrate.latent.local_linear import LocalLinearTrend
 from calibrate.latent.seasons import Seasons
 from calibrate.latent.structure import Event, Structure, default_structure
-from calibrate.latent.trend import DampedTrend, Trend
+from calibrate.latent.trend import DampedTrend, LocalLinearTrend, Trend
 from calibrate.model import families
 from calibrate.model.observation import Series
 from calibrate.model.table import Table

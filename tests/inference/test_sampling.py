@@ -168,14 +168,14 @@ def test_a_backtest_sees_nothing_after_its_origin():
 @pytest.mark.parametrize("fault", ["apart", "stuck", "one stuck", "divergent"])
 def test_diagnostics_fail_on_bad_chains(fault):
     draws, diverging = np.random.default_rng(0).normal(size=(4, 1000)), np.zeros((4, 1000))
-    assert diagnostics.diagnose({"x": diagnostics.mixing(draws)}, diverging).passed
+    assert diagnostics.diagnose({"x": diagnostics.r_hat_and_ess(draws)}, diverging).passed
     if fault == "divergent":
         diverging[0, :5] = 1
     elif fault == "one stuck":
         draws[0] = 0
     else:
         draws = draws + np.array([[1], [0], [0], [0]]) if fault == "apart" else np.ones_like(draws)
-    assert not diagnostics.diagnose({"x": diagnostics.mixing(draws)}, diverging).passed
+    assert not diagnostics.diagnose({"x": diagnostics.r_hat_and_ess(draws)}, diverging).passed
 
 
 def test_verdicts_tell_learned_from_joint_from_prior():
@@ -188,7 +188,7 @@ def test_verdicts_tell_learned_from_joint_from_prior():
     draws = {
         name: problem.priors[name].quantile(stats.norm.cdf(each)) for name, each in scores.items()
     }
-    figures = {name: diagnostics.mixing(each) for name, each in draws.items()}
+    figures = {name: diagnostics.r_hat_and_ess(each) for name, each in draws.items()}
     table = diagnostics.parameter_table(problem, draws, figures).set_index("parameter")
     assert table["verdict"].to_dict() == {
         "a": "known only jointly with rate_scale",

@@ -20,7 +20,7 @@ from calibrate._core.arrays import Booleans, Floats
 from calibrate._core.checkpoints import Checkpoint
 from calibrate._core.distributions import stream
 from calibrate._core.programs import Program, on_device
-from calibrate.inference.diagnostics import mixing
+from calibrate.inference.diagnostics import r_hat_and_ess
 from calibrate.inference.sampler.nuts import CHAINS, ChainOptions, Chains
 from calibrate.inference.sampler.optima import Position, near_optima, scales_of
 from calibrate.inference.sampler.trajectories import Data, Energy
@@ -197,7 +197,7 @@ def _is_enough(points: Floats, half: int, options: ChainOptions) -> bool:
     if lengths >= _MOST_THINNING * options.draws * options.thin:
         return True
     wanted = _EFFICIENCY * options.thin * CHAINS * options.draws
-    _, bulk_ess, _ = mixing(_as_chains(points, half))
+    _, bulk_ess, _ = r_hat_and_ess(_as_chains(points, half))
     return bool(bulk_ess.min() >= wanted)
 
 
