@@ -66,7 +66,7 @@ def answer(study: StudyFolder) -> str | tuple[str, int]:
                 SUPPORT=wording.macros("parts.html", trial.view).SUPPORT,
             )
     except InputError as error:
-        return render_template("trial.html", error=str(error)), 400
+        return render_template("trial.html", error=error.fault), 400
 
 
 @screen.post("/keep")
