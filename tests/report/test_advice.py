@@ -14,7 +14,11 @@ import calibrate
 from calibrate.api import jobs
 from calibrate.decisions.findings import Budget, Information, Ranking
 from calibrate.forecast.baseline_scores import BaselineScores, SeriesScores
+from calibrate.forecast.findings import ScenarioSummary
+from calibrate.forecast.outlook import what_if
+from calibrate.forecast.scenario import actions_of
 from calibrate.report import screens
+from calibrate.store import migrate
 from calibrate.store.results import Results
 
 CASES = Path(__file__).parents[1] / "stored" / "format_1_cases"
@@ -150,3 +154,18 @@ def test_a_contagion_report_has_labels_and_says_that_the_leaders_tie(tmp_path, c
     assert not re.findall(r"\w+_\w+", text)
     morris = files["figures/morris.svg"].decode()
     assert all(name in morris for name in ("Better fall protection", "Slip-resistant footwear"))
+
+
+def test_a_stored_what_if_of_a_whole_range_is_labelled_and_warned_of():
+    results = calibrate.load(CASES / "change" / "results")
+    actions = actions_of(results.fit.problem, {"proac_man": 0.2}, [])
+    # As format 1 stored `--apply proac_man`.
+    bands, summary = (
+        replace(each, table=each.table.replace("proac_man=0.2", "proac_man"))
+        for each in what_if(results.fit.forecast.under(actions))
+    )
+    results = migrate.completed(results.adding(bands, replace(summary, labels={}, notices=())))
+    notices = results[ScenarioSummary].notices
+    assert {each.code for each in notices} == {"beyond_measured", "whole_lever_ranges"}
+    part = words_of(report(results).split("<h2>What if</h2>")[1].split("</section>")[0])
+    assert "proac_man" not in part and all(each.text in part for each in notices)

@@ -44,7 +44,7 @@ def test_a_review_of_a_log_with_names_in_its_causes(tmp_path):
     for path in files:
         assert not PRIVATE.search(contents(path)), path.name
     for name in ("review.html", "report.html"):
-        page = (results.folder / name).read_text().split("<h2>How the data were read")[0]
+        page = (results.folder / name).read_text().split("<h2>Methods")[0]
         text = html.unescape(re.sub(r"<style.*?</style>|<[^>]*>", " ", page, flags=re.S))
         assert not re.findall(r"\[+[a-z_.]+\]+|--[a-z]+|\b[a-z_]+ = ", text), name
         assert all(text.count(each.text) <= 1 for each in of_kind(Kind.CAVEAT, results.fit.notices))
