@@ -35,7 +35,7 @@ def page(browser, server):
     context.set_default_timeout(PATIENCE_MS)
 
     def note_stranger(request):
-        if not request.url.startswith((f"{server.address}/", "data:")):
+        if not request.url.startswith((f"http://127.0.0.1:{server.port}/", "data:")):
             faults.append(request.url)
 
     context.on("request", note_stranger)

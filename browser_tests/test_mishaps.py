@@ -68,6 +68,7 @@ def test_a_restart_in_mid_run_with_markup_for_names(page, server):
     server.kill()
     expect(page.locator("#task")).to_contain_text("The program has stopped")
     server.start()
+    expect(page.locator("body")).to_contain_text("lacks the page's token")
     page.goto(server.address)
     page.get_by_role("listitem").filter(has_text=MARKUP).get_by_role("link").first.click()
     expect(page.locator("main")).to_contain_text("The run was cut short")

@@ -143,7 +143,3 @@ def split_brackets(header: str) -> tuple[str, list[str]]:
     """A header without its brackets, and what each of them held."""
     text = unicodedata.normalize("NFKC", header)
     return _BRACKETS.sub(" ", text).strip(), [held[1:-1] for held in _BRACKETS.findall(text)]
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

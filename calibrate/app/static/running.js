@@ -3,6 +3,10 @@
 const run = document.querySelector("#run");
 const [bar, task, clock] = ["progress", "#task", "#clock"].map((each) => run.querySelector(each));
 
+// A reload would cut off the request to cancel, which loads the outcome itself.
+let cancelling = false;
+run.querySelector("form").addEventListener("submit", () => (cancelling = true));
+
 function say(words) {
   if (task.textContent !== words) task.textContent = words;
 }
@@ -22,6 +26,7 @@ async function follow() {
   try {
     const response = await fetch(run.dataset.address);
     const now = response.ok ? await response.json() : { active: false };
+    if (cancelling) return;
     if (!now.active) return location.reload();
     show(now);
   } catch {
