@@ -3,18 +3,17 @@
 import csv
 import io
 import sys
-from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 
+import clevercsv
 import numpy as np
 import pandas as pd
 
 from calibrate._core.errors import InputError, Remedy
 from calibrate.data import notice
-from calibrate.data.sheet import TOP_ROWS, Grid, require_cells
+from calibrate.data.sheet import Grid, require_cells
 from calibrate.data.workbooks import workbook_grids, workbook_titles
 from calibrate.model.names import decoded
 from calibrate.settings import limits
@@ -22,6 +21,8 @@ from calibrate.settings.data import Source, as_list
 
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _OTHER_FORMATS = ("%pdf", "<?xml", "<html", "<!doctype", "<table", '{"', "[{")
+# Characters enough to show the separator.
+_SAMPLE = 20_000
 # A row of its own after the text, which a quotation mark that is never closed swallows.
 _END = "\x04"
 
@@ -83,16 +84,9 @@ def _frame_grid(frame: pd.DataFrame) -> Grid:
 
 
 def _separator(text: str) -> str:
-    """The one that cuts the most rows into the same number of fields."""
-
-    def agreement(separator: str) -> int:
-        rows = csv.reader(io.StringIO(text[:100_000]), delimiter=separator, skipinitialspace=True)
-        rows_of_width = Counter(len(row) for row in islice(rows, 5 * TOP_ROWS) if len(row) > 1)
-        return max(rows_of_width.values(), default=0)
-
-    # Commas also stand in numbers and prose, so they must win clearly.
-    other = max("\t;|", key=agreement)
-    return other if agreement(other) > 0.7 * agreement(",") else ","
+    """A file of one column has none, and is read as if it had commas."""
+    dialect = clevercsv.Detector().detect(text[:_SAMPLE], delimiters=list(",;\t|"))
+    return (dialect and dialect.delimiter) or ","
 
 
 def _text_grid(name: str, content: bytes, encoding: str | None, section: str) -> Grid:
