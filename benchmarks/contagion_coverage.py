@@ -14,8 +14,8 @@ from calibrate.models.contagion.agents import run_agents
 from calibrate.models.contagion.rules import DAYS_A_WEEK, SETTLED_WEEKS, WORKERS
 
 from calibrate import Study
+from calibrate.forecast.backtest import randomised_pit
 from calibrate.forecast.joint_draws import JointDraws
-from calibrate.forecast.scores import randomised_pit
 from calibrate.inference.fitter import Fitter
 from calibrate.inference.prior_draws import match_levels
 from calibrate.inference.problem import build_problem

@@ -18,9 +18,9 @@ from calibrate.decisions.outcomes import chance_of_least, outcomes, singles
 from calibrate.decisions.ranking import ranks_on
 from calibrate.forecast.joint_draws import JointDraws
 from calibrate.inference.events import with_events
+from calibrate.inference.fitter import Fitter
 from calibrate.inference.prior_draws import draw_prior
 from calibrate.inference.problem import build_problem
-from calibrate.inference.refits import Refitter
 from calibrate.inference.sampling import prepare
 from calibrate.settings.study import Sampling
 
@@ -57,7 +57,7 @@ def posed():
 
 def regret(board: Scoreboard) -> None:
     problem, fit_equations = posed()
-    refitter = Refitter(problem, fit_equations)
+    fitter = Fitter(problem, fit_equations)
     by_prior = _first(
         JointDraws.of(
             problem, fit_equations.forecast, draw_prior(problem, fit_equations, 4096, 0), 0
@@ -67,8 +67,8 @@ def regret(board: Scoreboard) -> None:
     def one_site(site: int):
         _, truth, simulated = simulate_data(problem, fit_equations, 1 + site)
         simulated = with_events(simulated)
-        posterior = refitter.fit(simulated, site, SAMPLING)
-        joint = refitter.joint_draws(simulated, posterior, site)
+        posterior = fitter.fit(simulated, site, SAMPLING)
+        joint = fitter.joint_draws(simulated, posterior, site)
         true = _losses(truth)[:, 0]
         return true / true[0], _first(joint), chance_of_least(_losses(joint))
 

@@ -19,8 +19,8 @@ from calibrate._core.arrays import Floats
 from calibrate._core.distributions import stream
 from calibrate.api.functions import as_study
 from calibrate.forecast import baselines
+from calibrate.forecast.backtest import crps, randomised_pit
 from calibrate.forecast.bands import predictive
-from calibrate.forecast.scores import crps, randomised_pit
 from calibrate.forecast.scoring import fit_and_score, score
 from calibrate.inference.problem import build_problem
 from calibrate.inference.sampling import sample

@@ -13,11 +13,11 @@ import pandas as pd
 from scipy import stats
 
 from calibrate._core.distributions import stream
+from calibrate.forecast.backtest import randomised_pit
 from calibrate.forecast.bands import predictive
 from calibrate.forecast.joint_draws import JointDraws
 from calibrate.forecast.objective import objective
 from calibrate.forecast.running import State, joined, map_reduce
-from calibrate.forecast.scores import randomised_pit
 from calibrate.inference.events import with_events
 from calibrate.inference.fitter import Fitter
 from calibrate.inference.prior_draws import Draws, draw_prior

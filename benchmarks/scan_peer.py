@@ -4,7 +4,8 @@ from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
-from calibrate.models.climate import curves, flows
+from calibrate.models.climate import flows
+from calibrate.models.climate import flows as curves
 from calibrate.models.supervision import game
 
 from calibrate.inference import response

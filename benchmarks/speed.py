@@ -14,7 +14,7 @@ from benchmarks import agents_speed, growth, numpy_peer, samplers, sobol_studies
 from benchmarks.scoreboard import Scoreboard, fastest, in_turns, on_cores, run_parts, timed_process
 from calibrate._core.workers import parallel_map
 from calibrate.model.equations import Schedule
-from calibrate.sensitivity import sobol_estimator
+from calibrate.sensitivity import sobol as sobol_estimator
 from calibrate.sensitivity.experiment import ModelExperiment
 from calibrate.settings.study import Sampling
 

@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from calibrate.api.labelled import to_xarray
     from calibrate.api.reviewing import review
     from calibrate.forecast.fit import Fit
-    from calibrate.report.notebook import plot
+    from calibrate.reporting.notebook import plot
     from calibrate.store.results import Results
     from calibrate.study.study import Study
 
@@ -83,7 +83,7 @@ _MODULES = {
     "Results": "store.results",
     "Study": "study.study",
     "cluster": "_core.workers",
-    "plot": "report.notebook",
+    "plot": "reporting.notebook",
     "report": "api.jobs",
     "review": "api.reviewing",
     "run": "api.jobs",

@@ -10,9 +10,8 @@ import pandas as pd
 
 import calibrate
 from calibrate._core.arrays import Floats
+from calibrate.forecast.backtest import crps, randomised_pit, refit, until
 from calibrate.forecast.bands import predictive
-from calibrate.forecast.origins import refit, until
-from calibrate.forecast.scores import crps, randomised_pit
 from calibrate.inference.fitter import Fitter
 from calibrate.inference.problem import Problem, build_problem
 from calibrate.inference.sampling import prepare

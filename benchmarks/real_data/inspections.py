@@ -19,9 +19,8 @@ from calibrate._core.arrays import Floats
 from calibrate._core.distributions import stream
 from calibrate.forecast import baselines
 from calibrate.forecast.bands import predictive
-from calibrate.forecast.fit import Fit
+from calibrate.forecast.fit import Fit, fit_and_score
 from calibrate.forecast.forecast import Forecast
-from calibrate.forecast.scoring import fit_and_score
 from calibrate.inference.problem import build_problem
 
 FIRST_ORIGIN, ORIGINS, HORIZON = 52, 5, 26

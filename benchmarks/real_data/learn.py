@@ -20,7 +20,7 @@ from scipy import optimize, special, stats
 import calibrate
 from benchmarks.real_data import files
 from calibrate._core.arrays import Floats
-from calibrate.forecast.scores import crps
+from calibrate.forecast.backtest import crps
 from calibrate.inference.events import LEAST_VALUES, Searched, search_record
 from calibrate.inference.problem import Problem, build_problem
 from calibrate.model.learned import MOST_WANDER, SCALE_LOG_SD, learned_priors

@@ -136,11 +136,3 @@ def tell(*notices: Notice) -> None:
 def of_kind(kind: Kind, notices: Iterable[Notice]) -> list[Notice]:
     """Those of one kind, each once."""
     return [notice for notice in dict.fromkeys(notices) if notice.kind == kind]
-
-
-def untyped(notes: Iterable[str] = (), warnings: Iterable[str] = ()) -> tuple[Notice, ...]:
-    """Sentences that have no code yet."""
-    return (
-        *(Notice(Kind.NOTE, "untyped", text) for text in notes),
-        *(Notice(Kind.CAVEAT, "untyped", text) for text in warnings),
-    )

@@ -108,7 +108,7 @@ def _save(path: Path, results: Results, report: bool, *, refitted: bool) -> None
     stage("report")
     pages = {}
     if report:
-        from calibrate.report.screens import files_of
+        from calibrate.reporting.screens import files_of
 
         pages = files_of(results)
     store.save(path, results, pages, refitted=refitted)

@@ -81,7 +81,7 @@ class Forward:
 
     def pymc(self, **values: Any) -> dict[str, Any]:
         """Each output as a PyTensor tensor over the times, from PyMC variables or numbers."""
-        from calibrate.inference.pymc_model.jax_op import on_vector
+        from calibrate.inference.pymc_model.jax_model import on_vector
         from calibrate.inference.quiet_pymc import pt
 
         given = self._by_element({name: pt.as_tensor(each) for name, each in values.items()})
@@ -214,7 +214,7 @@ class Forward:
         region = Region(priors, fixed, reach, self.times, tuple(self._outputs))
         found = equations_for_fit(self._study.model.equations(self._study.options), region)
         if found.emulator:
-            self._bounds |= found.emulator.box.ranges
+            self._bounds |= found.emulator.domain.ranges
         return found.likelihood
 
 

@@ -68,6 +68,7 @@ def checked(study: Study) -> Problem:
     problem = build_problem(study)
     require_storable(problem)
     problem.require_open_site()
+    tell(*of_kind(Kind.QUESTION, problem.notices))
     return problem
 
 
@@ -79,6 +80,7 @@ def check(study: StudyLike, data: Source | None = None, **keys: Any) -> pd.DataF
     """
     problem = build_problem(as_study(study, data, **keys))
     require_storable(problem)
+    tell(*of_kind(Kind.QUESTION, problem.notices))
     table = problem.table.to_frame(breakdown=True)
     table.attrs = {
         "notices": problem.notices,
@@ -104,7 +106,7 @@ def fit_problem(problem: Problem) -> Fit:
     """The fit of a checked problem. Its notices go to the logger."""
     stage("fit")
     tell(*problem.notices)
-    from calibrate.forecast.scoring import fit_and_score
+    from calibrate.forecast.fit import fit_and_score
 
     fitted = fit_and_score(problem)
     tell(*fitted.posterior.notices)

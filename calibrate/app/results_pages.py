@@ -23,7 +23,7 @@ from calibrate.settings import limits
 from calibrate.settings.study import Sampling
 from calibrate.store import folder as disk
 from calibrate.store import format as store
-from calibrate.store.workbook import to_workbook
+from calibrate.store.table_files import to_workbook
 
 review = Blueprint("review", __name__)
 downloads = Blueprint("downloads", __name__)

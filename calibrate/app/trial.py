@@ -16,7 +16,7 @@ from calibrate.inference.problem import ALL_SITES, Problem
 from calibrate.model.observation import Series
 from calibrate.monitoring.findings import Target
 from calibrate.monitoring.year import Measure
-from calibrate.report.view import View
+from calibrate.reporting.view import View
 from calibrate.store.results import Results
 
 _CHARTED = ["time", "kind", "observed", "q05", "q50", "q95"]
@@ -116,7 +116,6 @@ class Trial:
             "kind": "bands",
             "title": f"{title} a {period}" if counts and period else title,
             "period": period,
-            "middle": "q50",
             "cases": [
                 each.astype(object).where(each.notna(), None).to_dict("list")
                 for each in self._bands

@@ -42,7 +42,7 @@ def show(study: StudyFolder) -> Response | str:
 def answer(study: StudyFolder) -> str | tuple[str, int]:
     """The part of the screen that follows the fields. Nothing is saved."""
     from calibrate.app.trial import Trial
-    from calibrate.report import wording
+    from calibrate.reporting import wording
 
     form = request.form
     try:

@@ -74,7 +74,7 @@ def run(
 ) -> None:
     """The main job: fit, bands, Sobol, Morris, ranking and report."""
     from calibrate.api import jobs
-    from calibrate.report.screens import on_run
+    from calibrate.reporting.screens import on_run
 
     loaded = _study(study, data, survey, settings, trade, seed=seed, horizon=horizon)
     with o.on_cluster(scheduler):
@@ -100,7 +100,7 @@ def review(
 ) -> None:
     """The monthly review: one page for a director, and a workbook."""
     from calibrate.api import reviewing
-    from calibrate.report.screens import on_review
+    from calibrate.reporting.screens import on_review
 
     loaded = _study(study, data, None, None, trade, seed=seed)
     results = reviewing.review(loaded, as_of=as_of, out=out, force=force)
@@ -231,7 +231,7 @@ def rank(
 ) -> None:
     """The interventions in order, and the best set for a budget."""
     from calibrate.api import jobs
-    from calibrate.report.screens import on_ranking
+    from calibrate.reporting.screens import on_ranking
 
     with o.on_cluster(scheduler):
         results = jobs.rank(folder, by, budget, cost_per_case, trust_code)
@@ -250,7 +250,7 @@ def validate(
 ) -> None:
     """Backtest, baselines, cross-validation and prior sensitivity."""
     from calibrate.api import jobs
-    from calibrate.report.screens import on_validation
+    from calibrate.reporting.screens import on_validation
 
     with o.on_cluster(scheduler):
         results = jobs.validate(folder, trust_code)
@@ -277,7 +277,7 @@ def check(
 ) -> None:
     """The table as it was understood, as CSV. Nothing is fitted."""
     from calibrate.api import functions
-    from calibrate.store.csv_files import to_csv
+    from calibrate.store.table_files import to_csv
 
     loaded = _study(study, data, survey, None, trade)
     table = functions.check(loaded)
@@ -304,7 +304,7 @@ def simulate(
 ) -> None:
     """Plain runs of a model, as CSV."""
     from calibrate.api import jobs
-    from calibrate.store.csv_files import to_csv
+    from calibrate.store.table_files import to_csv
 
     changes = o.assignments(settings)
     with o.on_cluster(scheduler):

@@ -37,7 +37,7 @@ def tell(message: str) -> None:
 
 def show(table: pd.DataFrame, on_screen: pd.DataFrame | None = None) -> None:
     """CSV for a pipe or a file. A terminal gets aligned columns, of `on_screen` if given."""
-    from calibrate.store.csv_files import to_csv
+    from calibrate.store.table_files import to_csv
 
     if not sys.stdout.isatty():
         sys.stdout.write(to_csv(table))

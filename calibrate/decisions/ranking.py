@@ -25,7 +25,7 @@ from calibrate.interventions.actions import Action, to_safe_end
 from calibrate.sensitivity.experiment import FitExperiment
 from calibrate.sensitivity.findings import Indices
 from calibrate.sensitivity.morris_effects import MorrisEffects, morris_effects
-from calibrate.sensitivity.sobol_indices import SobolIndices, sobol_indices
+from calibrate.sensitivity.sobol import SobolIndices, sobol_indices
 
 ORDERS = ("index", "effect", "value")
 

@@ -38,8 +38,8 @@ class BaselineScores:
     origins: tuple[str, ...] = ()
     horizon: int = 0
     series: tuple[SeriesScores, ...] = ()
-    # Why there are no scores. An earlier format has a sentence.
-    unscored: Notice | str | None = None
+    # Why there are no scores.
+    unscored: Notice | None = None
 
     @property
     def weights(self) -> Weights:

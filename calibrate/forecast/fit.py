@@ -12,10 +12,12 @@ from calibrate._core.errors import unknown
 from calibrate._core.notices import Notice
 from calibrate.forecast.baseline_scores import BaselineScores
 from calibrate.forecast.forecast import Forecast
+from calibrate.forecast.scoring import score
 from calibrate.forecast.tree import for_arviz, to_tree
 from calibrate.inference.posterior import Posterior
 from calibrate.inference.problem import Problem
 from calibrate.inference.region import within_emulator
+from calibrate.inference.sampling import sample
 from calibrate.study.study import Study
 
 
@@ -100,3 +102,15 @@ class Fit:
             return f"{fitted} Diagnostics passed."
         reasons = " ".join(each.text for each in self.posterior.diagnostics.failures)
         return f"{fitted} Diagnostics FAILED. {reasons}"
+
+
+def fit_and_score(problem: Problem, *, allow_failed: bool = False) -> Fit:
+    """The fit, with its scores against the baselines unless the study turns those off.
+
+    A fit that fails its diagnostics is scored only with `allow_failed`.
+    """
+    posterior, fitter = sample(problem)
+    usable = posterior.diagnostics.passed or allow_failed
+    if usable and problem.study.settings.discrepancy.rivals:
+        return Fit(posterior, score(posterior, fitter))
+    return Fit(posterior)

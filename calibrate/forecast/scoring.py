@@ -10,24 +10,20 @@ from calibrate._core import progress
 from calibrate._core.arrays import Floats
 from calibrate._core.errors import InputError
 from calibrate.forecast import notice
-from calibrate.forecast.baseline_scores import Baseline, BaselineScores, SeriesScores, Verdict
-from calibrate.forecast.fit import Fit
-from calibrate.forecast.forecast import Forecast
-from calibrate.forecast.model_view import ModelView
-from calibrate.forecast.origins import (
+from calibrate.forecast.backtest import (
     HeldOut,
     Origin,
     RollingOrigin,
+    crps,
     has_seen_the_data,
     origins_among,
 )
-from calibrate.forecast.scores import crps
+from calibrate.forecast.baseline_scores import Baseline, BaselineScores, SeriesScores, Verdict
+from calibrate.forecast.forecast import Forecast
+from calibrate.forecast.model_view import ModelView
 from calibrate.forecast.stacking import baselines_of
 from calibrate.inference.fitter import Fitter
 from calibrate.inference.posterior import Posterior
-from calibrate.inference.problem import Problem
-from calibrate.inference.refits import Refitter
-from calibrate.inference.sampling import sample
 from calibrate.model.equations import Schedule
 from calibrate.model.observation import Series
 from calibrate.settings.study import Sampling
@@ -48,18 +44,6 @@ _MARGIN = 0.05
 _WEIGHT_STEPS = 20
 # The most weight for a model that has not beaten the baselines, since a short test is partly luck.
 _MOST_UNEARNED = 0.5
-
-
-def fit_and_score(problem: Problem, *, allow_failed: bool = False) -> Fit:
-    """The fit, with its scores against the baselines unless the study turns those off.
-
-    A fit that fails its diagnostics is scored only with `allow_failed`.
-    """
-    posterior, fitter = sample(problem)
-    usable = posterior.diagnostics.passed or allow_failed
-    if usable and problem.study.settings.discrepancy.rivals:
-        return Fit(posterior, score(posterior, fitter))
-    return Fit(posterior)
 
 
 def score(posterior: Posterior, fitter: Fitter | None = None) -> BaselineScores:
@@ -84,11 +68,9 @@ def score(posterior: Posterior, fitter: Fitter | None = None) -> BaselineScores:
     usual, baselines = problem.study.settings.sampling, baselines_of(problem)
     short = Sampling(warmup=min(_WARMUP, usual.warmup), draws=min(_DRAWS, usual.draws), attempts=1)
     horizon = math.ceil(_HORIZON * (seen[-1] + 1 - seen[0]))
-    refitter = Refitter(problem, posterior.fit_equations, fitter)
+    fitter = fitter or Fitter(problem, posterior.fit_equations)
     try:
-        held_out = _held_out(
-            RollingOrigin(refitter, horizon, short, baselines, _MOST_SITES), origins
-        )
+        held_out = _held_out(RollingOrigin(fitter, horizon, short, baselines, _MOST_SITES), origins)
     except InputError:
         return BaselineScores(unscored=notice("unscored_refit_failed"))
     if not held_out:
@@ -135,7 +117,7 @@ def stacking_weights(held_out: HeldOut, *, rising: bool = False) -> Floats:
 
 def _held_out(backtest: RollingOrigin, origins: Sequence[Origin]) -> dict[Series, HeldOut]:
     """The forecasts from all the origins, of each series that has enough of them."""
-    parts: dict[Series, list[HeldOut]] = {each: [] for each in backtest.refitter.problem.series}
+    parts: dict[Series, list[HeldOut]] = {each: [] for each in backtest.fitter.problem.series}
     with progress.bar("Scoring against plain forecasts", len(origins)) as advance:
         for origin in origins:
             found, _ = backtest.forecast_from(origin)

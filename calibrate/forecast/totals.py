@@ -24,7 +24,7 @@ class _Quantity(NamedTuple):
     unit: str
     # [draw, site]. Where there are several sites, all of them together come last.
     draws: Floats
-    # Whether it moves a case at a time, so that its quantiles are not interpolated.
+    # Whether its quantiles are among its draws, and not interpolated.
     is_discrete: bool = False
 
 
@@ -86,7 +86,7 @@ def _quantities(forecast: Forecast) -> Iterator[tuple[str, _Quantity]]:
     for series in problem.series:
         if series.family in families.COUNTS and series is not headline:
             total = _summed(joint, np.nansum(_in_window(forecast, series), axis=-1))
-            yield f"{series.column}_total", _Quantity(series.label, total, is_discrete=True)
+            yield f"{series.column}_total", _Quantity(series.label, total)
         elif series.family not in families.COUNTS and not is_rate(problem.model, series):
             mean = _averaged(joint, _in_window(forecast, series).mean(axis=-1))
             yield f"{series.column}_mean", _Quantity(series.label, mean)

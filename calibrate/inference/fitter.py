@@ -47,14 +47,14 @@ class Samples:
     points: Floats
 
     @cached_property
-    def mixing(self) -> Draws:
+    def r_hat_and_ess(self) -> Draws:
         """Each variable's R-hat, bulk ESS and tail ESS, as [3, ...]."""
         figures = parallel_map(r_hat_and_ess, self.draws.values(), remote=False)
         return dict(zip(self.draws, figures, strict=True))
 
     @cached_property
     def diagnostics(self) -> Diagnostics:
-        return diagnose(self.mixing, self.statistics["diverging"])
+        return diagnose(self.r_hat_and_ess, self.statistics["diverging"])
 
     @property
     def flat(self) -> Draws:
@@ -150,7 +150,7 @@ class CompiledModel:
         searched = ~self.density.entries(self._spreads)
         self.sampler: Any
         if equations.direct:
-            from calibrate.inference.sampler.direct import MetropolisSampler
+            from calibrate.inference.sampler.metropolis import MetropolisSampler
 
             self.sampler = MetropolisSampler(self.density.energy, searched)
         else:

@@ -4,7 +4,7 @@ from collections.abc import Container
 
 from calibrate.inference.problem import Problem
 from calibrate.interventions.actions import reachable
-from calibrate.model.emulators.emulator import Box
+from calibrate.model.emulators.emulator import TrainingDomain
 from calibrate.model.equations import FitEquations, Region
 
 
@@ -33,15 +33,17 @@ def within_emulator(problem: Problem, equations: FitEquations) -> Problem:
     """
     if equations.emulator is None:
         return problem
-    return within_box(problem, equations.emulator.box, set(problem.priors) - set(problem.pooled))
+    return within_domain(
+        problem, equations.emulator.domain, set(problem.priors) - set(problem.pooled)
+    )
 
 
-def within_box(problem: Problem, box: Box, names: Container[str]) -> Problem:
+def within_domain(problem: Problem, domain: TrainingDomain, names: Container[str]) -> Problem:
     """The problem with the named priors truncated to an emulator's training domain."""
     return problem.with_priors(
         {
             name: problem.priors[name].within(*ends)
-            for name, ends in box.ranges.items()
+            for name, ends in domain.ranges.items()
             if name in names
         }
     )

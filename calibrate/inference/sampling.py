@@ -22,7 +22,7 @@ from calibrate.inference.prior_draws import (
     values_at_sites,
 )
 from calibrate.inference.problem import Problem
-from calibrate.inference.region import region_of, within_box
+from calibrate.inference.region import region_of, within_domain
 from calibrate.model.equations import Equations, FitEquations, equations_for_fit
 from calibrate.study.derived import sources_of
 
@@ -73,7 +73,7 @@ def sample(problem: Problem) -> tuple[Posterior, Fitter]:
         log_likelihood=samples.log_likelihood,
         statistics=samples.statistics,
         diagnostics=replace(samples.diagnostics, faults=tuple(faults)),
-        parameters=parameter_table(fitted, samples.draws, samples.mixing),
+        parameters=parameter_table(fitted, samples.draws, samples.r_hat_and_ess),
         notices=tuple(dict.fromkeys(notices)),
     )
     return posterior, fitter
@@ -84,7 +84,7 @@ def prepare(problem: Problem, equations: Equations) -> tuple[Problem, FitEquatio
     fit_equations = equations_for_fit(equations, region_of(problem))
     if fit_equations.emulator is not None and fit_equations.refine is None:
         # This emulator forecasts too, so its training domain is a part of the prior.
-        problem = within_box(problem, fit_equations.emulator.box, problem.priors)
+        problem = within_domain(problem, fit_equations.emulator.domain, problem.priors)
     return with_events(match_levels(problem, fit_equations)), fit_equations
 
 

@@ -8,7 +8,7 @@ from calibrate.sensitivity import classical, shapley
 from calibrate.sensitivity.experiment import Experiment, Factors, FitExperiment, ModelExperiment
 from calibrate.sensitivity.findings import Indices
 from calibrate.sensitivity.morris_effects import LEVELS, morris_effects
-from calibrate.sensitivity.sobol_indices import sobol_indices
+from calibrate.sensitivity.sobol import sobol_indices
 from calibrate.study.study import Study
 
 

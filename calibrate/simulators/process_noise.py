@@ -77,7 +77,7 @@ class WithProcessNoise(Stochastic):
             points = self.emulator.extras["points"]
             inputs = np.repeat(points, _NOISE_SEEDS, axis=0)
             values: Values = dict(self.fixed) | dict(
-                zip(self.emulator.box.names, inputs.T, strict=True)
+                zip(self.emulator.domain.names, inputs.T, strict=True)
             )
             names = self.emulator.extras["outputs"].tolist()
             runs = self.simulator.run_seeded(values, np.arange(len(inputs)), grid, names)

@@ -55,7 +55,7 @@ class Surrogate(Equations):
 
     def run(self, schedule: Schedule, times: Floats) -> dict[str, Array]:
         emulator, values = self.emulator, schedule.values
-        inputs = jnp.stack([values[name] for name in emulator.box.names])
+        inputs = jnp.stack([values[name] for name in emulator.domain.names])
         names = emulator.extras["outputs"].tolist()
         linked = emulator(inputs, values.get(EMULATOR_ERROR)).reshape(len(names), -1)
         known = emulator.extras["times"]
@@ -84,7 +84,7 @@ class Surrogate(Equations):
 
     def refine(self, posterior: Mapping[str, Floats]) -> FitEquations | None:
         """None if it suits this posterior; else a new surrogate, or at last this one's failures."""
-        domain, priors = self.emulator.box, self.trainer.priors
+        domain, priors = self.emulator.domain, self.trainer.priors
         draws = _every_site(posterior, domain.names)
         pressing = list(dict.fromkeys(name for name, _ in binding_sides(domain, priors, draws)))
         failures = self._failures(draws, pressing)
@@ -137,7 +137,7 @@ class Surrogate(Equations):
         """
         emulator = self.emulator
         links = links_of(emulator)
-        inside = np.clip(draws, emulator.box.low, emulator.box.high)
+        inside = np.clip(draws, emulator.domain.low, emulator.domain.high)
         linked = emulator.predict(inside).reshape(len(draws), len(links), -1)
         held_out_error = emulator.rms.reshape(len(links), -1)
         ratios = []

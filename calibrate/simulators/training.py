@@ -15,7 +15,13 @@ from calibrate._core.errors import InputError
 from calibrate._core.notices import Notice
 from calibrate._core.progress import bar
 from calibrate._core.workers import parallel_map
-from calibrate.model.emulators.emulator import Box, Emulator, design, emulate, held_out_count
+from calibrate.model.emulators.emulator import (
+    Emulator,
+    TrainingDomain,
+    design,
+    emulate,
+    held_out_count,
+)
 from calibrate.model.equations import Region
 from calibrate.simulators import notice, process_noise
 from calibrate.simulators.link import Link
@@ -52,7 +58,7 @@ class Trainer:
         return self.region.times if self.simulator.model.timed else self.region.times[:1]
 
     def train(
-        self, domain: Box, draws: Floats | None, attempt: int
+        self, domain: TrainingDomain, draws: Floats | None, attempt: int
     ) -> tuple[Emulator, Notice | None]:
         """An emulator, and a note of any runs that failed. Each attempt makes more runs."""
         stochastic = self.simulator.stochastic
@@ -162,7 +168,7 @@ def _run_piece(
     return np.stack(list(simulator.run_seeded(*piece, times, outputs).values()), axis=1)
 
 
-def prior_domain(priors: Mapping[str, Prior]) -> Box:
+def prior_domain(priors: Mapping[str, Prior]) -> TrainingDomain:
     """A domain with at least the central 99.9% of each prior, on a log scale where skewed."""
     sides = []
     for name, prior in priors.items():
@@ -175,10 +181,12 @@ def prior_domain(priors: Mapping[str, Prior]) -> Box:
         if (bottom > low / 2) if log else (low - bottom < near):
             low = bottom
         sides.append((name, low, top if top - high < near else high, log))
-    return Box(*zip(*sides, strict=True))
+    return TrainingDomain(*zip(*sides, strict=True))
 
 
-def binding_sides(domain: Box, priors: Mapping[str, Prior], draws: Floats) -> list[tuple[str, int]]:
+def binding_sides(
+    domain: TrainingDomain, priors: Mapping[str, Prior], draws: Floats
+) -> list[tuple[str, int]]:
     """The sides, -1 or 1, that truncate the posterior where the prior's support does not."""
     unit = domain.to_unit(draws)
     sides = []
@@ -191,7 +199,9 @@ def binding_sides(domain: Box, priors: Mapping[str, Prior], draws: Floats) -> li
     return sides
 
 
-def posterior_domain(domain: Box, priors: Mapping[str, Prior], draws: Floats) -> Box:
+def posterior_domain(
+    domain: TrainingDomain, priors: Mapping[str, Prior], draws: Floats
+) -> TrainingDomain:
     """A domain round the posterior draws with a margin, extended far past any binding side."""
     unit = domain.to_unit(draws)
     against = binding_sides(domain, priors, draws)
@@ -205,11 +215,15 @@ def posterior_domain(domain: Box, priors: Mapping[str, Prior], draws: Floats) ->
         high = unwarp(column.max() + (width if (name, 1) in against else margin))
         bottom, top = priors[name].support
         sides.append((name, max(low, bottom), min(high, top), log))
-    return Box(*zip(*sides, strict=True))
+    return TrainingDomain(*zip(*sides, strict=True))
 
 
 def _design_points(
-    domain: Box, draws: Floats | None, training: int, held_out: int, rng: np.random.Generator
+    domain: TrainingDomain,
+    draws: Floats | None,
+    training: int,
+    held_out: int,
+    rng: np.random.Generator,
 ) -> Floats:
     """Training points, then held-out ones. With `draws`, most are near the posterior.
 

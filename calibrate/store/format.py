@@ -21,7 +21,6 @@ from calibrate.settings.study import UNSTORED
 from calibrate.settings.study_file import check_keys
 from calibrate.store import folder as disk
 from calibrate.store import migrate, notice
-from calibrate.store.csv_files import from_csv, to_csv
 from calibrate.store.damage import blamed_on, checksum, read_verified, record_checksum, remedy
 from calibrate.store.records import (
     FORMAT_VERSION,
@@ -34,6 +33,7 @@ from calibrate.store.records import (
 )
 from calibrate.store.results import Results
 from calibrate.store.schemas import schema_named
+from calibrate.store.table_files import from_csv, to_csv
 from calibrate.study.inputs import with_data
 from calibrate.study.parts import StudyParts, find_model, is_model_file
 from calibrate.study.study import Study
@@ -128,7 +128,7 @@ def load(
     for name in [f"{stem}.csv" for stem in record.tables if stem not in {*found, *damaged}]:
         tell(notice("table_missing", str(folder / name), advice=remedy(folder, name, record)))
     results = Results(study, fit, found, record.timings, folder, record.versions, damaged)
-    return migrate.completed(results)
+    return migrate.completed(results, record)
 
 
 class Glance(NamedTuple):
@@ -346,7 +346,7 @@ def _study(
         name=record.name,
         origin=origin,
         settings=settings,
-        model=with_data(model, data.table, settings, origin),
+        model=with_data(migrate.model_of(record, model), data.table, settings, origin),
         table=data.table,
         survey=data.survey,
         code=code,

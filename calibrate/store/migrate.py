@@ -13,26 +13,34 @@ from collections.abc import Mapping
 from dataclasses import fields, replace
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from calibrate._core.notices import Kind, Notice
 from calibrate.data.hazards import count_hazards
 from calibrate.inference.problem import ALL_SITES, Problem, build_problem
 from calibrate.latent.structure import Structure
-from calibrate.model.table import Axis
+from calibrate.model.definition import Model, Options
+from calibrate.model.observation import Observation
+from calibrate.model.table import Axis, Table
 from calibrate.settings.study_file import check_keys
+from calibrate.simulators.loading import SYSTEM_DYNAMICS
 from calibrate.store import notice
-from calibrate.store.records import RECORD, RunRecord, StoredData
+from calibrate.store.records import FORMAT_VERSION, RECORD, RunRecord, StoredData
 from calibrate.study import registry
 from calibrate.study.parts import StudyParts, is_model_file
 from calibrate.study.study import Study
 
 if TYPE_CHECKING:
+    from calibrate.forecast.fit import Fit
     from calibrate.store.results import Results
 
 Json = dict[str, Any]
 # The end of a sentence, from where it names a table of the study file.
 _KEY_CLAUSE = re.compile(r"[;.] [^;]*?\[\[?[a-z_.]+\]\]?.*")
+_MISSED_COPULA = re.compile(r"The Shapley shares are rough\D*(\d+(?:\.\d+)?)")
+# Of an output's size.
+_LARGEST_GAP = 0.005
 _TIME = r"|\d{4}-\d\d-\d\d|-?\d+(\.\d+)?(e[-+]\d+)?"
 
 
@@ -68,17 +76,29 @@ def _table(stored: Json, stated: Mapping[str, list[str]]) -> Json:
 
 def _fit(stored: Json) -> Json:
     lacking = {"direct": False, "finished": (), "withheld": (), "components": {}, "rivals": None}
-    return lacking | _with_notices(stored)
+    fit: Json = lacking | _with_notices(stored)
+    if fit["rivals"]:
+        reason = fit["rivals"]["unscored"]
+        unscored = notice("stored_unscored", reason=reason) if reason else None
+        fit["rivals"] = fit["rivals"] | {"unscored": unscored}
+    return fit
 
 
 def _facts(stem: str, stored: Json) -> Json:
     match stem:
         case "sensitivity":
-            return {"designs": stored}
+            return {"designs": {method: _design(each) for method, each in stored.items()}}
         case "scenario_summary":
             return {"labels": {}, "measured": False} | _with_notices(stored)
         case "year":
             return _with_notices(stored | {"warnings": stored["cautions"]})
+    return stored
+
+
+def _design(stored: Json) -> Json:
+    """A note said where the copula of Shapley shares had missed, and by what factor."""
+    if missed := _MISSED_COPULA.match(stored.get("note", "")):
+        return stored | {"missed_variance_ratio": float(missed[1])}
     return stored
 
 
@@ -90,6 +110,22 @@ def _with_notices(stored: Json) -> Json:
         for sentence in stored.get(key, ())
     ]
     return stored | {"notices": notices}
+
+
+def model_of(record: RunRecord, model: Model) -> Model:
+    """The model, without today's reasons for priors that format 1 set in another way."""
+    if not _fitted_in_format_1(record):
+        return model
+
+    def observe(table: Table, options: Options) -> Observation:
+        return replace(model.observe(table, options), levels={})
+
+    return replace(model, observe=observe)
+
+
+def _fitted_in_format_1(record: RunRecord) -> bool:
+    """The versions stay on record when a folder is rewritten."""
+    return record.fit is not None and record.versions["safety-calibrate"].startswith("0.1.")
 
 
 def components(record: RunRecord, study: Study) -> Mapping[str, Structure]:
@@ -121,14 +157,61 @@ def require_unsaved(table: pd.DataFrame, content: bytes, record_content: bytes) 
         raise ValueError("another program saved it, and may have changed its figures")
 
 
-def completed(results: Results) -> Results:
+def completed(results: Results, record: RunRecord) -> Results:
+    """With what can be worked out only once an earlier format's fit is open."""
+    from calibrate.forecast.findings import ScenarioSummary, Summary
+    from calibrate.sensitivity.findings import Indices
+
+    if results.fit is None or record.format_version == FORMAT_VERSION:
+        return results
+    if _fitted_in_format_1(record) and (faults := _stale_runs(results.fit)):
+        posterior = results.fit.posterior
+        failed = replace(posterior, diagnostics=replace(posterior.diagnostics, faults=faults))
+        results = replace(results, fit=replace(results.fit, posterior=failed))
+    assert results.fit is not None
+    problem = results.fit.problem
+    for summary in (results.get(Summary), results.get(ScenarioSummary)):
+        if summary and summary.window == problem.timeline.describe_window(whole=True):
+            results = results.adding(replace(summary, elapsed=problem.timeline.elapsed))
+    indices = results.get(Indices)
+    if (
+        indices
+        and "shapley" in indices.designs
+        and indices.designs["shapley"].missed_variance_ratio
+    ):
+        table = indices.table.copy()
+        table.loc[table["method"] == "shapley", ["value", "low", "high"]] = np.nan
+        results = results.adding(replace(indices, table=table))
+    return _labelled(results, problem)
+
+
+def _stale_runs(fit: Fit) -> tuple[Notice, ...]:
+    """Format 1 emulated PySD's runs of a Vensim or Stella file, which are wrong for some files."""
+    from calibrate.inference.region import region_of
+    from calibrate.model.equations import Schedule
+
+    used, region = fit.posterior.fit_equations, region_of(fit.problem)
+    if used.emulator is None or not fit.study.settings.model.lower().endswith(SYSTEM_DYNAMICS):
+        return ()
+    middle = {
+        name: float(region.priors[name].within(*ends).quantile(0.5))
+        for name, ends in used.emulator.domain.ranges.items()
+    }
+    then = used.likelihood.run(Schedule(middle), region.times)
+    values = {name: np.array([value]) for name, value in {**region.fixed, **middle}.items()}
+    faults = []
+    for name, (now,) in used.forecast.run_many(Schedule(values), region.times, list(then)).items():
+        gap = float(np.abs(then[name] - now).max() / (np.abs(now).max() or 1))
+        if gap > _LARGEST_GAP:
+            faults.append(notice("fitted_to_other_runs", output=name, gap=gap))
+    return tuple(faults)
+
+
+def _labelled(results: Results, problem: Problem) -> Results:
     """With the labels and caveats that a ranking or a what-if of format 1 lacks."""
     from calibrate.decisions.findings import Ranking
     from calibrate.forecast.findings import ScenarioSummary
 
-    if results.fit is None:
-        return results
-    problem = results.fit.problem
     levers = {each.name: each.label for each in problem.whole_ranges}
     own = {each.name: each.label for each in problem.actions}
     # With no interventions in the study, format 1 moved each lever over its whole range.

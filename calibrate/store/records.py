@@ -17,7 +17,7 @@ from pydantic import (
 from calibrate._core.distributions import Prior
 from calibrate._core.notices import Notice
 from calibrate._core.result import Result
-from calibrate.data.surveys.survey import Survey
+from calibrate.data.survey import Survey
 from calibrate.forecast.baseline_scores import BaselineScores
 from calibrate.latent.structure import Structure
 from calibrate.model.table import Table

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import pandas as pd
 
@@ -41,23 +41,7 @@ class Results:
     @cached_property
     def tables(self) -> dict[str, pd.DataFrame]:
         """The tables, by the stems of their files."""
-        tables = {stem: result.to_frame() for stem, result in self.found.items()}
-        for stem, table in tables.items():
-            table.attrs = self.about(stem)
-        return tables
-
-    def about(self, stem: str) -> dict[str, Any]:
-        """Temporary: the facts as the report still reads them."""
-        if stem not in self.found:
-            return {}
-        facts = self.found[stem].facts
-        if "designs" in facts:
-            return {
-                m: {k: v for k, v in vars(d).items() if v != ""}
-                for m, d in facts["designs"].items()
-            }
-        texts = [each.text for each in facts.get("notices", ())]
-        return facts | {"warnings": texts, "cautions": texts, "prior": stem == "prior_bands"}
+        return {stem: result.to_frame() for stem, result in self.found.items()}
 
     def get(self, kind: type[R]) -> R | None:
         """The result of this kind, if there is one."""

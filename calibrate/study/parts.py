@@ -22,7 +22,7 @@ from calibrate.study import registry
 from calibrate.study.inputs import layout_with_inputs, with_data
 
 if TYPE_CHECKING:
-    from calibrate.data.surveys.survey import Survey
+    from calibrate.data.survey import Survey
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Mapping[str, Any]
 _MODEL_FILES = (".mdl", ".xmile", ".stmx")
@@ -106,7 +106,7 @@ def read_parts(
         )
     model = with_data(model, table, settings, origin)
     if survey_source is not None:
-        from calibrate.data.surveys.survey import read_survey
+        from calibrate.data.survey import read_survey
 
         answers = read_survey(survey_source, _survey_settings(model, settings, origin))
     name = defaults.name or (data_source.stem if isinstance(data_source, Path) else model.name)

@@ -8,11 +8,10 @@ import pandas as pd
 
 from calibrate._core.distributions import stream
 from calibrate._core.notices import tell
+from calibrate.forecast.backtest import Origin, RollingOrigin, origins_among, randomised_pit
 from calibrate.forecast.fit import Fit
-from calibrate.forecast.origins import Origin, RollingOrigin, origins_among
 from calibrate.forecast.running import State, joined, map_reduce
-from calibrate.forecast.scores import randomised_pit
-from calibrate.inference.refits import Refitter
+from calibrate.inference.fitter import Fitter
 from calibrate.validation import notice
 from calibrate.validation.findings import Backtest
 
@@ -31,8 +30,8 @@ def backtest(fit: Fit) -> Backtest | None:
     spaced = np.linspace(max(_LEAST_PAST, fitted // 2), fitted - horizon, _MOST_ORIGINS)
     periods = sorted({round(each) for each in spaced.tolist()})
     origins = origins_among(problem, [each for each in periods if _LEAST_PAST <= each < fitted])
-    refitter = Refitter(problem, fit.posterior.fit_equations)
-    rolling = RollingOrigin(refitter, horizon, problem.study.settings.sampling, METHODS[1:])
+    fitter = Fitter(problem, fit.posterior.fit_equations)
+    rolling = RollingOrigin(fitter, horizon, problem.study.settings.sampling, METHODS[1:])
     work, numbers = partial(_scored, rolling, origins), range(len(origins))
     key, equations = [fit.forecast.key], fit.posterior.equations
     found = map_reduce("Backtest", key, work, numbers, joined, equations, len(origins))
@@ -59,7 +58,7 @@ def backtest(fit: Fit) -> Backtest | None:
 
 def _scored(rolling: RollingOrigin, origins: Sequence[Origin], number: int) -> State:
     """A row of `_SCORES` for each forecast from one origin, and whether its refit passed."""
-    problem, origin = rolling.refitter.problem, origins[number]
+    problem, origin = rolling.fitter.problem, origins[number]
     found, passed = rolling.forecast_from(origin)
     rng = stream(problem.study.settings.seed, "backtest", origin.period)
     rows = [np.empty((0, len(_SCORES)))]

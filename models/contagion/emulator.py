@@ -10,12 +10,12 @@ import numpy as np
 from calibrate._core.arrays import Array, Floats
 from calibrate._core.files import digest
 from calibrate._core.programs import Program
-from calibrate.model.emulators.emulator import Box, Emulator, train_emulator
+from calibrate.model.emulators.emulator import Emulator, TrainingDomain, train_emulator
 
 from .mean_field import regimes_for, settled_rates
 from .rules import USUAL_GOAL, Rates, Rules
 
-# The emulator of the usual box. `python -m benchmarks.train_emulator` makes it again.
+# The emulator of the usual domain. `python -m benchmarks.train_emulator` makes it again.
 SHIPPED = files(__package__) / "emulator.npz"
 
 # Holds the default priors and ordinary interventions, so one emulator serves nearly every study.
@@ -51,32 +51,34 @@ def emulated_rates(emulator: Emulator, rules: Rules, error: Array | None) -> Rat
     return Rates(*(jnp.exp(logs) * _units(rules)))
 
 
-def box_holding(reach: Mapping[str, tuple[float, float]]) -> Box:
-    """The usual box, widened where `reach` goes beyond it."""
+def domain_holding(reach: Mapping[str, tuple[float, float]]) -> TrainingDomain:
+    """The usual domain, widened where `reach` goes beyond it."""
     ends = [
         (min(usual[0], reach.get(name, usual)[0]), max(usual[1], reach.get(name, usual)[1]))
         for name, usual in _USUAL_RANGES._asdict().items()
     ]
     low, high = zip(*ends, strict=True)
-    return Box(Rules._fields, low, high, tuple(name in _ON_LOG_SCALE for name in Rules._fields))
+    return TrainingDomain(
+        Rules._fields, low, high, tuple(name in _ON_LOG_SCALE for name in Rules._fields)
+    )
 
 
-def emulator_over(box: Box) -> Emulator:
-    """The shipped emulator for the usual box, and one that is trained and cached for any other."""
-    if box == box_holding({}):
+def emulator_over(domain: TrainingDomain) -> Emulator:
+    """The shipped emulator for the usual domain, and one that is trained and cached for any other."""
+    if domain == domain_holding({}):
         return Emulator.from_bytes(SHIPPED.read_bytes())
-    return trained_over(box)
+    return trained_over(domain)
 
 
-def trained_over(box: Box) -> Emulator:
-    """Trains an emulator, unless the cache has one of these equations over this box."""
-    targets = training_targets(box)
+def trained_over(domain: TrainingDomain) -> Emulator:
+    """Trains an emulator, unless the cache has one of these equations over this domain."""
+    targets = training_targets(domain)
     return train_emulator(
         targets,
-        box,
+        domain,
         runs=_RUNS,
         seed=0,
-        cache_key=fingerprint(targets, box),
+        cache_key=fingerprint(targets, domain),
         logs=True,
         width=_WIDTH,
         steps=_STEPS,
@@ -84,9 +86,9 @@ def trained_over(box: Box) -> Emulator:
     )
 
 
-def training_targets(box: Box) -> Callable[[Floats], Floats]:
+def training_targets(domain: TrainingDomain) -> Callable[[Floats], Floats]:
     """What the network learns from the mean field: [run, output] for [run, input]."""
-    regimes = regimes_for(box.ranges["safe_goal"][1])
+    regimes = regimes_for(domain.ranges["safe_goal"][1])
 
     @Program
     def logs(inputs: Array) -> Array:
@@ -101,10 +103,10 @@ def training_targets(box: Box) -> Callable[[Floats], Floats]:
     return targets
 
 
-def fingerprint(targets: Callable[[Floats], Floats], box: Box) -> str:
+def fingerprint(targets: Callable[[Floats], Floats], domain: TrainingDomain) -> str:
     """Names the equations by their values at a few fixed points, short of round-off."""
-    points = np.random.default_rng(0).uniform(-1, 1, (_CHUNK, len(box.names)))
-    return digest(targets(box.from_unit(points)).round(7).tobytes())
+    points = np.random.default_rng(0).uniform(-1, 1, (_CHUNK, len(domain.names)))
+    return digest(targets(domain.from_unit(points)).round(7).tobytes())
 
 
 def _units(rules: Rules) -> Array:

@@ -18,7 +18,7 @@ from calibrate.model.emulators.emulator import Emulator
 from calibrate.model.equations import EMULATOR_ERROR, FitEquations, Region
 
 from . import notice
-from .emulator import box_holding, emulated_rates, emulator_over
+from .emulator import domain_holding, emulated_rates, emulator_over
 from .mean_field import regimes_for, settled_rates, weekly_rates
 from .rules import LARGEST_GOAL, SETTLED_WEEKS, USUAL_GOAL, Rates, Rules, outputs_of, rules_of
 
@@ -82,7 +82,7 @@ class Contagion(Stochastic, Approximated):
         note = notice("site_taken_as_settled", first_week=before + 1, last_week=last)
         reach = {name: (value, value) for name, value in region.fixed.items()} | dict(region.reach)
         if self.emulated:
-            emulated = Emulated(stored or emulator_over(box_holding(reach)))
+            emulated = Emulated(stored or emulator_over(domain_holding(reach)))
             return FitEquations(emulated, emulated, emulated.emulator, notices=(note,))
         # With no box to truncate it, the goal goes wherever its prior allows.
         prior = region.priors.get("safe_goal")
@@ -163,7 +163,7 @@ class Emulated(_SteadyState):
         A value set outside its box is refused. A draw near the edge that an intervention carries
         over it is nobody's mistake, so the mean field runs that one.
         """
-        box = self.emulator.box
+        box = self.emulator.domain
         beyond = np.zeros(len(schedule.values["safe_goal"]), bool)
         for values in schedule.stages:
             for name, (low, high) in box.ranges.items():

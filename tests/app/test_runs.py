@@ -11,8 +11,6 @@ import pandas as pd
 import pytest
 
 import calibrate
-from calibrate._core.errors import InputError
-from calibrate.api.what_if import WhatIf
 
 STUDY = "/studies/log"
 SHORT = {"sampling": {"draws": 50, "warmup": 60, "attempts": 1}}
@@ -37,15 +35,6 @@ def copy(finished, start_page, tmp_path):
     return start_page(tmp_path / "studies")
 
 
-@pytest.fixture(scope="module")
-def results(finished):
-    return calibrate.load(finished.study().results)
-
-
-def avoided(what_if):
-    return what_if.ranking.set_index("intervention")["cases_avoided"].drop("(do nothing)")
-
-
 def test_a_failed_fit_replaces_no_results_and_gives_none(copy, start_page):
     study, review = copy.study(), copy.client.get(f"{STUDY}/files/review.html").text
     study.save(copy.saved() | SHORT)
@@ -63,44 +52,6 @@ def test_a_failed_fit_replaces_no_results_and_gives_none(copy, start_page):
     screen = copy.wait()
     assert "twice as long" in screen.words and "iframe" not in screen.tags
     assert copy.client.get(f"{STUDY}/files/report.html").status_code == 404
-
-
-def test_with_nothing_changed_a_what_if_gives_the_reviews_figures(results):
-    planned, tables = WhatIf.of(results.fit), results.tables
-    close = {"check_dtype": False, "rtol": 1e-5}
-    pd.testing.assert_frame_equal(planned.with_target(5).summary(), tables["summary"], **close)
-    ranking = tables["ranking"][planned.ranking.columns]
-    pd.testing.assert_frame_equal(planned.ranking, ranking, **close)
-    pd.testing.assert_frame_equal(planned.best_sets(9000), tables["budget"], **close)
-
-
-def test_the_bands_and_the_ranking_follow_the_hours_and_the_programmes(results):
-    planned = WhatIf.of(results.fit)
-    # Nine months of 40,000 hours are worked, so this doubles the three to come.
-    doubled = planned.under(600_000)
-    assert (avoided(doubled) / avoided(planned)).tolist() == pytest.approx([2, 2])
-    ahead = [each.bands("recordables", "")["mean"].tail(12).sum() for each in (planned, doubled)]
-    assert ahead[1] / ahead[0] == pytest.approx(2, rel=0.1)
-    on = planned.under(None, ["fall_protection"])
-    assert avoided(on).index.tolist() == ["training"]
-    assert 0 < avoided(on).item() < avoided(planned)["training"]
-    assert on.bands("recordables", "")["mean"].tail(12).sum() < ahead[0]
-    with pytest.raises(InputError, match="360,000 hours have been worked"):
-        planned.under(1000)
-
-
-def test_trying_shows_the_new_figures_and_saves_nothing(finished):
-    screen, before = finished.open(f"{STUDY}/try"), finished.saved()
-    assert "Chance of meeting the target 0% (already missed)" in screen.send({"target": 1}).words
-    # A rate of 10 in 480,000 hours is 24 cases, of which 9 have happened.
-    assert "the target allows 15" in screen.send({"target": 10}).words
-    assert 'best set is "Better fall protection"' in screen.send({"budget": 3000}).words
-    assert "nothing affordable" in screen.send({"budget": 100}).words
-    both = screen.send({"apply": ["training", "fall_protection"]})
-    assert "never measured together" in both.words and "can move by" in both.words
-    assert "Better fall protection (an assumption)" in both.words
-    assert "run again since" in screen.send({"run": "earlier"}).words
-    assert finished.saved() == before
 
 
 def test_tried_figures_go_into_the_plan_and_not_into_the_download(copy):

@@ -12,7 +12,7 @@ import calibrate
 from calibrate._core.errors import InputError
 from calibrate.api.what_if import WhatIf
 from calibrate.forecast.baseline_scores import BaselineScores, SeriesScores
-from calibrate.report import screens
+from calibrate.reporting import screens
 
 STUDY = "/studies/log"
 PLAN = {"target": 5, "budget": 9000}

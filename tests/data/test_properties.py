@@ -17,7 +17,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from calibrate._core.errors import InputError
-from calibrate.data.surveys.survey import read_survey
+from calibrate.data.survey import read_survey
 from calibrate.settings.data import SurveySettings
 from calibrate.store.records import StoredData
 

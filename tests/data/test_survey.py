@@ -7,7 +7,7 @@ from data.known_log import assert_noted, caveats
 from scipy import stats
 
 from calibrate._core.errors import InputError
-from calibrate.data.surveys.survey import mean_and_error, read_survey
+from calibrate.data.survey import mean_and_error, read_survey
 from calibrate.settings.data import SurveySettings
 from calibrate.store.records import StoredData
 

@@ -10,7 +10,7 @@ from scipy import stats
 
 import calibrate
 from calibrate.decisions.ranking import rank
-from calibrate.report.screens import on_ranking
+from calibrate.reporting.screens import on_ranking
 from calibrate.store.results import Results
 
 KNOWN = {"a": 2, "b": 1, "rate_scale": 1, "noise": 0}

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
+from calibrate.forecast.backtest import crps, randomised_pit
 from calibrate.forecast.baselines import Record, constant, fitted, recorded, trend
-from calibrate.forecast.scores import crps, randomised_pit
 
 KINDS = ("count", "proportion", "positive", "real")
 

@@ -11,7 +11,7 @@ import calibrate
 from calibrate.api.jobs import with_bands
 from calibrate.forecast.outlook import summary
 from calibrate.inference.problem import build_problem
-from calibrate.report.screens import on_run
+from calibrate.reporting.screens import on_run
 from calibrate.store.results import Results
 
 CASES = [0, 0, 1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 0, 1, 0, 1, 0, 1, 1, 0, 1]

@@ -9,8 +9,8 @@ from calibrate._core.numerics import jax, jnp
 from calibrate.inference.density import Density
 from calibrate.inference.quiet_pymc import pm
 from calibrate.inference.sampler import nuts
-from calibrate.inference.sampler.direct import MetropolisSampler
 from calibrate.inference.sampler.metric import Preconditioner, SkewCorrection
+from calibrate.inference.sampler.metropolis import MetropolisSampler
 from calibrate.inference.sampler.optima import Position, descend
 from calibrate.inference.sampler.trajectories import NutsKernel
 

@@ -10,7 +10,7 @@ from scipy import stats
 from toy import fit_problem
 
 from benchmarks import sbc
-from calibrate.forecast.origins import until
+from calibrate.forecast.backtest import until
 from calibrate.inference import diagnostics
 from calibrate.inference.fitter import Fitter, _lengthening
 from calibrate.inference.problem import build_problem

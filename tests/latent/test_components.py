@@ -7,7 +7,7 @@ import pytest
 import toy
 from scipy import stats
 
-from calibrate.forecast.origins import until
+from calibrate.forecast.backtest import until
 from calibrate.inference.events import with_events
 from calibrate.inference.problem import build_problem
 from calibrate.latent.events import Outliers, Shifts

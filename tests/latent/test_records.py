@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 import calibrate
+from calibrate.forecast.backtest import until
 from calibrate.forecast.league import league
-from calibrate.forecast.origins import until
 from calibrate.inference.problem import build_problem
 from calibrate.inference.pymc_model.data import Cells
 

@@ -3,9 +3,9 @@ import pytest
 
 from calibrate._core.errors import InputError
 from calibrate._core.numerics import jax
-from calibrate.model.emulators.emulator import Box, Emulator, error_basis, train_emulator
+from calibrate.model.emulators.emulator import Emulator, TrainingDomain, error_basis, train_emulator
 
-BOX = Box(("rate", "share"), (0.01, -1), (100, 1), (True, False))
+BOX = TrainingDomain(("rate", "share"), (0.01, -1), (100, 1), (True, False))
 INSIDE = BOX.from_unit(np.random.default_rng(5).uniform(-1, 1, (2000, 2)))
 
 
@@ -61,7 +61,7 @@ def test_errors_that_move_together_share_a_score_and_a_bias_counts():
 def test_it_survives_storage_and_damage_is_refused(emulator):
     stored = Emulator.from_bytes(emulator.to_bytes())
     np.testing.assert_array_equal(stored.predict(INSIDE), emulator.predict(INSIDE))
-    assert (stored.box, stored.accuracy.values) == (BOX, emulator.accuracy.values)
+    assert (stored.domain, stored.accuracy.values) == (BOX, emulator.accuracy.values)
     for damaged in (b"", b"text", emulator.to_bytes()[:-40]):
         with pytest.raises(InputError, match="damaged"):
             Emulator.from_bytes(damaged)
@@ -76,7 +76,7 @@ def test_inputs_outside_the_box_are_refused_by_name(emulator, point):
 def test_a_box_must_have_room():
     for low, high, log in [(1, 1, False), (0, 1, True), (0, np.inf, False)]:
         with pytest.raises(InputError, match="a: cannot emulate"):
-            Box(("a",), (low,), (high,), (log,))
+            TrainingDomain(("a",), (low,), (high,), (log,))
 
 
 def test_the_seed_alone_decides_the_weights():

@@ -22,9 +22,9 @@ from calibrate.monitoring.scope import scope_of
 from calibrate.monitoring.signals import signals
 from calibrate.monitoring.tables import review_findings
 from calibrate.monitoring.year import Measure, year
-from calibrate.report.screens import on_review
+from calibrate.reporting.screens import on_review
 from calibrate.store.results import Results
-from calibrate.store.workbook import to_workbook
+from calibrate.store.table_files import to_workbook
 from calibrate.study.study import with_parts
 
 STEADY = {"a": 2, "b": 1, "rate_scale": 1, "noise": 0.01}

@@ -11,7 +11,7 @@ from test_docs import documented_columns
 
 import calibrate
 from calibrate.monitoring.findings import RESULTS
-from calibrate.report.screens import files_of
+from calibrate.reporting.screens import files_of
 
 TUTORIAL = Path(__file__).parents[2] / "docs" / "tutorial"
 NAME = "=Bridge <b>"

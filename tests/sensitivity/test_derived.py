@@ -9,7 +9,7 @@ from SALib.sample import sobol as salib_sample
 import calibrate
 from calibrate import InputError
 from calibrate.sensitivity.morris_effects import trajectories
-from calibrate.sensitivity.sobol_estimator import design
+from calibrate.sensitivity.sobol import design
 
 LEVERS = {name: {"range": [0, 1]} for name in "abc"}
 GROUPS = {"both": ["a", "c"], "b": "b"}

@@ -19,10 +19,11 @@ import calibrate
 from calibrate._core.distributions import Prior
 from calibrate.forecast.running import FailedRuns, require_finite
 from calibrate.model.equations import Equations
-from calibrate.sensitivity import classical, sobol_estimator
+from calibrate.sensitivity import classical
+from calibrate.sensitivity import sobol as sobol_estimator
 from calibrate.sensitivity.experiment import Column, Experiment, Factor, ModelExperiment
 from calibrate.sensitivity.morris_effects import LEVELS, morris_effects, trajectories
-from calibrate.sensitivity.sobol_indices import sobol_indices
+from calibrate.sensitivity.sobol import sobol_indices
 
 
 class Plain(Experiment):

@@ -10,7 +10,7 @@ from scipy import stats
 import calibrate
 from calibrate import InputError
 from calibrate._core.distributions import parse_prior
-from calibrate.inference.sampler.direct import Proposal
+from calibrate.inference.sampler.metropolis import Proposal
 from calibrate.model import jnp
 from calibrate.model.equations import Region
 from calibrate.simulators.method import choose_method

@@ -67,7 +67,7 @@ def test_an_emulator_is_refined_only_while_its_error_matters():
     assert used.refine(around(0.5, 0.6)) is None
     narrow = around(0.55, 1e-4)
     refined = used.refine(narrow)
-    low, high = refined.emulator.box.ranges["a"]
+    low, high = refined.emulator.domain.ranges["a"]
     assert 0.54 < low < narrow["a"].min() and narrow["a"].max() < high < 0.56
     assert refined.refine(narrow) is None
     np.testing.assert_allclose(at(refined, 0.55), kinked(TIMES, 0.55), atol=1e-7)
@@ -75,15 +75,15 @@ def test_an_emulator_is_refined_only_while_its_error_matters():
 
 def test_the_domain_moves_out_when_the_posterior_presses_on_it():
     used = for_fit(growth)
-    edge = used.emulator.box.high[0]
+    edge = used.emulator.domain.high[0]
     pressing = {"a": edge - np.random.default_rng(0).exponential(0.01, 1000)}
-    assert used.refine(pressing).emulator.box.high[0] > edge + 3
+    assert used.refine(pressing).emulator.domain.high[0] > edge + 3
 
 
 def test_the_domain_takes_in_every_sites_values():
     sites = around(0, 0.1)["a"][:, None] + [0, 4]
     refined = for_fit(growth).refine(around(0, 0.1) | {"a_by_site": sites})
-    assert refined.emulator.box.high[0] > sites.max()
+    assert refined.emulator.domain.high[0] > sites.max()
 
 
 def test_an_error_that_will_not_go_fails_the_fit():
@@ -96,7 +96,9 @@ def test_an_error_that_will_not_go_fails_the_fit():
 
 def test_a_posterior_that_keeps_pressing_on_the_domain_fails_the_fit():
     def pressing(used):
-        return {"a": used.emulator.box.high[0] - np.random.default_rng(0).exponential(0.01, 1000)}
+        return {
+            "a": used.emulator.domain.high[0] - np.random.default_rng(0).exponential(0.01, 1000)
+        }
 
     (failure,) = last_refined(for_fit(lambda t, a=0.0: float(a) * t), pressing).failures
     assert (failure.code, failure.values["parameters"]) == ("posterior_at_domain_edge", ["a"])

@@ -247,6 +247,8 @@ def test_a_folder_that_was_fitted_through_pysd_opens(kind):
     assert now["output"].tolist() == then["output"].tolist()
     # The XMILE file was run by the wrong method.
     assert np.allclose(now["q50"], then["q50"], rtol=1e-7) == (kind == "mdl")
+    faults = {each.code for each in results.fit.posterior.diagnostics.faults}
+    assert faults == ({"fitted_to_other_runs"} if kind == "xmile" else set())
 
 
 @pytest.mark.parametrize(

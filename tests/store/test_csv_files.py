@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from calibrate._core.words import number
-from calibrate.store.csv_files import from_csv, to_csv
 from calibrate.store.schemas import RANKING, Schema, schema_named, schema_of
+from calibrate.store.table_files import from_csv, to_csv
 
 STORED = Path(__file__).parents[1] / "stored"
 EFFECTS = Schema("effects", "rank", key="", text="site", numbers="effect")

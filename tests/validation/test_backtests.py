@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import calibrate
-from calibrate.forecast.origins import HeldOut
+from calibrate.forecast.backtest import HeldOut
 from calibrate.forecast.scoring import fit_and_score, stacking_weights, verdict
 from calibrate.inference.problem import build_problem
 from calibrate.validation.backtest import backtest

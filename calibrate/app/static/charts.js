@@ -86,12 +86,12 @@ function forecast(chart) {
       text: past.observed.map(figure),
       hovertemplate: "%{text}",
     },
-    middle(base, chart.middle, chart.middle === "mean" ? "Expected" : "Median", { color: BLUE, width: 2.5 }),
+    middle(base, "q50", "Median", { color: BLUE, width: 2.5 }),
   ];
   if (other) {
     traces.push(
       ...["q05", "q95"].map((end) => ({ x: other.time, y: other[end], ...EDGE })),
-      middle(other, chart.middle, "Switched on", { color: AMBER, width: 2.5, dash: "dash" }),
+      middle(other, "q50", "Switched on", { color: AMBER, width: 2.5, dash: "dash" }),
     );
   }
   const legend = { orientation: "h", x: 0, y: 1, yanchor: "bottom", traceorder: "normal", itemclick: false, itemdoubleclick: false };

@@ -1,20 +1,60 @@
-"""A PyMC model whose whole log-density is one JAX operation.
+"""JAX functions as PyTensor operations, and a PyMC model whose whole log-density is one.
 
 PyTensor takes minutes to compile these models to C, and a plain `pm.sample()` would wait for that.
+Unlike those of `pytensor.wrap_jax`, the operations also run in chains that were started by a fork.
 """
 
 import math
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from calibrate._core.arrays import Array
+from calibrate._core.forks import Compiled
 from calibrate._core.numerics import jax, jnp
 from calibrate.inference.pymc_model.graphs import to_jax
-from calibrate.inference.pymc_model.jax_op import on_vector
-from calibrate.inference.quiet_pymc import pm
+from calibrate.inference.quiet_pymc import jax_funcify, pm, pt, pytensor
+
+
+class JaxOp(pytensor.graph.Op):  # type: ignore[misc]
+    """From arrays to one array of `shape`, all of floats. It has a gradient in the first."""
+
+    def __init__(self, function: Callable[..., Array], shape: Sequence[int | None]) -> None:
+        self.compiled, self.shape = Compiled(function), tuple(shape)
+
+    def make_node(self, *inputs: Any) -> Any:
+        floats = [pt.as_tensor(each).astype("float64") for each in inputs]
+        return pytensor.graph.Apply(self, floats, [pt.tensor(dtype="float64", shape=self.shape)])
+
+    def perform(self, node: Any, inputs: Sequence[Array], outputs: list[list[Array]]) -> None:
+        outputs[0][0] = self.compiled(*inputs)
+
+    def grad(self, inputs: Sequence[Any], weights: Sequence[Any]) -> list[Any]:
+        if len(inputs) > 1:
+            missing = pytensor.gradient.grad_not_implemented
+            return [missing(self, place, each) for place, each in enumerate(inputs)]
+        return [self._pulled_back(inputs[0], weights[0])]
+
+    @cached_property
+    def _pulled_back(self) -> "JaxOp":
+        return JaxOp(partial(_pull_back, self.compiled.function), [None])
+
+
+def _pull_back(function: Callable[[Array], Array], point: Array, weights: Array) -> Array:
+    return jax.vjp(function, point)[1](weights)[0]
+
+
+def on_vector(
+    function: Callable[[Array], Array], parts: Sequence[Any], shape: Sequence[int]
+) -> Any:
+    """`function` of the tensors, ravelled and joined. One argument is quicker to pass than many."""
+    vector = pt.concatenate([pt.as_tensor(each).astype("float64").ravel() for each in parts])
+    return JaxOp(function, shape)(vector)
+
+
+jax_funcify.register(JaxOp, lambda op, **_: op.compiled.function)
 
 
 class JaxModel(pm.Model):  # type: ignore[misc]

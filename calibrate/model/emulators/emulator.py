@@ -27,7 +27,7 @@ _ERROR_VARIANCE_KEPT = 0.99
 
 
 @dataclass(frozen=True)
-class Box:
+class TrainingDomain:
     """An emulator's training domain: the range of each input over which it holds."""
 
     names: tuple[str, ...]
@@ -49,7 +49,7 @@ class Box:
         return dict(zip(self.names, zip(self.low, self.high, strict=True), strict=True))
 
     def check(self, values: Mapping[str, Array], place: str = "") -> None:
-        """Refuses a number, or any of an array, outside the box. Other names are passed over."""
+        """Refuses a number, or any of an array, outside the domain. Other names are passed over."""
         for name, (low, high) in self.ranges.items():
             given = np.ravel(values.get(name, low))
             slack = 1e-9 * (high - low)
@@ -62,7 +62,7 @@ class Box:
                 )
 
     def to_unit(self, inputs: Array, xp: Any = np) -> Array:
-        """From -1 to 1 across the box. `xp` is NumPy or `jax.numpy`."""
+        """From -1 to 1 across the domain. `xp` is NumPy or `jax.numpy`."""
         low, high = self._warped(np.array([self.low, self.high]), np)
         return (self._warped(inputs, xp) - (low + high) / 2) * (2 / (high - low))
 
@@ -84,7 +84,7 @@ class Emulator:
     Its outputs and errors are on the scale of the function that it was trained on.
     """
 
-    box: Box
+    domain: TrainingDomain
     method: Method
     weights: Mapping[str, Floats]
     # Each output's mean and spread over the training runs.
@@ -111,7 +111,7 @@ class Emulator:
     def __call__(self, inputs: Array, error: Array | None = None) -> Array:
         """[..., output] in JAX, with the error that `rank` standard normal scores stand for.
 
-        A traced value cannot be checked, so keep inputs inside the box, or call `box.check`.
+        A traced value cannot be checked, so keep inputs inside the domain, or call `domain.check`.
         """
         import jax.numpy as jnp
 
@@ -119,8 +119,8 @@ class Emulator:
         return outputs if error is None else outputs + error @ self.basis
 
     def predict(self, inputs: Floats) -> Floats:
-        """[..., output] in NumPy. Inputs outside the box are refused."""
-        self.box.check(dict(zip(self.box.names, np.moveaxis(inputs, -1, 0), strict=True)))
+        """[..., output] in NumPy. Inputs outside the domain are refused."""
+        self.domain.check(dict(zip(self.domain.names, np.moveaxis(inputs, -1, 0), strict=True)))
         return np.asarray(self._outputs(inputs, np))
 
     @property
@@ -138,12 +138,12 @@ class Emulator:
             worst=float(np.max(self.worst / unit)),
         )
 
-    def describe(self) -> str:
-        return self.accuracy.text
-
     def to_bytes(self) -> bytes:
-        groups = {"box": vars(self.box), "weights": self.weights, "extras": self.extras}
-        arrays = {name: part for name, part in vars(self).items() if name not in groups}
+        # Stored files know the domain as "box".
+        groups = {"box": vars(self.domain), "weights": self.weights, "extras": self.extras}
+        arrays = {
+            name: part for name, part in vars(self).items() if name not in (*groups, "domain")
+        }
         for group, parts in groups.items():
             arrays |= {f"{group}.{name}": part for name, part in parts.items()}
         file = io.BytesIO()
@@ -159,16 +159,16 @@ class Emulator:
                     group, _, name = key.rpartition(".")
                     holder = fields[group] if group else fields
                     holder[name] = array if array.ndim else array.item()
-            fields["box"] = Box(**fields["box"])
+            fields["domain"] = TrainingDomain(**fields.pop("box"))
             emulator = cls(**fields)
-            emulator.predict(np.array(emulator.box.low))
+            emulator.predict(np.array(emulator.domain.low))
         # NumPy and zipfile raise a dozen kinds of error between them.
         except Exception as error:
             raise InputError(f"the stored emulator is damaged ({error}); fit again") from None
         return emulator
 
     def _outputs(self, inputs: Array, xp: Any) -> Array:
-        unit = self.box.to_unit(inputs, xp)
+        unit = self.domain.to_unit(inputs, xp)
         return self.centre + self.scale * _PREDICT[self.method](self.weights, unit, xp)
 
 
@@ -177,7 +177,7 @@ _PREDICT = {"network": network.predict, "kernel": kernel.predict}
 
 def train_emulator(
     function: Callable[[Floats], Floats],
-    box: Box,
+    domain: TrainingDomain,
     *,
     runs: int,
     seed: int,
@@ -189,7 +189,7 @@ def train_emulator(
     chunk: int = 128,
     threads: bool = True,
 ) -> Emulator:
-    """Emulates `function`, from [run, input] to [run, output], on `runs` runs spread over the box.
+    """Emulates `function`, from [run, input] to [run, output], on `runs` runs spread over the domain.
 
     The function gets at most `chunk` runs a call, and gives NaN for a run that fails. `logs` says
     that its outputs are logarithms. `cache_key` must cover all that the function depends on;
@@ -199,7 +199,7 @@ def train_emulator(
     def make() -> bytes:
         rng = np.random.default_rng(seed)
         held_out = held_out_count(runs)
-        inputs = box.from_unit(design(len(box.names), runs - held_out, held_out, rng))
+        inputs = domain.from_unit(design(len(domain.names), runs - held_out, held_out, rng))
         chunks = [inputs[first : first + chunk] for first in range(0, runs, chunk)]
         parts = []
         with bar("Running the model for its emulator", runs) as advance:
@@ -208,12 +208,20 @@ def train_emulator(
                 advance(len(part))
         outputs = np.concatenate(parts)
         return emulate(
-            box, inputs, outputs, held_out, rng, logs=logs, method=method, width=width, steps=steps
+            domain,
+            inputs,
+            outputs,
+            held_out,
+            rng,
+            logs=logs,
+            method=method,
+            width=width,
+            steps=steps,
         ).to_bytes()
 
     if cache_key is None:
         return Emulator.from_bytes(make())
-    settings = repr((_VERSION, box, runs, seed, logs, method, width, steps))
+    settings = repr((_VERSION, domain, runs, seed, logs, method, width, steps))
     return Emulator.from_bytes(cached("emulators", digest(cache_key, settings), make))
 
 
@@ -231,7 +239,7 @@ def design(dimensions: int, training: int, held_out: int, rng: np.random.Generat
 
 
 def emulate(
-    box: Box,
+    domain: TrainingDomain,
     inputs: Floats,
     outputs: Floats,
     held_out: int,
@@ -254,7 +262,7 @@ def emulate(
     unseen = np.arange(runs) >= runs - held_out
     training, test = worked & ~unseen, worked & unseen
     if worked.mean() < 0.5 or not test.any():
-        example = zip(box.names, inputs[np.argmin(worked)], strict=True)
+        example = zip(domain.names, inputs[np.argmin(worked)], strict=True)
         raise InputError(
             f"{np.sum(~worked):,} of the emulator's {runs:,} runs failed, as at "
             f"{', '.join(f'{name} = {value:.6g}' for name, value in example)}; "
@@ -265,7 +273,7 @@ def emulate(
         scale = np.repeat(scale.reshape(groups, -1).max(axis=1), len(scale) // groups)
     # An output that is constant, but for round-off, must not be blown up to unit variance.
     scale = np.maximum(scale, 1e-9 * np.abs(centre) + 1e-100)
-    unit, targets = box.to_unit(inputs), (outputs - centre) / scale
+    unit, targets = domain.to_unit(inputs), (outputs - centre) / scale
     total = steps if method == "network" else kernel.STEPS
     with threadpool_limits(1, "blas"), bar("Training the emulator", total) as advance:
         if method == "network":
@@ -277,7 +285,7 @@ def emulate(
         residuals = (targets[test] - _PREDICT[method](weights, unit[test], np)) * scale
         basis = error_basis(residuals)
     return Emulator(
-        box=box,
+        domain=domain,
         method=method,
         weights=weights,
         centre=centre,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -11,10 +10,9 @@ from functools import lru_cache
 from importlib.util import find_spec
 from typing import NamedTuple
 
-import chardet
-
 from calibrate._core.errors import InputError
 from calibrate._core.notices import Notice
+from calibrate.model.names import decoded
 from calibrate.simulators.system_dynamics import notice
 from calibrate.simulators.system_dynamics.compiler import Compiler, is_stock, shown
 from calibrate.simulators.system_dynamics.graph import (
@@ -33,7 +31,6 @@ from calibrate.simulators.system_dynamics.vensim import read_vensim
 from calibrate.simulators.system_dynamics.xmile import read_xmile
 
 # Left to choose freely, a detector takes short Western files for others.
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,12 +74,7 @@ def read_model(name: str, content: bytes) -> ModelFile:
 
 @lru_cache(maxsize=4)
 def _read(name: str, content: bytes) -> ModelFile:
-    encoding = chardet.detect(
-        content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS, compat_names=False
-    )["encoding"]
-    if encoding is None:
-        raise InputError(f"{name} is not text; save the model again as .mdl or as XMILE")
-    text = io.TextIOWrapper(io.BytesIO(content), encoding, errors="replace").read()
+    text, _ = decoded(name, content, ".mdl or XMILE")
     return read_vensim(name, text) if name.lower().endswith(".mdl") else read_xmile(name, text)
 
 

@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from calibrate.models.climate import MODEL, curves
+from calibrate.models.climate import MODEL
+from calibrate.models.climate import flows as curves
 from calibrate.models.climate.equations import Climate
 
 from benchmarks.numpy_peer import climate_cost

@@ -89,7 +89,9 @@ def test_a_log_with_no_recordables_fits_and_says_little_of_the_levers(site_fitte
     assert posterior.diagnostics.passed
     assert (forecast(bands, "accident_rate")["q05"] > 0).all()
     assert (forecast(bands, "recordables")["q975"] > 0).all()
-    table = parameter_table(problem, posterior.draws, posterior.mixing).set_index("parameter")
+    table = parameter_table(problem, posterior.draws, posterior.r_hat_and_ess).set_index(
+        "parameter"
+    )
     assert set(table.loc[["contagion", "production_incr"], "verdict"]) == {"rests on its prior"}
 
 

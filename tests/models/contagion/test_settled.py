@@ -4,7 +4,7 @@ import pytest
 from calibrate.models.contagion import MODEL, mean_field
 from calibrate.models.contagion.agents import run_agents
 from calibrate.models.contagion.emulator import (
-    box_holding,
+    domain_holding,
     emulator_over,
     fingerprint,
     training_targets,
@@ -19,7 +19,7 @@ from calibrate.inference.problem import build_problem
 from calibrate.inference.region import region_of
 from calibrate.model.equations import EMULATOR_ERROR, Schedule
 
-USUAL = box_holding({})
+USUAL = domain_holding({})
 OUTPUTS = ["accident_rate", *Rates._fields]
 TIMES = np.array([1.0, 60.0])
 EXACT = Settled(2.0)
@@ -53,7 +53,7 @@ def error_over_recorded():
 
 
 def test_the_shipped_emulator_matches_the_mean_field_to_its_recorded_error():
-    assert emulator_over(USUAL).box == USUAL
+    assert emulator_over(USUAL).domain == USUAL
     assert error_over_recorded() < SAMPLING_SLACK, "run python -m benchmarks.train_emulator"
 
 
@@ -109,8 +109,8 @@ def test_one_box_serves_ordinary_studies_and_grows_for_others():
             {"name": "Halve the rest", "scale": {"safe_goal": 0.5, "contagion": 0.5}},
         ],
     )
-    assert box_holding(region().reach) == box_holding(ordinary.reach) == USUAL
-    wider = box_holding(region(parameters={"safe_goal": 4.0}).reach)
+    assert domain_holding(region().reach) == domain_holding(ordinary.reach) == USUAL
+    wider = domain_holding(region(parameters={"safe_goal": 4.0}).reach)
     assert wider.ranges == USUAL.ranges | {"safe_goal": (0.25, 4.0)}
 
 

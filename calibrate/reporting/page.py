@@ -12,14 +12,14 @@ from calibrate.forecast.findings import Bands, League, PriorBands, ScenarioBands
 from calibrate.forecast.objective import rate_unit
 from calibrate.forecast.scenario import AS_FITTED
 from calibrate.inference.problem import NEW_SITE, is_rate
-from calibrate.report import forecast_plots, index_plots
-from calibrate.report.methods import methods
-from calibrate.report.style import address, shortened, styled, to_svg
-from calibrate.report.view import View
-from calibrate.report.wording import rendered
+from calibrate.reporting import forecast_plots, index_plots
+from calibrate.reporting.methods import methods
+from calibrate.reporting.style import address, shortened, styled, to_svg
+from calibrate.reporting.view import View
+from calibrate.reporting.wording import rendered
 from calibrate.sensitivity.experiment import POSTERIOR
 from calibrate.sensitivity.findings import Design, Indices
-from calibrate.store.csv_files import to_csv
+from calibrate.store.table_files import to_csv
 from calibrate.validation.findings import LooPit
 
 # The most sites that have a fan chart, and that have a row in the league's chart.

@@ -19,8 +19,8 @@ from calibrate.forecast.latent_effects import Move
 from calibrate.inference import diagnostics
 from calibrate.monitoring import findings as monitoring
 from calibrate.monitoring.findings import Target
-from calibrate.report.style import shortened
-from calibrate.report.view import View
+from calibrate.reporting.style import shortened
+from calibrate.reporting.view import View
 
 Form = Callable[[float], str]
 
@@ -158,7 +158,7 @@ FILTERS: dict[str, Any] = words.FILTERS | {
     )
 }
 _TEMPLATES = jinja2.Environment(
-    loader=jinja2.PackageLoader("calibrate.report"),
+    loader=jinja2.PackageLoader("calibrate.reporting"),
     autoescape=True,
     undefined=jinja2.StrictUndefined,
     extensions=["jinja2.ext.do"],

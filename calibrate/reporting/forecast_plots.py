@@ -16,7 +16,7 @@ from calibrate._core.distributions import Z95, Prior
 from calibrate._core.words import number
 from calibrate.forecast.findings import SiteLevel
 from calibrate.inference.prior_draws import normal_scores
-from calibrate.report.style import BLUE, GREEN, GREY, INK, ORANGE, panels, rows_panel, shortened
+from calibrate.reporting.style import BLUE, GREEN, GREY, INK, ORANGE, panels, rows_panel, shortened
 
 # Up to this count, a band that joined the periods would be a solid block.
 _SMALL_COUNT = 5

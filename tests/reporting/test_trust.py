@@ -6,7 +6,7 @@ import pandas as pd
 
 import calibrate
 from calibrate.forecast.findings import Goodness
-from calibrate.report import screens
+from calibrate.reporting import screens
 from calibrate.validation.findings import Backtest, Comparison, Loo, PowerScaling
 
 STORED = Path(__file__).parents[1] / "stored"

@@ -8,8 +8,17 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from calibrate.decisions.findings import HARMS, HELPS, UNCERTAIN, Ranking
-from calibrate.report.forecast_plots import time_axis, time_values
-from calibrate.report.style import BLUE, GREY, INK, ORANGE, PALETTE, panels, rows_panel, shortened
+from calibrate.reporting.forecast_plots import time_axis, time_values
+from calibrate.reporting.style import (
+    BLUE,
+    GREY,
+    INK,
+    ORANGE,
+    PALETTE,
+    panels,
+    rows_panel,
+    shortened,
+)
 
 # Between the factors of an interaction.
 TIMES = " × "

@@ -1,6 +1,7 @@
-"""The rolling-origin backtest: refit to the data before an origin, and forecast what followed.
+"""The rolling-origin backtest: refit to the data before an origin, and score what followed.
 
 The short one in every fit and the long one of `calibrate validate` differ only in their settings.
+A missing value scores NaN.
 """
 
 import math
@@ -11,25 +12,49 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from calibrate._core.arrays import Floats, Integers
+from calibrate._core.arrays import Array, Floats, Integers
 from calibrate._core.distributions import stream
 from calibrate._core.errors import InputError
 from calibrate.forecast.bands import predictive
 from calibrate.forecast.baselines import recorded
 from calibrate.forecast.forecast import Forecast
 from calibrate.forecast.joint_draws import JointDraws
-from calibrate.forecast.scores import crps
 from calibrate.forecast.stacking import FORECASTERS, latest_record, sites_with_a_record
 from calibrate.inference.diagnostics import Diagnostics
 from calibrate.inference.events import with_events
+from calibrate.inference.fitter import Fitter
 from calibrate.inference.prior_draws import match_levels
 from calibrate.inference.problem import Problem, build_problem
-from calibrate.inference.refits import Refitter
 from calibrate.inference.sampling import sample
 from calibrate.model.equations import FitEquations
 from calibrate.model.observation import Series
 from calibrate.settings.study import Sampling
 from calibrate.study.study import with_parts
+
+
+def crps(draws: Floats, observed: Array) -> Floats:
+    """The continuous ranked probability score, in the data's units; lower is better.
+
+    This is the unbiased estimate, so forecasts with different numbers of draws can be compared.
+    """
+    misses = np.sort(np.asarray(draws, dtype=float), axis=0) - observed
+    count = len(misses)
+    below = np.arange(count) / (count - 1) if count > 1 else np.array([0.5])
+    below = below.reshape(-1, *[1] * (misses.ndim - 1))
+    # As a sum of quantile losses no term is negative, so a far tail cannot cancel the digits.
+    return np.asarray(2 * (misses * ((misses > 0) - below)).mean(axis=0))
+
+
+def randomised_pit(draws: Floats, observed: Array, rng: np.random.Generator) -> Floats:
+    """The observation's rank among the draws, from 0 to 1, with ties broken at random.
+
+    It is exactly uniform for a calibrated forecast, even of counts.
+    """
+    below = (draws < observed).sum(axis=0)
+    equal = (draws == observed).sum(axis=0)
+    rank = (below + rng.random(np.shape(below)) * (equal + 1)) / (len(draws) + 1)
+    return np.where(np.isnan(observed) | np.isnan(draws).any(axis=0), np.nan, rank)
+
 
 _MOST_DRAWS = 2000
 
@@ -69,7 +94,7 @@ class HeldOut:
 class RollingOrigin:
     """A backtest of a model beside some baselines, with the later exposure taken as known."""
 
-    refitter: Refitter
+    fitter: Fitter
     # The most periods that are forecast from an origin.
     horizon: int
     sampling: Sampling
@@ -79,14 +104,14 @@ class RollingOrigin:
 
     def forecast_from(self, origin: Origin) -> tuple[dict[Series, HeldOut], bool]:
         """The forecasts of each series that can be scored, and whether the refit passed."""
-        problem = self.refitter.problem
+        problem = self.fitter.problem
         seed = problem.study.settings.seed + origin.period
         ahead = slice(origin.period, min(origin.period + self.horizon, problem.timeline.fitted))
         sites = {series: self._scorable(series, ahead) for series in problem.series}
         used = sorted(set().union(*sites.values()))
         if not used:
             return {}, True
-        joint, diagnostics = refit(self.refitter, origin.past, seed, self.sampling)
+        joint, diagnostics = refit(self.fitter, origin.past, seed, self.sampling)
         predicted = predictive(joint.at_sites(used), seed).series
         found = {}
         for series, own_sites in sites.items():
@@ -100,7 +125,7 @@ class RollingOrigin:
 
     def _scorable(self, series: Series, ahead: slice) -> list[int]:
         """Evenly spaced sites among those with values on both sides of the origin."""
-        problem = self.refitter.problem
+        problem = self.fitter.problem
         seen = np.isfinite(problem.observed[series.column][:, ahead])
         known = sites_with_a_record(problem, series, ahead.start)
         sites = [site for site in known if seen[site].any()]
@@ -117,7 +142,7 @@ class RollingOrigin:
             rng = stream(seed, name, series.column, site)
             rates = FORECASTERS[name](record, past.timeline.positions[ahead], rng, len(own))
             draws.append(recorded(rates.rate, exposure, record.kind, rng))
-        actual = self.refitter.problem.observed[series.column][site, ahead]
+        actual = self.fitter.problem.observed[series.column][site, ahead]
         # A value that the model cannot forecast, for want of an exposure, would void every score.
         known = np.isfinite(actual) & np.isfinite(own).all(axis=0)
         return HeldOut(
@@ -174,15 +199,15 @@ def has_seen_the_data(fit_equations: FitEquations) -> bool:
 
 
 def refit(
-    refitter: Refitter, past: Problem, seed: int, sampling: Sampling
+    fitter: Fitter, past: Problem, seed: int, sampling: Sampling
 ) -> tuple[JointDraws, Diagnostics]:
     """The posterior of a problem from `until`, and its diagnostics."""
-    fit_equations = refitter.fit_equations
+    fit_equations = fitter.fit_equations
     if has_seen_the_data(fit_equations):
         found, _ = sample(past)
         return Forecast(found, None, found.problem).joint, found.diagnostics
     past = with_events(match_levels(past, fit_equations))
-    posterior = refitter.fit(past, seed, sampling)
+    posterior = fitter.fit(past, seed, sampling)
     every = math.ceil(posterior.statistics["lp"].size / _MOST_DRAWS)
     draws = {name: each[::every] for name, each in posterior.flat.items()}
     return JointDraws.of(past, fit_equations.forecast, draws, seed), posterior.diagnostics

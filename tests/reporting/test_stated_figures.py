@@ -7,8 +7,8 @@ import toy
 import calibrate
 from calibrate.api.jobs import with_bands, with_ranking
 from calibrate.forecast.findings import Estimate, League
-from calibrate.report.screens import files_of, on_run
-from calibrate.report.wording import estimate
+from calibrate.reporting.screens import files_of, on_run
+from calibrate.reporting.wording import estimate
 from calibrate.store.results import Results
 
 MONTHS = pd.date_range("2024-01-01", periods=12, freq="MS")

@@ -7,7 +7,7 @@ import toy
 from calibrate.forecast.findings import Summary
 from calibrate.forecast.outlook import outlook
 from calibrate.forecast.scenario import Scenario, predict, window_of
-from calibrate.report.screens import on_run
+from calibrate.reporting.screens import on_run
 from calibrate.store.results import Results
 
 KNOWN = {"a": 2, "b": 1, "noise": 1e-3, "rate_scale": 1}

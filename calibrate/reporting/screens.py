@@ -1,9 +1,9 @@
 """What the jobs and the commands ask of the report: its files, and its words for a terminal."""
 
-from calibrate.report.page import report_files
-from calibrate.report.review.page import review_files
-from calibrate.report.view import View
-from calibrate.report.wording import as_text, macros
+from calibrate.reporting.page import report_files
+from calibrate.reporting.review import review_files
+from calibrate.reporting.view import View
+from calibrate.reporting.wording import as_text, macros
 from calibrate.store.results import Results
 
 

@@ -16,7 +16,7 @@ from calibrate.forecast.findings import Bands, Summary
 from calibrate.forecast.outlook import what_if
 from calibrate.monitoring.scope import scope_of
 from calibrate.monitoring.tables import review_findings
-from calibrate.report import screens
+from calibrate.reporting import screens
 from calibrate.store.results import Results
 
 STORED = Path(__file__).parents[1] / "stored"

@@ -17,7 +17,7 @@ from calibrate.forecast.baseline_scores import BaselineScores, SeriesScores
 from calibrate.forecast.findings import ScenarioSummary
 from calibrate.forecast.outlook import what_if
 from calibrate.forecast.scenario import actions_of
-from calibrate.report import screens
+from calibrate.reporting import screens
 from calibrate.store import migrate
 from calibrate.store.results import Results
 

@@ -7,11 +7,11 @@ from markupsafe import Markup
 
 from calibrate.decisions.findings import Budget, Ranking
 from calibrate.monitoring.findings import RESULTS
-from calibrate.report.review import plots
-from calibrate.report.style import address, styled, to_svg
-from calibrate.report.view import View
-from calibrate.report.wording import rendered
-from calibrate.store.workbook import to_workbook
+from calibrate.reporting import review_plots as plots
+from calibrate.reporting.style import address, styled, to_svg
+from calibrate.reporting.view import View
+from calibrate.reporting.wording import rendered
+from calibrate.store.table_files import to_workbook
 
 PAGE, WORKBOOK = "review.html", "review.xlsx"
 # The type's size in print, and the characters that one sheet then holds beside the charts.

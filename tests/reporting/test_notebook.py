@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 import calibrate
-from calibrate.store.csv_files import from_csv
 from calibrate.store.schemas import schema_named
+from calibrate.store.table_files import from_csv
 
 STORED = Path(__file__).parents[1] / "stored"
 SITE, POOLED = STORED / "format_1", STORED / "format_1_cases/pooled/results"

@@ -10,10 +10,10 @@ from calibrate._core.errors import InputError, unknown
 from calibrate.decisions.findings import Ranking
 from calibrate.forecast.findings import League
 from calibrate.inference.problem import ALL_SITES
-from calibrate.report import forecast_plots, index_plots
-from calibrate.report.style import styled
+from calibrate.reporting import forecast_plots, index_plots
+from calibrate.reporting.style import styled
 from calibrate.store import schemas
-from calibrate.store.csv_files import typed
+from calibrate.store.table_files import typed
 
 
 def plot(table: pd.DataFrame, output: str | None = None, site: str | None = None) -> Figure:

@@ -12,8 +12,8 @@ from matplotlib.ticker import MaxNLocator
 
 from calibrate._core.words import number, sentence_case
 from calibrate.monitoring.findings import Rolling, Signals, Year
-from calibrate.report.style import BLUE, GREEN, GREY, INK, ORANGE, shortened
-from calibrate.report.view import View
+from calibrate.reporting.style import BLUE, GREEN, GREY, INK, ORANGE, shortened
+from calibrate.reporting.view import View
 
 _LATEST_PERIODS = 18
 _SMALL = 8

@@ -1,1 +1,0 @@
-"""Questionnaires, and the scores of their constructs."""

@@ -1,1 +1,0 @@
-"""The review as one page for a director, and as a workbook."""
