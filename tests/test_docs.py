@@ -11,7 +11,7 @@ import pytest
 import calibrate
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(page, language):
@@ -53,7 +53,7 @@ def test_the_readme_then_the_python_page(cli):
     )
     assert stated, "the report gives no forecast"
     figures = [float(figure) for figure in stated.groups()]
-    assert figures == pytest.approx(cases[["mean", "q05", "q95"]].tolist(), rel=0.05)
+    assert figures == pytest.approx(cases[["q50", "q05", "q95"]].tolist(), rel=0.05)
     names = {}
     for block in blocks("docs/python.md", "python"):
         exec(block, names)

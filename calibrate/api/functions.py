@@ -56,9 +56,9 @@ def as_fit(given: FitLike, allow_failed: bool = False) -> Fit:
     if not (found.passed or allow_failed):
         reasons = " ".join(each.text for each in found.posterior.diagnostics.failures)
         raise FailedFit(
-            f"this fit failed its diagnostics, so nothing is forecast or advised from it. "
-            f"{reasons} Fit it again with longer chains or narrower priors. In Python, allow_failed=True "
-            "uses it as it is"
+            "this fit failed its diagnostics, so nothing is forecast or advised from it. "
+            f"{reasons} Fit it again with longer chains or narrower priors. In Python, "
+            "allow_failed=True uses it as it is"
         )
     return found
 

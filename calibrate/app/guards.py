@@ -27,7 +27,10 @@ def behind_token(app: Flask, token: str) -> WSGIApplication:
 def refuse_strangers() -> None:
     """Another site's page may point its own name at this machine, or post a form to it."""
     host, port = request.headers.get("Host", "").lower(), request.environ["SERVER_PORT"]
-    own = [f"{name}:{port}" for name in _HOSTS] + list(_HOSTS) * (port == "80")
+    own = [f"{name}:{port}" for name in _HOSTS]
+    if port == "80":
+        # A browser leaves the usual port out.
+        own += _HOSTS
     if host not in own:
         abort(Response("This page answers only at its own address.", 403, mimetype="text/plain"))
     if request.method in _READING:

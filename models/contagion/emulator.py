@@ -64,7 +64,7 @@ def domain_holding(reach: Mapping[str, tuple[float, float]]) -> TrainingDomain:
 
 
 def emulator_over(domain: TrainingDomain) -> Emulator:
-    """The shipped emulator for the usual domain, and one that is trained and cached for any other."""
+    """The shipped emulator for the usual domain, and one trained and cached for any other."""
     if domain == domain_holding({}):
         return Emulator.from_bytes(SHIPPED.read_bytes())
     return trained_over(domain)

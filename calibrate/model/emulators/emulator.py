@@ -189,7 +189,7 @@ def train_emulator(
     chunk: int = 128,
     threads: bool = True,
 ) -> Emulator:
-    """Emulates `function`, from [run, input] to [run, output], on `runs` runs spread over the domain.
+    """Emulates `function`, from [run, input] to [run, output], on `runs` runs over the domain.
 
     The function gets at most `chunk` runs a call, and gives NaN for a run that fails. `logs` says
     that its outputs are logarithms. `cache_key` must cover all that the function depends on;
