@@ -21,7 +21,8 @@ from calibrate.api.functions import as_study
 from calibrate.forecast import baselines
 from calibrate.forecast.backtest import crps, randomised_pit
 from calibrate.forecast.bands import predictive
-from calibrate.forecast.scoring import fit_and_score, score
+from calibrate.forecast.fit import fit_and_score
+from calibrate.forecast.scoring import score
 from calibrate.inference.problem import build_problem
 from calibrate.inference.sampling import sample
 

@@ -113,19 +113,21 @@ def _with_notices(stored: Json) -> Json:
 
 
 def model_of(record: RunRecord, model: Model) -> Model:
-    """The model, without today's reasons for priors that format 1 set in another way."""
+    """The model, without today's reasons for the levels of trends, which format 1 set otherwise."""
     if not _fitted_in_format_1(record):
         return model
 
     def observe(table: Table, options: Options) -> Observation:
-        return replace(model.observe(table, options), levels={})
+        found = model.observe(table, options)
+        return replace(found, levels={}) if any(each.trend for each in found.series) else found
 
     return replace(model, observe=observe)
 
 
 def _fitted_in_format_1(record: RunRecord) -> bool:
     """The versions stay on record when a folder is rewritten."""
-    return record.fit is not None and record.versions["safety-calibrate"].startswith("0.1.")
+    release = record.versions["safety-calibrate"]
+    return record.fit is not None and (record.format_version == 1 or release.startswith("0.1."))
 
 
 def components(record: RunRecord, study: Study) -> Mapping[str, Structure]:

@@ -13,9 +13,18 @@ from jax import lax
 
 from calibrate._core.arrays import Array, Booleans, Floats, Integers, Values
 from calibrate._core.errors import InputError
-from calibrate.model import Approximated, Batching, Equations, Options, Schedule, Stochastic
+from calibrate.model import (
+    Approximated,
+    Batching,
+    Equations,
+    FitEquations,
+    Options,
+    Region,
+    Schedule,
+    Stochastic,
+)
 from calibrate.model.emulators.emulator import Emulator
-from calibrate.model.equations import EMULATOR_ERROR, FitEquations, Region
+from calibrate.model.equations import EMULATOR_ERROR
 
 from . import notice
 from .emulator import domain_holding, emulated_rates, emulator_over

@@ -17,7 +17,7 @@ STUDIES = [
     ("[forecast]\nhorizon = 99999", "forecast.horizon: 99999 does not fit; input should be less"),
     ("[forecast]\nfrom = 2024-06-01\nto = 2024-12-31", "leaves no period to forecast"),
     ("[forecast]\nfrom = 2024-06-01\nhorizon = 3", "ends inside the data; use 8 or more"),
-    ("[forecast]\nto = 2023-01-01", "forecast.to: 2023-01-01 leaves no period"),
+    ("[forecast]\nto = 2023-01-01", "ends at 2023-01-01 leaves no period"),
     ("[forecast]\nto = 2999-01-01", "out of range; use 0 to 1,200"),
     ('[forecast]\nfrom = "soon"', "forecast.from: 'soon' does not fit; give a date"),
     ("[parameters]\nproacman = 0.3", 'unknown parameter "proacman"; did you mean "proac_man"?'),
@@ -83,7 +83,7 @@ def refused(cli, arguments, message):
     before = sorted(Path().rglob("*"))
     code, out, err = cli(*arguments)
     assert (code, out) == (2, "")
-    assert message in err.splitlines()[-1]
+    assert message in err.rpartition("Error: ")[2]
     assert sorted(Path().rglob("*")) == before
     assert Path("log.csv").read_text() == LOG
 

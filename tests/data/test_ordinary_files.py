@@ -269,7 +269,7 @@ def test_a_users_own_columns(read):
 
 def test_reading_loads_no_sampler():
     code = (
-        "import sys, calibrate.data.read, calibrate.data.surveys.survey;"
+        "import sys, calibrate.data.read, calibrate.data.survey;"
         "import calibrate.models.contagion.columns;"
         "print(sorted({'jax', 'pymc', 'matplotlib', 'numba'} & set(sys.modules)))"
     )

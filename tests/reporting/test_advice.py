@@ -164,7 +164,9 @@ def test_a_stored_what_if_of_a_whole_range_is_labelled_and_warned_of():
         replace(each, table=each.table.replace("proac_man=0.2", "proac_man"))
         for each in what_if(results.fit.forecast.under(actions))
     )
-    results = migrate.completed(results.adding(bands, replace(summary, labels={}, notices=())))
+    results = migrate._labelled(
+        results.adding(bands, replace(summary, labels={}, notices=())), results.fit.problem
+    )
     notices = results[ScenarioSummary].notices
     assert {each.code for each in notices} == {"beyond_measured", "whole_lever_ranges"}
     part = words_of(report(results).split("<h2>What if</h2>")[1].split("</section>")[0])

@@ -4,7 +4,8 @@ import pytest
 
 import calibrate
 from calibrate.forecast.backtest import HeldOut
-from calibrate.forecast.scoring import fit_and_score, stacking_weights, verdict
+from calibrate.forecast.fit import fit_and_score
+from calibrate.forecast.scoring import stacking_weights, verdict
 from calibrate.inference.problem import build_problem
 from calibrate.validation.backtest import backtest
 
