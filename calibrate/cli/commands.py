@@ -283,7 +283,7 @@ def check(
     table = functions.check(loaded)
     print(to_csv(table), end="")
     for each in table.attrs["notices"]:
-        terminal.tell(terminal.worded(each, quoting=True))
+        terminal.tell(terminal.worded(each, in_full=True))
     for score in loaded.survey.scores if loaded.survey else ():
         terminal.tell(
             f"{score.construct} scores {score.mean:.3g}, with a standard error of "

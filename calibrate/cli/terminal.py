@@ -58,10 +58,15 @@ def say(paragraphs: Sequence[str]) -> None:
     print(plain("\n\n".join(textwrap.fill(paragraph, width) for paragraph in paragraphs)))
 
 
-def worded(notice: Notice, *, quoting: bool = False) -> str:
-    """A notice with its remedies as TOML and, only if `quoting`, the file's own free text."""
-    text = notice.quoting if quoting else notice.placed
-    return with_remedies(f"Caveat: {text}" if notice.kind == "caveat" else text, notice.remedies)
+def worded(notice: Notice, *, in_full: bool = False) -> str:
+    """A notice for the terminal, with a caveat's remedies as TOML.
+
+    `in_full` is for `check`, which adds the file's own free text and the remedies of notes too.
+    """
+    text = notice.quoting if in_full else notice.placed
+    if notice.kind == "caveat":
+        return with_remedies(f"Caveat: {text}", notice.remedies)
+    return with_remedies(text, notice.remedies) if in_full else text
 
 
 class _Notes(logging.Handler):

@@ -95,6 +95,8 @@ def save(folder: Path, results: Results, pages: Mapping[str, bytes], *, refitted
     checksums = {name: checksum(name, content) for name, content in files.items()}
     kept = []
     if earlier and not refitted:
+        # A study that was loaded lacks the keys that are not stored.
+        record = record.model_copy(update={"fingerprint": earlier.fingerprint})
         kept = [name for name in earlier.files if name in _OF_THE_FIT]
         checksums |= {name: checksum(name, (folder / name).read_bytes()) for name in kept}
         # A damaged table stays as it is, and on record, until it is restored or written again.
@@ -289,13 +291,20 @@ def _fit_record(fit: Fit) -> FitRecord:
 def _resolved(study: Study) -> dict[str, Any]:
     """With the defaults written out, but for the reader's, whose work `data.json` holds.
 
-    `[hazards]` is left out, since it quotes a log's causes, which may name people.
+    The keys that quote a file's cells are left out, since those may name people.
     """
-    given = study.settings.model_dump(mode="json", by_alias=True, exclude_unset=True)
-    full = study.settings.model_dump(mode="json", by_alias=True, exclude={"hazards"})
-    return (
-        full | {key: given.get(key, {}) for key in ("data", "survey")} | {"options": study.options}
+    rows = {"where": True}
+    quoting: Any = {
+        "hazards": True,
+        "data": {**rows, "events": True, "hours": rows},
+        "survey": rows,
+    }
+    full = study.settings.model_dump(mode="json", by_alias=True, exclude=quoting)
+    given = study.settings.model_dump(
+        mode="json", by_alias=True, exclude=quoting, exclude_unset=True
     )
+    as_given = {key: given.get(key, {}) for key in ("data", "survey")}
+    return full | as_given | {"options": study.options}
 
 
 def _fit_files(fit: Fit) -> dict[str, bytes]:
