@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
+from importlib.util import find_spec
 from itertools import accumulate, islice
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from calibrate._core.arrays import Floats
+from calibrate._core.errors import InputError
 from calibrate.settings.study import StudySettings
 from calibrate.simulators import notice
 from calibrate.simulators.stock_and_flow import StockAndFlow
@@ -42,6 +44,8 @@ class RunByPySD(StockAndFlow):
         super().__init__(path, settings, varied)
         variable, function = next(iter(self.system.foreign.items()))
         self._cause = f'{self.place}: "{variable}" uses {function}, which only PySD runs'
+        if find_spec("pysd") is None:
+            raise InputError(f"{self._cause}; install it with: pip install pysd")
         self.parameters = tuple(each for each in self.parameters if self._is_scalar(each.name))
         kept = {each.name for each in self.parameters}
         if lost := (self.system.parameters.keys() - kept) & {*settings.parameters, *varied}:

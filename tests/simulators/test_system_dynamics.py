@@ -276,7 +276,9 @@ def test_what_cannot_be_run_is_refused_by_name(load, text, name, keys, message):
     assert "\n" not in str(raised.value)
 
 
-def test_without_pysd_the_install_command_is_given(load, monkeypatch):
+def test_only_a_file_that_is_not_compiled_needs_pysd(load, run, monkeypatch):
     monkeypatch.setitem(sys.modules, "pysd", None)
-    with pytest.raises(InputError, match="pip install pysd"):
-        load(VENSIM, "a.mdl")
+    text = "x = {} ~~| INITIAL TIME = 0 ~~| FINAL TIME = 2 ~~| TIME STEP = 1 ~~| k = 3 ~~|"
+    assert run(load(text.format("k * Time"), "a.mdl"))["x"].tolist() == [[0, 3, 6]]
+    with pytest.raises(InputError, match=r"RANDOM 0 1.*pip install pysd"):
+        load(text.format("RANDOM 0 1()"), "a.mdl")

@@ -1,17 +1,10 @@
-"""From an equation's text to its tokens, and from those to an expression.
-
-PySD's parser passes parts of its input to Python's `eval`, and knows functions by Vensim's names
-alone. So it gets the expression with every name, number and table replaced by a label of ours.
-"""
+"""From an equation's text to its tokens, and from those to an expression. Nothing in it is run."""
 
 from __future__ import annotations
 
 import re
-import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import lru_cache, reduce
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from calibrate.simulators.system_dynamics.syntax import (
     Call,
@@ -50,12 +43,20 @@ _PATTERNS = {
 _CLOSING = {"(": ")", "[": "]"}
 # Vensim's :NA:, which it computes with as with any number.
 MISSING = -(2.0**110)
-_OPERATORS = {*"+-*/^=<>,)", "<=", ">=", "<>", ":AND:", ":OR:", ":NOT:"}
-_ATOMS = ("name", "number", "string", ":NA:")
-_MOD, _BRACKETS = Name("mod"), Name("()")
-_ARITHMETIC = {*"+-*/=<>", "<=", ">=", "<>", "%"}
-# PySD's parser takes some forty frames for each pair of brackets.
-_FRAMES = 20_000
+_OPERATORS = {
+    # How tightly each binds, and the construct that it calls.
+    ":OR:": (1, "(or)"),
+    ":AND:": (2, "(and)"),
+    **{symbol: (4, symbol) for symbol in ("=", "<>", "<", ">", "<=", ">=")},
+    "+": (5, "+"),
+    "-": (5, "-"),
+    "*": (6, "*"),
+    "/": (6, "/"),
+    "MOD": (6, "%"),
+    "^": (8, "^"),
+}
+_NOT, _COMPARISON, _SIGN = 3, 4, 7
+_UNDERSTOOD = {*_OPERATORS, *"(),", "name", "number", "string", ":NA:", ":NOT:", "IF", "end"}
 
 
 class Token(NamedTuple):
@@ -133,12 +134,11 @@ def parse(tokens: Sequence[Token], dialect: Dialect, subscript: Subscripts) -> E
         raise Refusal("has no equation; give it one")
     if (listed := _listed(tokens)) is not None:
         return listed
-    atoms: list[Expression] = []
-    text = " ".join(_labelled(_single_signs(tokens), atoms, subscript))
-    with _deep_recursion():
-        if (tree := _tree(text)) is None:
-            raise _unreadable(tokens)
-        return _converted(tree, atoms, dialect)
+    parser = _Parser(tokens, dialect, subscript)
+    expression = parser.expression()
+    if parser.kind != "end":
+        raise parser.refusal()
+    return expression
 
 
 def table(tokens: Sequence[Token]) -> Table:
@@ -169,150 +169,118 @@ def _listed(tokens: Sequence[Token]) -> Expression | None:
     return values[0] if len(values) == 1 else Numbers(tuple(values))
 
 
-def _single_signs(tokens: Sequence[Token]) -> list[Token]:
-    """PySD takes one sign before an operand, after the operator if there is one."""
-    kept: list[Token] = []
-    for token in tokens:
-        is_unary = len(kept) == 1 or (kept and kept[-2].kind not in (*_ATOMS, ")", "]", "!"))
-        if is_unary and {token.kind, kept[-1].kind} <= {"+", "-"}:
-            sign = "+" if token.kind == kept.pop().kind else "-"
-            kept.append(Token(sign, sign))
-        else:
-            kept.append(token)
-    return kept
+class _Parser:
+    """Reads an expression from left to right, by precedence climbing."""
 
+    def __init__(self, tokens: Sequence[Token], dialect: Dialect, subscript: Subscripts) -> None:
+        self.tokens, self.dialect, self.subscript = tokens, dialect, subscript
+        self.at = 0
 
-def _labelled(
-    tokens: Sequence[Token], atoms: list[Expression], subscript: Subscripts
-) -> Iterator[str]:
-    def label(atom: Expression) -> str:
-        atoms.append(atom)
-        return f"a{len(atoms) - 1}"
+    @property
+    def kind(self) -> str:
+        """Of the next token."""
+        return self.tokens[self.at].kind if self.at < len(self.tokens) else "end"
 
-    at, after_atom = 0, False
-    while at < len(tokens):
-        token, end = tokens[at], at
-        is_atom = token.kind in _ATOMS
-        follows_operand = at > 0 and (after_atom or tokens[at - 1].kind == ")")
-        if follows_operand and (is_atom or (token.kind == "(" and not _can_call(tokens[at - 1]))):
-            # PySD would take two arguments with no comma between them.
-            raise _unreadable(tokens)
-        if token.kind == "name":
-            subscripts = []
-            if at + 1 < len(tokens) and tokens[at + 1].kind == "[":
-                end = closing(tokens, at + 1)
-                subscripts = list(map(subscript, split(tokens[at + 2 : end])))
-            # A range that is summed over may stand as a number.
-            text = token.text
-            if end + 1 < len(tokens) and tokens[end + 1].kind == "!":
-                text += "!"
-                end += 1
-            yield label(Name(text, tuple(subscripts)))
-        elif is_atom:
-            values: dict[str, Expression] = {":NA:": MISSING, "string": Name(token.text)}
-            yield label(values[token.kind] if token.kind in values else float(token.text))
-        elif token.kind == "(" and after_atom:
-            if len(split(tokens[at + 1 : closing(tokens, at)], ":")) > 1:
-                function = tokens[at - 1].text.upper()
-                raise Refusal(f"takes several outputs from {function}; write an equation for each")
-            yield "("
-        elif token.kind == "(" and _is_table(tokens, at):
-            end = closing(tokens, at)
-            yield label(table(tokens[at + 1 : end]))
-        elif token.kind == "(":
-            # As a call, since PySD's tree keeps no brackets.
-            yield f"{label(_BRACKETS)} ("
-        elif token.kind == "MOD":
-            # As a factor, which gives it the precedence of a product.
-            yield f"* {label(_MOD)} *"
-        elif token.kind in _OPERATORS:
-            yield token.kind
-        else:
-            raise Refusal(f'has "{token.text}" where it is not understood; rewrite it without')
-        at = end + 1
-        after_atom = is_atom
+    def takes(self, kind: str) -> bool:
+        """Whether the next token is of this kind. If so, it is passed."""
+        if self.kind != kind:
+            return False
+        self.at += 1
+        return True
 
+    def expression(self, above: int = 0) -> Expression:
+        """As far as its operators bind more tightly than `above`."""
+        left, last = self._operand(above), 0
+        while self.kind in _OPERATORS:
+            level, function = _OPERATORS[self.kind]
+            if level <= above:
+                break
+            if level == last == _COMPARISON:
+                raise self.refusal()
+            self.at += 1
+            # Powers alone group from the right.
+            left = call(function, left, self.expression(_SIGN if function == "^" else level))
+            last = level
+        return left
 
-def _can_call(token: Token) -> bool:
-    return token.kind in ("name", "]")
+    def _operand(self, above: int) -> Expression:
+        if self.takes("+"):
+            return self.expression(_SIGN)
+        if self.takes("-"):
+            return call("(negative)", self.expression(_SIGN))
+        if above < _NOT and self.takes(":NOT:"):
+            # XMILE's NOT binds as tightly as a sign, and Vensim's takes in a whole comparison.
+            return call("(not)", self.expression(_SIGN if self.dialect == "xmile" else _NOT))
+        if self.takes("IF"):
+            return self._condition()
+        if self.kind == "(":
+            return self._bracketed()
+        if self.takes(":NA:"):
+            return MISSING
+        if self.kind not in ("number", "string", "name"):
+            raise self.refusal()
+        kind, text = self.tokens[self.at]
+        self.at += 1
+        if kind == "number":
+            return float(text)
+        return self._reference(text) if kind == "name" else Name(text)
 
+    def _condition(self) -> Call:
+        """XMILE's IF a THEN b ELSE c, whose last part runs as far as it can."""
+        parts = [self.expression()]
+        for word in ("THEN", "ELSE"):
+            if not self.takes(word):
+                raise Refusal("has an IF that lacks its THEN or its ELSE; add that")
+            parts.append(self.expression())
+        return call("IF_THEN_ELSE", *parts)
 
-def _is_table(tokens: Sequence[Token], at: int) -> bool:
-    inside = tokens[at + 1 : closing(tokens, at)]
-    listed = any(token.kind == "," for token in inside) and numbers(inside, "(),") is not None
-    return listed or (bool(inside) and inside[0].kind == "[")
+    def _bracketed(self) -> Expression:
+        inside = self._inside()
+        listed = any(token.kind == "," for token in inside) and numbers(inside, "(),") is not None
+        if listed or (inside and inside[0].kind == "["):
+            self.at += len(inside) + 2
+            return table(inside)
+        return call("()", *self._arguments())
 
+    def _reference(self, text: str) -> Name | Call:
+        subscripts: tuple[str | Expression, ...] = ()
+        if self.kind == "[":
+            inside = self._inside()
+            subscripts = tuple(map(self.subscript, split(inside)))
+            self.at += len(inside) + 2
+        # A range that is summed over may stand as a number.
+        if self.takes("!"):
+            return Name(f"{text}!", subscripts)
+        if self.kind != "(":
+            return Name(text, subscripts)
+        if len(split(self._inside(), ":")) > 1:
+            raise Refusal(f"takes several outputs from {text.upper()}; write an equation for each")
+        return Call(Name(text, subscripts), self._arguments())
 
-@lru_cache(maxsize=4096)
-def _tree(text: str) -> Any:
-    """None if the text is no expression. With labels for names, many equations read alike."""
-    from pysd.translators.vensim.vensim_element import Component
+    def _inside(self) -> Sequence[Token]:
+        """All between the next token, a bracket, and the one that closes it."""
+        return self.tokens[self.at + 1 : closing(self.tokens, self.at)]
 
-    component = Component("", ([], []), text)
-    try:
-        component.parse()
-    # The error is that of the parsing library behind PySD.
-    except Exception:
-        return None
-    return component.ast
+    def _arguments(self) -> tuple[Expression, ...]:
+        self.at += 1
+        arguments = []
+        while not self.takes(")"):
+            arguments.append(self.expression())
+            if not self.takes(",") and self.kind != ")":
+                raise self.refusal()
+        return tuple(arguments)
 
-
-def _converted(tree: Any, atoms: Sequence[Expression], dialect: Dialect) -> Expression:
-    from pysd.translators.structures import abstract_expressions as nodes
-
-    if isinstance(tree, nodes.ReferenceStructure):
-        return atoms[int(tree.reference[1:])]
-    arguments = [_converted(each, atoms, dialect) for each in tree.arguments]
-    if isinstance(tree, nodes.CallStructure):
-        function = _converted(tree.function, atoms, dialect)
-        assert isinstance(function, Name)
-        return Call(function, tuple(arguments))
-    operators = [each.strip(":").lower() for each in tree.operators]
-    if operators == ["not"] and dialect == "xmile":
-        return _tight_not(arguments[0])
-    if len(arguments) == 1:
-        return call(f"({operators[0]})", arguments[0])
-    if "^" in operators:
-        return reduce(lambda power, base: call("^", base, power), reversed(arguments))
-    return _chained(operators, arguments)
-
-
-def _chained(operators: Sequence[str], operands: Sequence[Expression]) -> Expression:
-    """From left to right, but for AND before OR, which PySD leaves level."""
-    alternatives, pending = [operands[0]], ""
-    for operator, operand in zip(operators, operands[1:], strict=True):
-        if operand is _MOD:
-            pending = "%"
-        elif operator == "or":
-            alternatives.append(operand)
-        else:
-            symbol = "(and)" if operator == "and" else pending or operator
-            alternatives[-1] = call(symbol, alternatives[-1], operand)
-            pending = ""
-    return reduce(lambda left, right: call("(or)", left, right), alternatives)
-
-
-def _tight_not(operand: Expression) -> Expression:
-    """XMILE's NOT binds as tightly as a minus sign, and Vensim's takes in a whole comparison."""
-    if isinstance(operand, Call) and operand.function.text in _ARITHMETIC:
-        return Call(operand.function, (_tight_not(operand.arguments[0]), operand.arguments[1]))
-    return call("(not)", operand)
-
-
-def _unreadable(tokens: Sequence[Token]) -> Refusal:
-    text = spelt(tokens)
-    if len(text) > 80:
-        text = f"{text[:80]}..."
-    return Refusal(
-        f"has an equation that cannot be read ({text}); check its brackets, commas and operators"
-    )
-
-
-@contextmanager
-def _deep_recursion() -> Iterator[None]:
-    before = sys.getrecursionlimit()
-    sys.setrecursionlimit(max(before, _FRAMES))
-    try:
-        yield
-    finally:
-        sys.setrecursionlimit(before)
+    def refusal(self) -> Refusal:
+        """Of the next token, which cannot stand where it does."""
+        if self.kind in ("THEN", "ELSE"):
+            return Refusal(f"has {self.kind} out of place; write IF ... THEN ... ELSE ...")
+        if self.kind not in _UNDERSTOOD:
+            text = self.tokens[self.at].text
+            return Refusal(f'has "{text}" where it is not understood; rewrite it without')
+        text = spelt(self.tokens)
+        if len(text) > 80:
+            text = f"{text[:80]}..."
+        return Refusal(
+            f"has an equation that cannot be read ({text}); check its brackets, commas and "
+            "operators"
+        )

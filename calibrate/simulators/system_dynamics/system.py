@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from importlib.util import find_spec
 from typing import NamedTuple
 
 from calibrate._core.errors import InputError
@@ -29,8 +28,6 @@ from calibrate.simulators.system_dynamics.stocks import limit_flows
 from calibrate.simulators.system_dynamics.syntax import ModelFile, Request, initial_name
 from calibrate.simulators.system_dynamics.vensim import read_vensim
 from calibrate.simulators.system_dynamics.xmile import read_xmile
-
-# Left to choose freely, a detector takes short Western files for others.
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,15 +62,9 @@ class System:
     foreign: Mapping[str, str]
 
 
+@lru_cache(maxsize=4)
 def read_model(name: str, content: bytes) -> ModelFile:
     """The file's ending tells its format. Nothing in it is run."""
-    if find_spec("pysd") is None:
-        raise InputError(f"{name} needs PySD; install it with: pip install pysd")
-    return _read(name, content)
-
-
-@lru_cache(maxsize=4)
-def _read(name: str, content: bytes) -> ModelFile:
     text, _ = decoded(name, content, ".mdl or XMILE")
     return read_vensim(name, text) if name.lower().endswith(".mdl") else read_xmile(name, text)
 

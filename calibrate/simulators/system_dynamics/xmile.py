@@ -1,8 +1,4 @@
-"""Reads the outline of an XMILE file, such as Stella's: its variables, dimensions and settings.
-
-PySD's own reader drops macros, the integration method, the order of a stock's outflows and parts of
-a graphical function.
-"""
+"""Reads the outline of an XMILE file, such as Stella's: its variables, dimensions and settings."""
 
 from __future__ import annotations
 

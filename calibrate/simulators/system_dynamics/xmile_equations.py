@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from calibrate.simulators.system_dynamics.parsing import Token, parse, spelt, tokenize
@@ -24,7 +24,7 @@ _REDUCTIONS = ("sum", "prod", "mean", "size", "min", "max")
 
 def parse_xmile(text: str) -> Expression:
     """An equation, with its subscripts as they are written."""
-    return parse(list(_conditions_as_calls(_words(tokenize(text, "xmile")))), "xmile", _subscript)
+    return parse(_words(tokenize(text, "xmile")), "xmile", _subscript)
 
 
 def _words(tokens: Sequence[Token]) -> list[Token]:
@@ -45,31 +45,6 @@ def _words(tokens: Sequence[Token]) -> list[Token]:
         else:
             words.append(Token("name", _NAMESPACE.sub("", token.text)))
     return words
-
-
-def _conditions_as_calls(tokens: Sequence[Token]) -> Iterator[Token]:
-    """IF a THEN b ELSE c as a call, whose last argument runs as far as it can."""
-    opened: list[str] = []
-    for token in [*tokens, Token("end", "")]:
-        while opened[-1:] == ["ELSE"] and token.kind in ("THEN", "ELSE", ",", ")", "]", "end"):
-            opened.pop()
-            yield Token(")", ")")
-        if token.kind == "IF":
-            opened.append("IF")
-            yield from (Token("name", "IF_THEN_ELSE"), Token("(", "("))
-        elif token.kind in ("THEN", "ELSE"):
-            if opened[-1:] != ["IF" if token.kind == "THEN" else "THEN"]:
-                raise Refusal(f"has {token.kind} out of place; write IF ... THEN ... ELSE ...")
-            opened[-1] = token.kind
-            yield Token(",", ",")
-        elif token.kind in (",", ")", "]", "end") and opened[-1:] in (["IF"], ["THEN"]):
-            raise Refusal("has an IF that lacks its THEN or its ELSE; add that")
-        elif token.kind != "end":
-            if token.kind in ("(", "["):
-                opened.append(token.kind)
-            elif token.kind in (")", "]") and opened:
-                opened.pop()
-            yield token
 
 
 def _subscript(tokens: Sequence[Token]) -> str | Expression:
