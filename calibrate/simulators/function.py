@@ -16,9 +16,14 @@ from calibrate._core.arrays import Array, Floats, Values
 from calibrate._core.errors import InputError
 from calibrate.model.definition import Parameter
 from calibrate.settings.study import StudySettings
-from calibrate.simulators.source import Source, definition, describe_error
+from calibrate.simulators.source import Source, definition
 from calibrate.simulators.system_dynamics.integration import Changes
-from calibrate.simulators.user_model import BadReturn, Clock, UserModel, isolated, lead_in
+from calibrate.simulators.user_model import (
+    Clock,
+    UserModel,
+    isolated,
+    varied_in,
+)
 from calibrate.simulators.vectors import elements, stated_size
 
 _DEFAULT_TIMES = tuple(float(time) for time in range(11))
@@ -35,20 +40,17 @@ class Function(UserModel):
     jax_times = False
 
     def __init__(
-        self,
-        given: Callable[..., Any] | tuple[Source, str],
-        settings: StudySettings,
-        varied: Collection[str],
+        self, given: Callable[..., Any] | tuple[Source, str], settings: StudySettings
     ) -> None:
-        """`given` is the function itself, or its file and name. The study moves those `varied`."""
+        """`given` is the function itself, or its file and name."""
         self._given = given
         self._loaded: Callable[..., Any] | None = None
         function = self._function()
         self.name = given[1] if isinstance(given, tuple) else _name_of(function)
         file, line = definition(function) or ("", 0)
         paths = given[0].paths if isinstance(given, tuple) else [file]
-        self._files = {str(path): Path(path).name for path in paths}
-        self.place = f"{self._files[file]}, line {line}" if self._files.get(file) else self.name
+        self.files = {str(path): Path(path).name for path in paths}
+        self.place = f"{self.files[file]}, line {line}" if self.files.get(file) else self.name
 
         arguments = self._arguments(function)
         self.timed = next(iter(arguments), "") == "t"
@@ -59,13 +61,15 @@ class Function(UserModel):
         self._noise_arguments = [name for name in _NOISE_ARGUMENTS if name in arguments]
         self.takes_seed = bool(self._noise_arguments)
         self._defaults = {name: arguments[name].default for name in self._by_position}
+        varied = varied_in(settings)
         named = {*settings.parameters, *varied}
         self.inputs = tuple(name for name in settings.inputs if name in arguments)
         if (self.inputs or settings.start is not None) and not self.timed:
             raise InputError(f"{self.place}: inputs and start need t as the first argument; add it")
         # Until the data are read, every input is 1.
         ones = dict.fromkeys(self.inputs, (np.zeros(1), np.ones(1)))
-        self.clock = Clock(*lead_in(settings.start, None), ones)
+        lead = [settings.start] if isinstance(settings.start, float) else []
+        self.clock = Clock(np.array(lead, float), inputs=ones)
         supplied = {*_NOISE_ARGUMENTS, *self.inputs}
         if self.timed:
             supplied.add("t")
@@ -103,7 +107,7 @@ class Function(UserModel):
         }
 
     def call(
-        self, values: Mapping[str, Any], times: Any, seed: int, outputs: Sequence[str] | None
+        self, values: Values, changes: Changes, times: Floats, seed: int, outputs: Sequence[str]
     ) -> Mapping[str, Any]:
         return self._call(values, times, seed, np.asarray)
 
@@ -159,11 +163,6 @@ class Function(UserModel):
         other.jax_times = True
         return other
 
-    def describe_error(self, error: BaseException) -> str:
-        if isinstance(error, BadReturn):
-            return str(error)
-        return describe_error(error, self._files, self.place)
-
     def _as_outputs(self, result: Any) -> Mapping[str, Any]:
         if hasattr(result, "_asdict"):
             result = result._asdict()
@@ -175,7 +174,7 @@ class Function(UserModel):
         elif result is not None and not isinstance(result, tuple | str):
             return {"output": result}
         what = "nothing" if result is None else f"a {type(result).__name__} without names"
-        raise BadReturn(
+        raise InputError(
             f"{self.place}: {self.name} returned {what}; "
             'return a dict of outputs, as in {"cases": cases}'
         )

@@ -1,4 +1,4 @@
-"""The simulator that JAX compiles, and the choice between it and the black box."""
+"""The two simulators, a black box and one that JAX compiles, and the choice between them."""
 
 from __future__ import annotations
 
@@ -12,19 +12,121 @@ from calibrate._core.notices import Notice, tell
 from calibrate._core.numerics import jax, jnp
 from calibrate._core.programs import Program
 from calibrate.model.emulators.emulator import Emulator
-from calibrate.model.equations import Batching, Equations, FitEquations, Region, Schedule
-from calibrate.settings.study import StudySettings
+from calibrate.model.equations import (
+    Batching,
+    Equations,
+    FitEquations,
+    Region,
+    Schedule,
+    Stochastic,
+)
 from calibrate.simulators import notice
-from calibrate.simulators.black_box import BlackBox, StochasticBlackBox
 from calibrate.simulators.function import Function
 from calibrate.simulators.method import fit_equations
-from calibrate.simulators.simulator import Simulator, count_runs
+from calibrate.simulators.simulator import (
+    STEP_FLOOR,
+    FiniteDifferences,
+    Simulator,
+    called_back,
+    count_runs,
+)
 from calibrate.simulators.stock_and_flow import StockAndFlow
+from calibrate.simulators.system_dynamics.integration import Changes
 from calibrate.simulators.trial import Trial, is_stochastic
-from calibrate.simulators.user_model import UserModel
+from calibrate.simulators.user_model import UserModel, isolated, seed_globally, varied_in
 
 # Nodes of a file's graph.
 _LARGE = 20_000
+
+
+class BlackBox(Simulator):
+    """Calls the model in Python for each run. Its derivatives are finite differences."""
+
+    # How many seeds, from 0 up, `run_many` averages.
+    mean_seeds = 1
+
+    def __init__(self, model: UserModel, trial: Trial) -> None:
+        super().__init__(model, trial)
+        chunk = max(model.chunk // 8, 1) if self.stochastic else model.chunk
+        self.batching = Batching(chunk, model.samples, threadsafe=False)
+
+    def run_many(
+        self, schedule: Schedule, times: Floats, outputs: Sequence[str]
+    ) -> dict[str, Floats]:
+        if schedule.changes and isinstance(self.model, Function):
+            return self.run_with_restarts(schedule, times, outputs)
+        seeds = np.zeros(count_runs(schedule.values), dtype=np.int64)
+        total = self.run_seeded(schedule.values, seeds, times, outputs, schedule.changes)
+        for seed in range(1, self.mean_seeds):
+            more = self.run_seeded(schedule.values, seeds + seed, times, outputs, schedule.changes)
+            for name, result in more.items():
+                total[name] += result
+        return {name: result / self.mean_seeds for name, result in total.items()}
+
+    def run_seeded(
+        self,
+        values: Values,
+        seeds: Integers,
+        times: Floats,
+        outputs: Sequence[str],
+        changes: Changes = (),
+    ) -> dict[str, Floats]:
+        results = {name: np.full((len(seeds), len(times)), np.nan) for name in outputs}
+        columns = {name: np.broadcast_to(values[name], len(seeds)).tolist() for name in self.names}
+        with isolated():
+            for run, seed in enumerate(seeds.tolist()):
+                row = {name: float(column[run]) for name, column in columns.items()}
+                later = [
+                    (float(np.max(start)), {name: each[run] for name, each in stage.items()})
+                    for start, stage in changes
+                ]
+                if self.stochastic:
+                    seed_globally(seed)
+                try:
+                    result = self.model.run(row, times, seed, outputs, later)
+                except (Exception, SystemExit):
+                    continue
+                for name in outputs:
+                    results[name][run] = result[name]
+        return results
+
+    def why_failed(self, values: Mapping[str, float], times: Floats) -> str:
+        row = {name: float(values[name]) for name in self.names}
+        with isolated():
+            for seed in range(self.mean_seeds):
+                seed_globally(seed)
+                try:
+                    cause = self.model.first_not_finite(row, times, seed, self.outputs)
+                except (Exception, SystemExit) as error:
+                    cause = self.model.describe_error(error)
+                if cause:
+                    return cause
+        return "it fails with some seeds only" if self.stochastic else "it ran when tried again"
+
+    def traceable(self, varied: Collection[str]) -> Equations:
+        floors = dict.fromkeys(varied, STEP_FLOOR)
+        return FiniteDifferences(self, floors, self.outputs, central=True)
+
+    def at_points(self, times: Floats, outputs: Sequence[str]) -> Callable[[Array], Array]:
+        def runs(points: Floats) -> Floats:
+            schedule = Schedule(dict(zip(self.names, points.T, strict=True)))
+            return np.stack(list(self.run_many(schedule, times, outputs).values()), axis=1)
+
+        return called_back(runs, (len(outputs), len(times)))
+
+    def for_fit(self, region: Region, stored: Emulator | None = None) -> FitEquations:
+        return fit_equations(self, region, stored)
+
+
+class StochasticBlackBox(BlackBox, Stochastic):
+    """A black box that draws random numbers. Its deterministic version is a mean over seeds."""
+
+    stochastic = True
+    always_noisy = True
+    mean_seeds = 32
+
+    def run_noisy(self, values: Values, seeds: Integers, times: Floats) -> dict[str, Floats]:
+        return self.run_seeded(values, seeds, times, self.outputs)
 
 
 class JaxSimulator(Simulator):
@@ -33,12 +135,11 @@ class JaxSimulator(Simulator):
     The `static` parameters, such as a loop's length or a delay's order, are compiled in.
     """
 
-    def __init__(
-        self, black_box: BlackBox, static: Mapping[str, float], *, differentiable: bool = True
-    ) -> None:
-        super().__init__(black_box.model, black_box.trial, black_box.settings)
+    differentiable = True
+
+    def __init__(self, black_box: BlackBox, static: Mapping[str, float]) -> None:
+        super().__init__(black_box.model, black_box.trial)
         self.black_box, self.static = black_box, static
-        self.differentiable = differentiable
         self.batching = Batching(self.model.chunk) if self.model.is_compiled else Batching()
         self._told: set[Notice] = set()
 
@@ -47,8 +148,9 @@ class JaxSimulator(Simulator):
         return self.model.key
 
     def with_model(self, model: UserModel) -> Self:
-        black_box = self.black_box.with_model(model)
-        return type(self)(black_box, self.static, differentiable=self.differentiable)
+        other = super().with_model(model)
+        other.black_box = self.black_box.with_model(model)
+        return other
 
     def run(self, schedule: Schedule, times: Floats) -> dict[str, Array]:
         values = {**self._own(schedule.values), **self.static}
@@ -115,12 +217,12 @@ class JaxSimulator(Simulator):
             tell(note)
 
 
-def choose_simulator(model: UserModel, trial: Trial, settings: StudySettings) -> Simulator:
+def choose_simulator(model: UserModel, trial: Trial) -> Simulator:
     """JAX where it gives the model's own numbers, and else the black box. A note says why."""
     if is_stochastic(model, trial):
         tell(notice("stochastic_simulator", name=model.name))
-        return StochasticBlackBox(model, trial, settings)
-    black_box = BlackBox(model, trial, settings)
+        return StochasticBlackBox(model, trial)
+    black_box = BlackBox(model, trial)
     if isinstance(model, StockAndFlow) and model.is_compiled:
         tell(notice("compiled_by_jax", name=model.name, is_large=model.system.size > _LARGE))
         return JaxSimulator(black_box, model.system.structural)
@@ -134,11 +236,10 @@ def choose_simulator(model: UserModel, trial: Trial, settings: StudySettings) ->
 def _try_jax(black_box: BlackBox, function: Function) -> tuple[Simulator, Notice]:
     """Compiles and differentiates a function at its trial's values."""
     trial, name = black_box.trial, function.name
-    if whole := function.rounded.intersection(trial.varied):
+    varied = varied_in(trial.settings)
+    if whole := function.rounded & varied:
         return black_box, notice("whole_number_varied", name=name, parameter=min(whole))
-    free = {
-        each: jnp.asarray(value) for each, value in trial.values.items() if each in trial.varied
-    }
+    free = {each: jnp.asarray(value) for each, value in trial.values.items() if each in varied}
 
     def outputs(free: Values) -> dict[str, Array]:
         return simulator.run(Schedule({**trial.values, **free}), trial.times)
@@ -153,7 +254,7 @@ def _try_jax(black_box: BlackBox, function: Function) -> tuple[Simulator, Notice
         if not np.allclose(compiled[output], expected, rtol=1e-6, atol=slack, equal_nan=True):
             return black_box, notice("traced_values_differ", name=name, output=output)
 
-    observed = list(black_box.settings.observe)
+    observed = list(trial.settings.observe)
     cause = ""
     try:
         total = jax.grad(lambda free: sum((outputs(free)[each].sum() for each in observed), 0.0))
@@ -163,8 +264,8 @@ def _try_jax(black_box: BlackBox, function: Function) -> tuple[Simulator, Notice
             return simulator, notice("compiled_by_jax", name=name, is_large=False)
     except Exception as error:
         cause = function.describe_error(error)
-    no_gradient = JaxSimulator(simulator.black_box, simulator.static, differentiable=False)
-    return no_gradient, notice("no_finite_gradient", name=name, cause=cause)
+    simulator.differentiable = False
+    return simulator, notice("no_finite_gradient", name=name, cause=cause)
 
 
 def _with_fewest_static(black_box: BlackBox, function: Function) -> JaxSimulator:
@@ -183,7 +284,8 @@ def _with_fewest_static(black_box: BlackBox, function: Function) -> JaxSimulator
 
     # Where the study varies nothing, as for a forward function, any plain real number may be.
     elements = (name for each in function.vectors.values() for name in each)
-    varied = trial.varied or values.keys() - {*function.rounded, *function.whole, *elements}
+    real = values.keys() - {*function.rounded, *function.whole, *elements}
+    varied = varied_in(trial.settings) or real
     rounded = {name: values[name] for name in function.rounded}
     for box in (black_box, black_box.with_model(function.with_jax_times())):
         if traces(simulator := JaxSimulator(box, rounded)):

@@ -23,8 +23,8 @@ from calibrate.simulators.observing import Observer
 from calibrate.simulators.pysd_run import RunByPySD
 from calibrate.simulators.source import read_source
 from calibrate.simulators.stock_and_flow import StockAndFlow
-from calibrate.simulators.trial import Trial, try_out, varied_in, why_not_midway
-from calibrate.simulators.user_model import Clock, UserModel, lead_in
+from calibrate.simulators.trial import Trial, try_out, why_not_midway
+from calibrate.simulators.user_model import UserModel, clock_of
 from calibrate.simulators.vectors import by_element
 
 if TYPE_CHECKING:
@@ -37,19 +37,18 @@ _MODEL_KEYS = ("title", "caveats", "times", "parameters", "levers", "observe", "
 def load_model(settings: StudySettings, folder: Path) -> Model:
     """The model that `settings.model` names, from `folder`. This runs the user's code."""
     path, function = _locate(settings, folder)
-    varied = varied_in(settings)
     if path.suffix.lower() not in SYSTEM_DYNAMICS:
-        return _model(Function((read_source(path), function), settings, varied), settings)
-    file = StockAndFlow(path, settings, varied)
+        return _model(Function((read_source(path), function), settings), settings)
+    file = StockAndFlow(path, settings)
     if file.system.foreign:
-        file = RunByPySD(path, settings, varied)
+        file = RunByPySD(path, settings)
     tell(*file.notices)
     return _model(file, settings)
 
 
 def model_from_function(function: Callable[..., Any], settings: StudySettings) -> Model:
     """The model of a function that was passed from Python."""
-    return _model(Function(function, settings, varied_in(settings)), settings)
+    return _model(Function(function, settings), settings)
 
 
 def as_model(function: Callable[..., Any], **keys: Any) -> Model:
@@ -126,7 +125,7 @@ def _model(own: UserModel, settings: StudySettings) -> Model:
         ),
         times=times,
         layout=observer.layout(),
-        equations=_LazySimulator(own, trial, settings),
+        equations=_LazySimulator(own, trial),
         observe=observer,
         levers=_levers(own, settings),
         interventions_start="always",
@@ -144,7 +143,7 @@ def _with_data(
     axis: Axis,
     inputs: Mapping[str, tuple[Floats, Floats]],
 ) -> Model:
-    return _model(own.on(Clock(*lead_in(settings.start, axis), inputs)), settings)
+    return _model(own.on(clock_of(settings.start, axis, inputs)), settings)
 
 
 def _trial(
@@ -204,7 +203,6 @@ class _LazySimulator:
 
     own: UserModel
     trial: Trial
-    settings: StudySettings
 
     def __call__(self, options: Options) -> Equations:
         return self._equations
@@ -213,4 +211,4 @@ class _LazySimulator:
     def _equations(self) -> Equations:
         from calibrate.simulators.jax_simulator import choose_simulator
 
-        return choose_simulator(self.own, self.trial, self.settings)
+        return choose_simulator(self.own, self.trial)

@@ -11,8 +11,8 @@ from calibrate.model.emulators.emulator import Emulator
 from calibrate.model.equations import FitEquations, Region
 from calibrate.simulators import notice
 from calibrate.simulators.simulator import STEP_FLOOR, FiniteDifferences, Simulator
-from calibrate.simulators.surrogate import SAMPLE_DIRECTLY, FixedRun, Surrogate
-from calibrate.simulators.training import Trainer
+from calibrate.simulators.surrogate import SAMPLE_DIRECTLY, FixedRun, Surrogate, Trainer
+from calibrate.simulators.training import prior_domain
 from calibrate.simulators.trial import require_causal
 
 # The runs that gradient-free Metropolis needs, roughly, for each unknown at each site. Beyond the
@@ -57,7 +57,18 @@ def fit_equations(simulator: Simulator, region: Region, stored: Emulator | None)
         return FitEquations(FixedRun(region.times, trainer.fixed_run()), simulator)
     if method == "direct":
         return _by_metropolis(simulator, region)
-    return _by_emulator(trainer)
+    if region.method == "auto" and not simulator.stochastic:
+        tell(
+            notice(
+                "too_large_for_metropolis",
+                name=simulator.model.name,
+                unknowns=region.unknowns,
+                sites=region.sites,
+                remedies=[SAMPLE_DIRECTLY],
+            )
+        )
+    first = trainer.train(prior_domain(trainer.priors), None, attempt=1)
+    return Surrogate(trainer, *first).fit_equations()
 
 
 def _by_nuts(simulator: Simulator, region: Region) -> FitEquations:
@@ -86,21 +97,6 @@ def _by_metropolis(simulator: Simulator, region: Region) -> FitEquations:
     likelihood = FiniteDifferences(simulator, floors, region.outputs, central=False)
     note = notice("fitted_by_metropolis", name=name, jumping=[])
     return FitEquations(likelihood, simulator, notices=(note,), direct=True)
-
-
-def _by_emulator(trainer: Trainer) -> FitEquations:
-    simulator, region = trainer.simulator, trainer.region
-    if region.method == "auto" and not simulator.stochastic:
-        tell(
-            notice(
-                "too_large_for_metropolis",
-                name=simulator.model.name,
-                unknowns=region.unknowns,
-                sites=region.sites,
-                remedies=[SAMPLE_DIRECTLY],
-            )
-        )
-    return Surrogate.over_priors(trainer).fit_equations()
 
 
 def _metropolis_runs(region: Region) -> int:

@@ -12,8 +12,8 @@ import numpy as np
 from calibrate._core.arrays import Floats, Integers, Values
 from calibrate.model.emulators.emulator import Emulator
 from calibrate.model.equations import EMULATOR_ERROR, Schedule, Stochastic
-from calibrate.simulators.link import Link, links_of
 from calibrate.simulators.simulator import Simulator
+from calibrate.simulators.training import Link, links_of
 
 _MOST_FACTORS = 40
 # Runs at each of the emulator's held-out points, to measure the noise at a forecast's times.

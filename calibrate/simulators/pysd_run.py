@@ -6,7 +6,7 @@ import math
 import re
 import tempfile
 import warnings
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from importlib.util import find_spec
@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from calibrate._core.arrays import Floats
+from calibrate._core.arrays import Floats, Values
 from calibrate._core.errors import InputError
 from calibrate.settings.study import StudySettings
 from calibrate.simulators import notice
@@ -26,7 +26,7 @@ from calibrate.simulators.system_dynamics.integration import Changes, integrate,
 from calibrate.simulators.system_dynamics.syntax import loosely
 from calibrate.simulators.system_dynamics.system import build, read_model
 from calibrate.simulators.trial import plausible
-from calibrate.simulators.user_model import BadReturn, isolated
+from calibrate.simulators.user_model import isolated
 
 _TOLERANCE = 1e-6
 # Trial runs, at the study's values and then at draws from its priors, and their most steps.
@@ -40,15 +40,15 @@ class RunByPySD(StockAndFlow):
     chunk = 32
     samples = 256
 
-    def __init__(self, path: Path, settings: StudySettings, varied: Collection[str]) -> None:
-        super().__init__(path, settings, varied)
+    def __init__(self, path: Path, settings: StudySettings) -> None:
+        super().__init__(path, settings)
         variable, function = next(iter(self.system.foreign.items()))
         self._cause = f'{self.place}: "{variable}" uses {function}, which only PySD runs'
         if find_spec("pysd") is None:
             raise InputError(f"{self._cause}; install it with: pip install pysd")
         self.parameters = tuple(each for each in self.parameters if self._is_scalar(each.name))
         kept = {each.name for each in self.parameters}
-        if lost := (self.system.parameters.keys() - kept) & {*settings.parameters, *varied}:
+        if lost := (self.system.parameters.keys() - kept) & self._set_by_study:
             raise self._refusal(f'and there "{min(lost)}" cannot be set')
         if self.system.file.method != "euler":
             raise self._refusal("and PySD has no Runge-Kutta")
@@ -65,7 +65,7 @@ class RunByPySD(StockAndFlow):
             self.notices += (notice("pysd_allocation", self.place),)
 
     def call(
-        self, values: Mapping[str, Any], times: Floats, seed: int, outputs: Sequence[str] | None
+        self, values: Values, changes: Changes, times: Floats, seed: int, outputs: Sequence[str]
     ) -> Mapping[str, Any]:
         # One translation serves every copy in a process, so each run sets all that differs.
         model = _shared(self.system.file.bare_text)
@@ -77,9 +77,9 @@ class RunByPySD(StockAndFlow):
             if getattr(model.components, name)() != value
         }
         stepped = {
-            python[loosely(name)]: _stepped(model, name, value, self.changes)
+            python[loosely(name)]: _stepped(model, name, value, changes)
             for name, value in values.items()
-            if any(later[name] != value for _, later in self.changes)
+            if any(later[name] != value for _, later in changes)
         }
         model.set_components(changed | stepped)
         try:
@@ -145,8 +145,8 @@ class RunByPySD(StockAndFlow):
         plain = (each.name for each in self.system.file.equations if not each.subscripts)
         return loosely(name) in map(loosely, plain)
 
-    def _refusal(self, problem: str) -> BadReturn:
-        return BadReturn(f"{self._cause}, {problem}; write the model without that function")
+    def _refusal(self, problem: str) -> InputError:
+        return InputError(f"{self._cause}, {problem}; write the model without that function")
 
 
 def _translate(text: str) -> Any:

@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from functools import cached_property
 from typing import Any, Self
 
@@ -16,7 +17,6 @@ import numpy as np
 from calibrate._core.arrays import Array, Floats, Integers, Values
 from calibrate._core.numerics import jax, jnp
 from calibrate.model.equations import SAME_TIME, Approximated, Equations, Integrator, Schedule
-from calibrate.settings.study import StudySettings
 from calibrate.simulators.function import Function
 from calibrate.simulators.trial import Restart, Trial, find_restart
 from calibrate.simulators.user_model import UserModel
@@ -35,8 +35,8 @@ class Simulator(Approximated):
     # Whether JAX gives a finite gradient of `run`.
     differentiable = False
 
-    def __init__(self, model: UserModel, trial: Trial, settings: StudySettings) -> None:
-        self.model, self.trial, self.settings = model, trial, settings
+    def __init__(self, model: UserModel, trial: Trial) -> None:
+        self.model, self.trial = model, trial
         self.names = tuple(parameter.name for parameter in model.parameters)
         self.outputs = tuple(trial.outputs)
         # By the clock's shift, so that each is compiled once.
@@ -52,9 +52,11 @@ class Simulator(Approximated):
     def at_points(self, times: Floats, outputs: Sequence[str]) -> Callable[[Array], Array]:
         """A JAX function from [..., parameter] to [..., output, time]."""
 
-    @abstractmethod
     def with_model(self, model: UserModel) -> Self:
         """The same simulator of a variant of its model, such as one on another clock."""
+        other = copy(self)
+        other.model = model
+        return other
 
     @property
     def integrator(self) -> Integrator | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
@@ -19,7 +19,7 @@ from calibrate.model.definition import Output, Parameter
 from calibrate.settings import limits
 from calibrate.settings.study import StudySettings
 from calibrate.simulators import notice
-from calibrate.simulators.source import describe_error, read_bytes
+from calibrate.simulators.source import read_bytes
 from calibrate.simulators.system_dynamics.graph import Backend, Variable, in_order
 from calibrate.simulators.system_dynamics.integration import Changes, integrate, steps_to
 from calibrate.simulators.system_dynamics.syntax import (
@@ -30,7 +30,7 @@ from calibrate.simulators.system_dynamics.syntax import (
     loosely,
 )
 from calibrate.simulators.system_dynamics.system import Jumps, System, build, find_jumps, read_model
-from calibrate.simulators.user_model import Clock, UserModel
+from calibrate.simulators.user_model import Clock, UserModel, varied_in
 
 # One run of fewer steps than this is over in NumPy before JAX could compile it.
 _FEW_STEPS = 1_000
@@ -41,23 +41,22 @@ class StockAndFlow(UserModel):
 
     is_compiled = True
     step: float
-    changes: Changes = ()
 
-    def __init__(self, path: Path, settings: StudySettings, varied: Collection[str]) -> None:
+    def __init__(self, path: Path, settings: StudySettings) -> None:
         self.name, self.place, self.content = path.stem, path.name, read_bytes(path)
         if settings.start is not None:
             raise InputError(f"start: {self.place} sets its own start; remove this key")
         objective = settings.objective.minimize or settings.objective.maximize
-        set_by_study = {*settings.parameters, *varied}
+        self._set_by_study = {*settings.parameters, *varied_in(settings)}
         self._shown = {*settings.observe, *filter(None, [objective])}
         self._shown.update(name for each in settings.interventions for name in each.reduces)
         fixed = {n: each for n, each in settings.parameters.items() if isinstance(each, float)}
         # Until the data are read, every input is 1.
         ones = dict.fromkeys(settings.inputs, (np.zeros(1), np.ones(1)))
-        self.request = Request(sorted(set_by_study | self._shown), fixed, ones)
+        self.request = Request(sorted(self._set_by_study | self._shown), fixed, ones)
         system = self.system
-        for name in sorted({*set_by_study, *self._shown, *settings.inputs}):
-            if fault := self._fault(name, name in set_by_study, name in settings.inputs):
+        for name in sorted({*self._set_by_study, *self._shown, *settings.inputs}):
+            if fault := self._fault(name):
                 raise InputError(f'{self.place}: "{name}" {fault}')
         self.parameters = tuple(
             Parameter(name, value, unit=system.units[name])
@@ -91,12 +90,12 @@ class StockAndFlow(UserModel):
         return digest(self.place, self.content, repr(asked), *series)
 
     def call(
-        self, values: Mapping[str, Any], times: Floats, seed: int, outputs: Sequence[str] | None
+        self, values: Values, changes: Changes, times: Floats, seed: int, outputs: Sequence[str]
     ) -> Mapping[str, Any]:
         system = self.system
         if any(values[name] != value for name, value in system.structural.items()):
             system = self._asking(values=dict(values)).system
-        return integrate(system, outputs or self.outputs, times, values, self.changes, Backend())
+        return integrate(system, outputs or self.outputs, times, values, changes, Backend())
 
     def call_in_jax(
         self, values: Values, changes: Changes, times: Floats, outputs: Sequence[str]
@@ -119,7 +118,7 @@ class StockAndFlow(UserModel):
             return super().first_not_finite(values, times, seed, outputs)
         system = self.system
         grid = system.start + system.step * np.arange(np.ceil(steps_to(system, times).max()) + 1)
-        paths = self.call(values, grid, seed, outputs)
+        paths = self.call(values, (), grid, seed, outputs)
         nodes = in_order(system.outputs.values(), "step")
         names = [each.name for each in nodes if isinstance(each, Variable) and each.name in paths]
         failed = np.argwhere(~np.isfinite([paths[name] for name in names]).T)
@@ -129,23 +128,12 @@ class StockAndFlow(UserModel):
         name = names[index]
         return f'{self.place}: "{name}" was {paths[name][step]} at time {grid[step]:g}'
 
-    def describe_error(self, error: BaseException) -> str:
-        if isinstance(error, InputError):
-            return str(error)
-        return describe_error(error, {}, self.place)
-
     def output(self, name: str) -> Output:
         major = name in self._shown or name in self.system.stocks
         return Output(name, unit=self.system.units[name], minor=not major)
 
     def on(self, clock: Clock) -> Self:
         return self._asking(inputs=clock.inputs)
-
-    def changing(self, changes: Sequence[tuple[float, Mapping[str, float]]]) -> Self:
-        other = copy(self)
-        other.changes = changes
-        other.system = self.system
-        return other
 
     def halved(self) -> Self:
         finer = self._asking(halvings=self.request.halvings + 1)
@@ -157,9 +145,10 @@ class StockAndFlow(UserModel):
         other.request = replace(self.request, **parts)
         return other
 
-    def _fault(self, name: str, is_set: bool, is_input: bool) -> str:
+    def _fault(self, name: str) -> str:
         """Why the study cannot use a name as it does. The engine deals with unknown ones."""
         system, plain = self.system, loosely(name)
+        is_set, is_input = name in self._set_by_study, name in self.request.inputs
         if name in system.stocks and is_input:
             return "is a stock, so a column cannot replace it; observe it instead"
         if name in system.stocks and is_set:

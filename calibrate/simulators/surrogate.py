@@ -3,32 +3,48 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from calibrate._core.arrays import Array, Floats, Integers
-from calibrate._core.errors import Remedy
+from calibrate._core.arrays import Array, Booleans, Floats, Integers
+from calibrate._core.distributions import Prior
+from calibrate._core.errors import InputError, Remedy
 from calibrate._core.notices import Notice, tell
 from calibrate._core.numerics import jnp
-from calibrate.model.emulators.emulator import Emulator
-from calibrate.model.equations import EMULATOR_ERROR, Equations, FitEquations, Schedule
+from calibrate._core.progress import bar
+from calibrate._core.workers import parallel_map
+from calibrate.model.emulators.emulator import (
+    Emulator,
+    TrainingDomain,
+    emulate,
+    held_out_count,
+)
+from calibrate.model.equations import EMULATOR_ERROR, Equations, FitEquations, Region, Schedule
 from calibrate.model.observation import by_site_name
 from calibrate.simulators import notice
-from calibrate.simulators.link import links_of
-from calibrate.simulators.process_noise import WithProcessNoise
+from calibrate.simulators.process_noise import WithProcessNoise, deviations, factor_loadings
+from calibrate.simulators.simulator import Simulator
 from calibrate.simulators.training import (
-    TRAINING_SEEDS,
-    Trainer,
+    Link,
     binding_sides,
+    design_points,
+    links_of,
     posterior_domain,
-    prior_domain,
 )
+from calibrate.simulators.user_model import show
 
 SAMPLE_DIRECTLY = Remedy(
     "Sample the model itself, without gradients", "sampling", {"method": "direct"}
 )
 
+_MOST_RUNS = 2000
+# A stochastic model's runs at each training point, and its held-out points with their runs.
+_TRAINING_SEEDS = 16
+_HELD_OUT_POINTS = 16
+_HELD_OUT_SEEDS = 512
 _MOST_EMULATORS = 4
 # The greatest shift, in posterior standard deviations, that an emulator's error may cause.
 _TOLERANCE = 0.1
@@ -36,6 +52,132 @@ _STOCHASTIC_TOLERANCE = 0.5
 _CHECK_DRAWS = 48
 # A prior cannot be truncated to a domain that holds less of it than round-off does.
 _LEAST_MASS = 1e-14
+
+
+@dataclass(frozen=True, eq=False)
+class Trainer:
+    """Runs a simulator at the data's times, and trains emulators on those runs."""
+
+    simulator: Simulator
+    region: Region
+
+    @property
+    def priors(self) -> dict[str, Prior]:
+        """Of the emulator's inputs."""
+        names = self.simulator.names
+        return {name: prior for name, prior in self.region.priors.items() if name in names}
+
+    @property
+    def times(self) -> Floats:
+        return self.region.times if self.simulator.model.timed else self.region.times[:1]
+
+    def train(
+        self, domain: TrainingDomain, draws: Floats | None, attempt: int
+    ) -> tuple[Emulator, Notice | None]:
+        """An emulator, and a note of any runs that failed. Each attempt makes more runs."""
+        stochastic = self.simulator.stochastic
+        rng = np.random.default_rng([self.simulator.trial.settings.seed, attempt])
+        training = min(100 * (len(domain.names) + 1) * attempt, _MOST_RUNS)
+        held_out = _HELD_OUT_POINTS if stochastic else max(held_out_count(training), 64)
+        inputs = design_points(domain, draws, training, held_out, rng)
+        seeds = np.ones(len(inputs), dtype=np.int64)
+        if stochastic:
+            # Each run has its own seed, so the noise averages out across the design.
+            seeds[:training] = _TRAINING_SEEDS
+            seeds[training:] = _HELD_OUT_SEEDS
+        single = self.runs(np.repeat(inputs, seeds, axis=0), rng.integers(2**31, size=seeds.sum()))
+        means = np.add.reduceat(single, np.cumsum(seeds) - seeds) / seeds[:, None, None]
+
+        failed = np.asarray(~np.isfinite(means).all(axis=(1, 2)))
+        left_out = None
+        if failed.any():
+            facts = self.failures(inputs, failed)
+            if failed.mean() > 0.5 or failed[training:].all():
+                raise InputError(
+                    f"{facts['name']} failed at {failed.sum():,} of {len(failed):,} points tried "
+                    f"for the emulator, such as {show(facts['example'])} ({facts['cause']}); "
+                    "narrow the priors to where the model works"
+                )
+            left_out = notice("emulator_runs_left_out", **facts)
+        observe = self.simulator.trial.settings.observe
+        links = [
+            Link.suited_to(
+                observe[name].dist if name in observe else "Normal",
+                means[~failed, index],
+                stochastic,
+            )
+            for index, name in enumerate(self.region.outputs)
+        ]
+        linked = np.hstack([link.forward(means[:, index]) for index, link in enumerate(links)])
+        linked[failed] = np.nan
+        emulator = emulate(domain, inputs, linked, held_out, rng, "kernel", groups=len(links))
+
+        loadings = np.zeros((0, linked.shape[1]))
+        if stochastic:
+            repeats = single[training * _TRAINING_SEEDS :].reshape(held_out, -1, *means.shape[1:])
+            loadings, _ = factor_loadings(deviations(repeats, links))
+        # These names are those of `emulator.npz`.
+        extras: dict[str, Array] = {
+            "times": self.times,
+            "outputs": np.array(self.region.outputs),
+            "families": np.array([link.family for link in links]),
+            "knees": np.array([link.scale for link in links]),
+            "lasting": len(loadings),
+            "points": inputs[training:],
+        }
+        basis = np.vstack([emulator.basis, loadings])
+        return replace(emulator, basis=basis, extras=extras), left_out
+
+    def fixed_run(self) -> dict[str, Floats]:
+        """The mean outputs of a simulator that has no free parameter."""
+        seeds = _HELD_OUT_SEEDS if self.simulator.stochastic else 1
+        means = self.runs(np.zeros((seeds, 0)), np.arange(seeds)).mean(axis=0)
+        if not np.isfinite(means).all():
+            cause = self.simulator.why_failed(self.region.fixed, self.times)
+            raise InputError(
+                f"{self.simulator.model.name} failed at the study's values ({cause}); "
+                "mend the model, or give it other values"
+            )
+        return dict(zip(self.region.outputs, means, strict=True))
+
+    def runs(self, inputs: Floats, seeds: Integers) -> Floats:
+        """[run, output, time] from the simulator itself, for inputs as [run, input]."""
+        size = self.simulator.batching.chunk
+        pieces = [
+            (self.values(inputs[first : first + size].T), seeds[first : first + size])
+            for first in range(0, len(inputs), size)
+        ]
+        run = partial(_run_piece, self.simulator, self.times, self.region.outputs)
+        parts = []
+        with bar(f"Running {self.simulator.model.name} for its emulator", len(inputs)) as advance:
+            for part in parallel_map(run, pieces, threads=False):
+                parts.append(part)
+                advance(len(part))
+        return np.concatenate(parts)
+
+    def values(self, inputs: Floats) -> dict[str, Array]:
+        """Every parameter's value, for inputs as [input, ...]."""
+        return dict(self.region.fixed) | dict(zip(self.priors, inputs, strict=True))
+
+    def failures(self, inputs: Floats, failed: Booleans) -> dict[str, Any]:
+        """The values of a notice about failed runs: their count, an example and its cause."""
+        example = inputs[np.argmax(failed)]
+        return {
+            "name": self.simulator.model.name,
+            "failed": int(failed.sum()),
+            "tried": len(failed),
+            "example": dict(zip(self.priors, example.tolist(), strict=True)),
+            "cause": self.simulator.why_failed(self.values(example), self.times),
+        }
+
+
+def _run_piece(
+    simulator: Simulator,
+    times: Floats,
+    outputs: Sequence[str],
+    piece: tuple[Mapping[str, Array], Integers],
+) -> Floats:
+    return np.stack(list(simulator.run_seeded(*piece, times, outputs).values()), axis=1)
 
 
 class Surrogate(Equations):
@@ -47,11 +189,6 @@ class Surrogate(Equations):
         """`left_out` tells of training runs that failed, and `attempt` counts the emulators."""
         self.trainer, self.simulator = trainer, trainer.simulator
         self.emulator, self.left_out, self.attempt = emulator, left_out, attempt
-
-    @classmethod
-    def over_priors(cls, trainer: Trainer) -> Surrogate:
-        """The first surrogate of a fit."""
-        return cls(trainer, *trainer.train(prior_domain(trainer.priors), None, attempt=1))
 
     def run(self, schedule: Schedule, times: Floats) -> dict[str, Array]:
         emulator, values = self.emulator, schedule.values
@@ -74,7 +211,7 @@ class Surrogate(Equations):
         if self.simulator.stochastic:
             lasts = bool(self.emulator.extras["lasting"])
             notices.append(
-                notice("process_noise_in_fit", seeds=TRAINING_SEEDS, is_autocorrelated=lasts)
+                notice("process_noise_in_fit", seeds=_TRAINING_SEEDS, is_autocorrelated=lasts)
             )
             if lasts:
                 forecast = WithProcessNoise(

@@ -1,171 +1,29 @@
-"""Trains an emulator of a simulator: over which domain, at which points and on what scale."""
+"""How a simulator's emulator is trained: over which domain, at which points and on what scale."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from calibrate._core.arrays import Array, Booleans, Floats, Integers
+from calibrate._core.arrays import Array, Floats
 from calibrate._core.distributions import Prior
-from calibrate._core.errors import InputError
-from calibrate._core.notices import Notice
-from calibrate._core.progress import bar
-from calibrate._core.workers import parallel_map
 from calibrate.model.emulators.emulator import (
     Emulator,
     TrainingDomain,
     design,
-    emulate,
-    held_out_count,
 )
-from calibrate.model.equations import Region
-from calibrate.simulators import notice, process_noise
-from calibrate.simulators.link import Link
-from calibrate.simulators.simulator import Simulator
-from calibrate.simulators.user_model import show
+from calibrate.model.families import OUT_OF_TRIALS
+from calibrate.simulators.observing import ADDITIVE
 
-_MOST_RUNS = 2000
-# A stochastic model's runs at each training point, and its held-out points with their runs.
-TRAINING_SEEDS = 16
-_HELD_OUT_POINTS = 16
-_HELD_OUT_SEEDS = 512
 _TAIL = 5e-4
 # How far a domain reaches past the outermost posterior draws, in their standard deviations.
 _MARGIN = 2.5
 # The share of a refined emulator's runs that are spread over its whole domain.
 _EVEN_SHARE = 0.25
-
-
-@dataclass(frozen=True, eq=False)
-class Trainer:
-    """Runs a simulator at the data's times, and trains emulators on those runs."""
-
-    simulator: Simulator
-    region: Region
-
-    @property
-    def priors(self) -> dict[str, Prior]:
-        """Of the emulator's inputs."""
-        names = self.simulator.names
-        return {name: prior for name, prior in self.region.priors.items() if name in names}
-
-    @property
-    def times(self) -> Floats:
-        return self.region.times if self.simulator.model.timed else self.region.times[:1]
-
-    def train(
-        self, domain: TrainingDomain, draws: Floats | None, attempt: int
-    ) -> tuple[Emulator, Notice | None]:
-        """An emulator, and a note of any runs that failed. Each attempt makes more runs."""
-        stochastic = self.simulator.stochastic
-        rng = np.random.default_rng([self.simulator.settings.seed, attempt])
-        training = min(100 * (len(domain.names) + 1) * attempt, _MOST_RUNS)
-        held_out = _HELD_OUT_POINTS if stochastic else max(held_out_count(training), 64)
-        inputs = _design_points(domain, draws, training, held_out, rng)
-        seeds = np.ones(len(inputs), dtype=np.int64)
-        if stochastic:
-            # Each run has its own seed, so the noise averages out across the design.
-            seeds[:training] = TRAINING_SEEDS
-            seeds[training:] = _HELD_OUT_SEEDS
-        single = self.runs(np.repeat(inputs, seeds, axis=0), rng.integers(2**31, size=seeds.sum()))
-        means = np.add.reduceat(single, np.cumsum(seeds) - seeds) / seeds[:, None, None]
-
-        failed = np.asarray(~np.isfinite(means).all(axis=(1, 2)))
-        left_out = None
-        if failed.any():
-            facts = self.failures(inputs, failed)
-            if failed.mean() > 0.5 or failed[training:].all():
-                raise InputError(
-                    f"{facts['name']} failed at {failed.sum():,} of {len(failed):,} points tried "
-                    f"for the emulator, such as {show(facts['example'])} ({facts['cause']}); "
-                    "narrow the priors to where the model works"
-                )
-            left_out = notice("emulator_runs_left_out", **facts)
-        observe = self.simulator.settings.observe
-        links = [
-            Link.suited_to(
-                observe[name].dist if name in observe else "Normal",
-                means[~failed, index],
-                stochastic,
-            )
-            for index, name in enumerate(self.region.outputs)
-        ]
-        linked = np.hstack([link.forward(means[:, index]) for index, link in enumerate(links)])
-        linked[failed] = np.nan
-        emulator = emulate(
-            domain, inputs, linked, held_out, rng, method="kernel", groups=len(links)
-        )
-
-        loadings = np.zeros((0, linked.shape[1]))
-        if stochastic:
-            repeats = single[training * TRAINING_SEEDS :].reshape(held_out, -1, *means.shape[1:])
-            loadings, _ = process_noise.factor_loadings(process_noise.deviations(repeats, links))
-        # These names are those of `emulator.npz`.
-        extras: dict[str, Array] = {
-            "times": self.times,
-            "outputs": np.array(self.region.outputs),
-            "families": np.array([link.family for link in links]),
-            "knees": np.array([link.scale for link in links]),
-            "lasting": len(loadings),
-            "points": inputs[training:],
-        }
-        basis = np.vstack([emulator.basis, loadings])
-        return replace(emulator, basis=basis, extras=extras), left_out
-
-    def fixed_run(self) -> dict[str, Floats]:
-        """The mean outputs of a simulator that has no free parameter."""
-        seeds = _HELD_OUT_SEEDS if self.simulator.stochastic else 1
-        means = self.runs(np.zeros((seeds, 0)), np.arange(seeds)).mean(axis=0)
-        if not np.isfinite(means).all():
-            cause = self.simulator.why_failed(self.region.fixed, self.times)
-            raise InputError(
-                f"{self.simulator.model.name} failed at the study's values ({cause}); "
-                "mend the model, or give it other values"
-            )
-        return dict(zip(self.region.outputs, means, strict=True))
-
-    def runs(self, inputs: Floats, seeds: Integers) -> Floats:
-        """[run, output, time] from the simulator itself, for inputs as [run, input]."""
-        size = self.simulator.batching.chunk
-        pieces = [
-            (self.values(inputs[first : first + size].T), seeds[first : first + size])
-            for first in range(0, len(inputs), size)
-        ]
-        run = partial(_run_piece, self.simulator, self.times, self.region.outputs)
-        parts = []
-        with bar(f"Running {self.simulator.model.name} for its emulator", len(inputs)) as advance:
-            for part in parallel_map(run, pieces, threads=False):
-                parts.append(part)
-                advance(len(part))
-        return np.concatenate(parts)
-
-    def values(self, inputs: Floats) -> dict[str, Array]:
-        """Every parameter's value, for inputs as [input, ...]."""
-        return dict(self.region.fixed) | dict(zip(self.priors, inputs, strict=True))
-
-    def failures(self, inputs: Floats, failed: Booleans) -> dict[str, Any]:
-        """The values of a notice about failed runs: their count, an example and its cause."""
-        example = inputs[np.argmax(failed)]
-        return {
-            "name": self.simulator.model.name,
-            "failed": int(failed.sum()),
-            "tried": len(failed),
-            "example": dict(zip(self.priors, example.tolist(), strict=True)),
-            "cause": self.simulator.why_failed(self.values(example), self.times),
-        }
-
-
-def _run_piece(
-    simulator: Simulator,
-    times: Floats,
-    outputs: Sequence[str],
-    piece: tuple[Mapping[str, Array], Integers],
-) -> Floats:
-    return np.stack(list(simulator.run_seeded(*piece, times, outputs).values()), axis=1)
+_LEAST = 1e-12
 
 
 def prior_domain(priors: Mapping[str, Prior]) -> TrainingDomain:
@@ -218,7 +76,7 @@ def posterior_domain(
     return TrainingDomain(*zip(*sides, strict=True))
 
 
-def _design_points(
+def design_points(
     domain: TrainingDomain,
     draws: Floats | None,
     training: int,
@@ -241,3 +99,64 @@ def _design_points(
         even = (rng.random(len(unit)) < _EVEN_SHARE) & trains
         unit = np.where(even[:, None], unit, near)
     return domain.from_unit(unit)
+
+
+@dataclass(frozen=True, eq=False)
+class Link:
+    """The link on which an output is emulated: asinh(output / scale), or a shifted logit.
+
+    It is linear below `scale`, so an output may span many orders of magnitude under the prior and
+    still touch 0. The scale has one value a time.
+    """
+
+    family: str
+    scale: Floats
+
+    @classmethod
+    def suited_to(cls, family: str, runs: Floats, additive_noise: bool) -> Link:
+        """The link for a family, scaled to finite `runs` as [run, time]."""
+        sizes = np.minimum(runs, 1 - runs) if family in OUT_OF_TRIALS else runs
+        typical = np.median(np.abs(sizes), axis=0)
+        largest = typical.max() or np.abs(sizes).max() or 1.0
+        if family in ADDITIVE:
+            scale = 1e3 * (np.abs(runs).max() or 1.0) if additive_noise else 2 * largest
+            return cls(family, np.full(len(typical), scale))
+        return cls(family, 0.1 * np.maximum(typical, 1e-3 * largest))
+
+    def forward(self, output: Floats) -> Floats:
+        if self.family in OUT_OF_TRIALS:
+            share = np.clip(output, 0, 1)
+            return np.asarray(np.log((share + self.scale) / (1 - share + self.scale)))
+        return np.asarray(np.arcsinh(output / self.scale))
+
+    def inverse(self, linked: Array, xp: Any = np) -> Array:
+        """The inverse link, clipped to the means that the family allows."""
+        if self.family in OUT_OF_TRIALS:
+            share = 0.5 + (0.5 + self.scale) * xp.tanh(linked / 2)
+            return xp.clip(share, _LEAST, 1 - _LEAST)
+        output = self.scale * xp.sinh(linked)
+        return output if self.family in ADDITIVE else xp.maximum(output, _LEAST * self.scale)
+
+    def slope(self, output: Floats) -> Floats:
+        """The derivative of `forward`."""
+        if self.family in OUT_OF_TRIALS:
+            share = np.clip(output, 0, 1)
+            return np.asarray(1 / (share + self.scale) + 1 / (1 - share + self.scale))
+        return np.asarray(1 / np.hypot(output, self.scale))
+
+    def variance_stabilised(self, output: Floats) -> Floats:
+        """The output under its family's variance-stabilising transform."""
+        if self.family in ADDITIVE:
+            return output
+        if self.family in OUT_OF_TRIALS:
+            return np.asarray(np.arcsin(np.sqrt(np.clip(output, 0, 1))))
+        positive = np.maximum(output, _LEAST * self.scale)
+        return np.asarray(
+            np.log(positive) if self.family in ("LogNormal", "Gamma") else positive**0.5
+        )
+
+
+def links_of(emulator: Emulator) -> list[Link]:
+    """The link of each output that the emulator was trained on."""
+    families, scales = emulator.extras["families"], emulator.extras["knees"]
+    return [Link(str(family), scale) for family, scale in zip(families, scales, strict=True)]

@@ -22,12 +22,12 @@ from calibrate.simulators.function import Function
 from calibrate.simulators.stock_and_flow import StockAndFlow
 from calibrate.simulators.system_dynamics.system import only_at_start
 from calibrate.simulators.user_model import (
-    BadReturn,
     Clock,
     UserModel,
     isolated,
     seed_globally,
     show,
+    varied_in,
 )
 
 _POINTS = 12
@@ -43,16 +43,7 @@ class Trial:
     values: Mapping[str, float]
     times: Floats
     outputs: Mapping[str, Floats]
-    # The parameters that the study does not hold at one value.
-    varied: Collection[str]
-
-
-def varied_in(settings: StudySettings) -> set[str]:
-    """The parameters that the study does not hold at one value."""
-    names = {name for name, given in settings.parameters.items() if isinstance(given, dict)}
-    for intervention in settings.interventions:
-        names.update(intervention.set, intervention.scale, intervention.shift)
-    return names | set(settings.levers)
+    settings: StudySettings
 
 
 def try_out(model: UserModel, settings: StudySettings, times: tuple[float, ...]) -> Trial:
@@ -63,13 +54,12 @@ def try_out(model: UserModel, settings: StudySettings, times: tuple[float, ...])
         grids.append(grids[0] + 1)
     failures: list[tuple[dict[str, float], BaseException]] = []
     returned: list[Trial] = []
-    varied = varied_in(settings)
     with isolated():
         for values in plausible(model, settings):
             for grid in grids:
                 seed_globally(0)
                 try:
-                    trial = Trial(values, grid, model.run(values, grid, 0, None), varied)
+                    trial = Trial(values, grid, model.run(values, grid), settings)
                 except (Exception, SystemExit) as error:
                     failures.append((values, error))
                     continue
@@ -79,8 +69,8 @@ def try_out(model: UserModel, settings: StudySettings, times: tuple[float, ...])
     if returned:
         return returned[0]
     values, cause = failures[0]
-    if isinstance(cause, BadReturn):
-        raise InputError(str(cause))
+    if isinstance(cause, InputError):
+        raise cause
     unset = [
         parameter.name
         for parameter in model.parameters
@@ -228,8 +218,9 @@ def find_restart(function: Function, trial: Trial) -> Restart | None:
     times = trial.times[0] + (np.diff(trial.times[:2]).sum() or 1.0) * np.arange(_TIMES)
     # Away from the trial's values, which may be an equilibrium that hides a forgotten state.
     nudges = np.random.default_rng(0).uniform(0.7, 0.95, len(trial.values))
+    varied = varied_in(trial.settings)
     values = {
-        name: value * nudge if name in trial.varied else value
+        name: value * nudge if name in varied else value
         for (name, value), nudge in zip(trial.values.items(), nudges, strict=True)
     }
     whole, middle = _run(function, values, times), _TIMES // 2
@@ -267,7 +258,7 @@ def _states(
 def _run(model: UserModel, values: Mapping[str, float], times: Floats) -> dict[str, Floats]:
     """Empty if the run fails."""
     with isolated(), suppress(Exception, SystemExit):
-        found = model.run(values, times, 0, None)
+        found = model.run(values, times)
         return {name: np.broadcast_to(run, len(times)) for name, run in found.items()}
     return {}
 

@@ -21,6 +21,8 @@ from calibrate._core.notices import Notice
 from calibrate.model.definition import Output, Parameter
 from calibrate.model.table import Axis
 from calibrate.settings import limits
+from calibrate.settings.study import StudySettings
+from calibrate.simulators.source import describe_error
 from calibrate.simulators.system_dynamics.integration import Changes
 from calibrate.simulators.system_dynamics.system import Jumps
 
@@ -47,12 +49,12 @@ class Clock:
         return {"t": whole + self.shift, **inputs}
 
 
-def lead_in(start: float | date | None, axis: Axis | None) -> tuple[Floats, float]:
-    """A clock's `lead` and `shift`. With dates, t is 0 at the start."""
-    if start is None or (axis is None and isinstance(start, date)):
-        return np.empty(0), 0.0
-    if axis is None:
-        return np.array([start], float), 0.0
+def clock_of(
+    start: float | date | None, axis: Axis, inputs: Mapping[str, tuple[Floats, Floats]]
+) -> Clock:
+    """The clock of a model that starts at `start`, for data on `axis`. With dates, t is 0 there."""
+    if start is None:
+        return Clock(inputs=inputs)
     first, begins = axis.positions[0], axis.position(start, "start")
     if begins > first:
         raise InputError(f"start: it is after the first row, {axis.labels()[0]}; make it earlier")
@@ -61,11 +63,7 @@ def lead_in(start: float | date | None, axis: Axis | None) -> tuple[Floats, floa
     # A function may take one step for each of t, so evenly spaced times stay so.
     even = np.allclose(np.diff(axis.positions), axis.step)
     between = first - axis.step * np.arange(count - 1 if even else 0, 0, -1)
-    return np.append(begins, between), -begins if axis.period else 0.0
-
-
-class BadReturn(InputError):
-    """A result that is not one real number a time. The message names the place."""
+    return Clock(np.append(begins, between), -begins if axis.period else 0.0, inputs)
 
 
 class UserModel:
@@ -74,6 +72,8 @@ class UserModel:
     name: str
     # Names the function or file in a message.
     place: str
+    # The name of each of its Python files, by path.
+    files: Mapping[str, str] = {}
     parameters: tuple[Parameter, ...]
     # Whether its outputs depend on time, and the times of a run without data.
     timed: bool = True
@@ -100,9 +100,9 @@ class UserModel:
     inputs: tuple[str, ...] = ()
 
     def call(
-        self, values: Mapping[str, Any], times: Floats, seed: int, outputs: Sequence[str] | None
+        self, values: Values, changes: Changes, times: Floats, seed: int, outputs: Sequence[str]
     ) -> Mapping[str, Any]:
-        """The outputs as the model gives them: at least those named, or all with None."""
+        """The outputs as the model gives them: at least those named, or all if none is."""
         raise NotImplementedError
 
     def call_in_jax(
@@ -125,7 +125,10 @@ class UserModel:
         return Jumps(set(), set())
 
     def describe_error(self, error: BaseException) -> str:
-        raise NotImplementedError
+        """Why a run failed, and where."""
+        if isinstance(error, InputError):
+            return str(error)
+        return describe_error(error, self.files, self.place)
 
     def first_not_finite(
         self, values: Mapping[str, float], times: Floats, seed: int, outputs: Sequence[str]
@@ -149,38 +152,50 @@ class UserModel:
         """The same model at half its `step`, where it has one."""
         raise NotImplementedError
 
-    def changing(self, changes: Sequence[tuple[float, Mapping[str, float]]]) -> Self:
-        """The same model with other values from each of these times on, if it can do that."""
-        raise NotImplementedError
-
     def run(
-        self, values: Mapping[str, float], times: Floats, seed: int, outputs: Sequence[str] | None
+        self,
+        values: Values,
+        times: Floats,
+        seed: int = 0,
+        outputs: Sequence[str] = (),
+        changes: Changes = (),
     ) -> dict[str, Floats]:
-        """One checked run, in which each output is one number, or one a time."""
-        result = self.call(values, times, seed, outputs)
+        """One checked run, in which each output is one number, or one a time.
+
+        Only a file makes `changes` itself. A function has to be restarted at each.
+        """
+        result = self.call(values, changes, times, seed, outputs)
         return {name: self._checked(result, name, times) for name in outputs or result}
 
     def _checked(self, result: Mapping[str, Any], name: str, times: Floats) -> Floats:
         if name not in result:
-            raise BadReturn(f'{self.place}: no "{name}" was returned; return it in every run')
+            raise InputError(f'{self.place}: no "{name}" was returned; return it in every run')
         try:
             array = np.asarray(np.ma.filled(result[name], np.nan))
         except (TypeError, ValueError):
             array = np.array(None)
         if array.dtype.kind not in "fiub":
             kind = "complex" if array.dtype.kind == "c" else f"a {type(result[name]).__name__}"
-            raise BadReturn(f'{self.place}: "{name}" is {kind}; return real numbers')
+            raise InputError(f'{self.place}: "{name}" is {kind}; return real numbers')
         if self.timed and array.shape not in ((), (len(times),), (len(times), 1)):
-            raise BadReturn(
+            raise InputError(
                 f'{self.place}: "{name}" has shape {array.shape} for {len(times)} times; '
                 "return one number for each of t, or a single number"
             )
         if not self.timed and array.size != 1:
-            raise BadReturn(
+            raise InputError(
                 f'{self.place}: "{name}" has shape {array.shape}; return a single number, '
                 "or take the times as a first argument t"
             )
         return array.astype(float).reshape(-1)
+
+
+def varied_in(settings: StudySettings) -> set[str]:
+    """The parameters that the study does not hold at one value."""
+    names = {name for name, given in settings.parameters.items() if isinstance(given, dict)}
+    for intervention in settings.interventions:
+        names.update(intervention.set, intervention.scale, intervention.shift)
+    return names | set(settings.levers)
 
 
 @contextmanager

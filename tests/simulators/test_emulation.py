@@ -10,9 +10,8 @@ from calibrate.model.emulators.emulator import Emulator
 from calibrate.model.equations import EMULATOR_ERROR, Region, Schedule
 from calibrate.settings.study import StudySettings
 from calibrate.simulators import process_noise
-from calibrate.simulators.link import Link
 from calibrate.simulators.loading import model_from_function
-from calibrate.simulators.training import binding_sides, prior_domain
+from calibrate.simulators.training import Link, binding_sides, prior_domain
 
 TIMES = np.arange(12.0)
 PRIOR = {"dist": "Normal", "mu": 0, "sigma": 1}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 
@@ -29,13 +29,14 @@ from calibrate.simulators.system_dynamics.graph import (
     number,
 )
 from calibrate.simulators.system_dynamics.parsing import MISSING
-from calibrate.simulators.system_dynamics.scope import Construct, Scope, expand_macro
+from calibrate.simulators.system_dynamics.scope import Construct, Scope
 from calibrate.simulators.system_dynamics.subscripts import MOST_ELEMENTS, Elements, Ranges
 from calibrate.simulators.system_dynamics.syntax import (
     CONTROLS,
     Call,
     Equation,
     Expression,
+    Macro,
     ModelFile,
     Name,
     Numbers,
@@ -94,13 +95,6 @@ def _unsupported(function: str) -> Refusal:
     )
 
 
-def _require_arguments(function: str, construct: Construct, count: int) -> None:
-    if not construct.least <= count <= construct.most:
-        allowed = " to ".join(map(str, dict.fromkeys([construct.least, construct.most])))
-        what = "brackets" if function == "()" else shown(function)
-        raise Refusal(f"gives {what} {counted(count, 'argument')}; give {allowed}")
-
-
 class Compiler:
     """Declares every variable at once. Each is compiled when its `definition` is asked for."""
 
@@ -133,16 +127,14 @@ class Compiler:
         step = self._steady("time_step") / 2.0**self.request.halvings
         if not 0 < step < math.inf:
             raise InputError(f"{self.file.name}: its time step is {step:g}; use a step above 0")
-        for variable in (self.clock["time_step"], *self._controls("time_step")):
+        own = self.variables.get("time_step", {}) if self.file.has_controls else {}
+        for variable in (self.clock["time_step"], *own.values()):
             # A variable of its own, so that what is worked out from the step is no parameter.
             variable.arguments = (number(step),)
         return step
 
     def is_control(self, equation: Equation) -> bool:
         return self.file.has_controls and key(equation.name) in CONTROLS
-
-    def later(self, work: Callable[[], object]) -> None:
-        self.put_off.append(work)
 
     def at_start(self, node: Node, *, structural: bool) -> float:
         nodes = in_order([node], "start")
@@ -205,7 +197,7 @@ class Compiler:
     def _call(self, call: Call, scope: Scope) -> Node:
         name, arguments = key(call.function.text), call.arguments
         if name in self._macros:
-            return expand_macro(self._macros[name], arguments, scope, self._declare_local)
+            return self._expand(self._macros[name], arguments, scope)
         construct = CONSTRUCTS[self.file.dialect].get(name)
         own = scope.local.get(name) or next(iter(self.variables.get(name, {}).values()), None)
         if isinstance(own, Variable) and (own.table or not construct):
@@ -217,7 +209,10 @@ class Compiler:
             lookup.needs("step")
             raise Refusal(f'calls "{call.function.text}", which is no lookup of one input')
         if construct:
-            _require_arguments(name, construct, len(arguments))
+            if not construct.least <= len(arguments) <= construct.most:
+                allowed = " to ".join(map(str, dict.fromkeys([construct.least, construct.most])))
+                what = "brackets" if name == "()" else shown(name)
+                raise Refusal(f"gives {what} {counted(len(arguments), 'argument')}; give {allowed}")
             return construct.build(
                 scope, *(arguments if construct.lazy else map(scope.node, arguments))
             )
@@ -227,6 +222,35 @@ class Compiler:
             self.foreign[scope.variable.name] = shown(name)
             return Node("held", number(math.nan))
         raise _unsupported(name)
+
+    def _expand(self, macro: Macro, arguments: Sequence[Expression], scope: Scope) -> Node:
+        """The value of a macro's call, which gets its own copy of the variables and stocks."""
+        name, parameters = key(macro.name), list(map(key, macro.parameters))
+        called = f"calls the macro {macro.name.upper()}"
+        if name in scope.macros:
+            raise Refusal(f"{called}, which calls itself; write it without recursion")
+        missing = [each for each in parameters[len(arguments) :] if each not in macro.defaults]
+        if missing or len(arguments) > len(parameters):
+            raise Refusal(f"{called} with {len(arguments)} arguments; give it {len(parameters)}")
+        local: dict[str, Node] = {}
+        inner = replace(scope, local=local, macros=(*scope.macros, name), previous=None)
+        for parameter, given in zip(parameters, arguments, strict=False):
+            # By reference, since an argument may be a lookup.
+            if isinstance(given, Name):
+                local[parameter] = self.reference(given, scope)
+            else:
+                local[parameter] = scope.node(given)
+        for parameter in parameters[len(arguments) :]:
+            local[parameter] = inner.node(macro.defaults[parameter])
+        for equation in macro.equations:
+            if equation.subscripts or key(equation.name) in local:
+                raise Refusal(f'{called}, whose "{equation.name}" is an array or is defined twice')
+            local[key(equation.name)] = self._declare(
+                scope.variable.name, equation, partial(replace, inner)
+            )
+        if name not in local:
+            raise Refusal(f"{called}, which has no equation of its own name; add one")
+        return local[name]
 
     def _label(self, name: str, elements: Elements) -> str:
         listed = ",".join(self.ranges.names[each] for each in elements)
@@ -260,12 +284,7 @@ class Compiler:
                 return dict(zip(places, listed.values, strict=True))
         raise Refusal(f"has {len(listed.values)} numbers for {len(places)} elements; mend it")
 
-    def _declare_local(self, equation: Equation, scope: Scope) -> Variable:
-        return self._declare(scope.variable.name, equation, lambda v: replace(scope, variable=v))
-
-    def _declare(
-        self, label: str, equation: Equation, scope_of: Callable[[Variable], Scope]
-    ) -> Variable:
+    def _declare(self, label: str, equation: Equation, scope_of: Callable[..., Scope]) -> Variable:
         begun = False
 
         def define(variable: Variable) -> Node:
@@ -277,7 +296,7 @@ class Compiler:
                         "make it a constant"
                     )
                 begun = True
-                return self._define(equation, scope_of(variable))
+                return self._define(equation, scope_of(variable=variable))
 
         variable = Variable(label, define)
         variable.is_lookup = isinstance(equation.expression, Table)
@@ -296,8 +315,7 @@ class Compiler:
         if equation.data and self.request.inputs:
             scope.doubt(notice("data_equation_at_each_step", scope.place))
         if equation.flows:
-            initial = self._initial(scope, expression)
-            stock = stocks.stock(scope, equation.flows, initial, non_negative=equation.non_negative)
+            stock = stocks.stock(scope, equation, self._initial(scope, expression))
             self.stocks.append(stock)
             return stock.state
         if is_stock(equation) and isinstance(expression, Call):
@@ -322,7 +340,7 @@ class Compiler:
         if node.op == "number":
             return self._parameter(name, node.value)
         self._replaced[name] = node
-        self.later(lambda: self._default(name))
+        self.put_off.append(lambda: self._default(name))
         return self._parameter(name, math.nan)
 
     def _default(self, name: str) -> float:
@@ -340,9 +358,6 @@ class Compiler:
                 return Scope(self, variable).node(self.file.clock[name])
 
         return Variable(shown(name), define)
-
-    def _controls(self, name: str) -> list[Variable]:
-        return list(self.variables.get(name, {}).values()) if self.file.has_controls else []
 
     def moves(self, node: Node) -> bool:
         nodes = in_order([node], "step")
@@ -362,4 +377,4 @@ def is_stock(equation: Equation) -> bool:
     given = equation.expression
     if isinstance(given, Call) and key(given.function.text) == "integ":
         return len(given.arguments) == 2
-    return equation.flows is not None
+    return bool(equation.flows)

@@ -32,7 +32,7 @@ def _ramp(scope: Scope, slope: Node, start: Node, end: Node | None = None) -> No
         if end and scope.compiler.at_start(end < start, structural=False):
             scope.doubt(notice("ramp_ends_first", scope.place))
 
-    scope.compiler.later(check)
+    scope.compiler.put_off.append(check)
     until = scope.time if end is None else apply("minimum", scope.time, end)
     return slope * apply("maximum", until - start, 0.0)
 
@@ -194,7 +194,7 @@ def _xmile_delay(scope: Scope, value: Node, time: Node, initial: Node | None = N
         if steps < 0.5 or abs(steps - round(steps)) > 1e-6:
             scope.doubt(notice("delay_rounded", scope.place, steps=steps))
 
-    scope.compiler.later(check)
+    scope.compiler.put_off.append(check)
     return _delay_fixed(scope, value, time, initial or value)
 
 

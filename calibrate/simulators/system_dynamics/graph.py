@@ -5,7 +5,7 @@ Each operation takes the array library first, to serve NumPy and JAX alike. Trut
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, Literal, TypeAlias
 
@@ -210,7 +210,7 @@ def _gated(is_open: Node, branch: Node) -> Node:
     def inner(node: Node) -> tuple[Node, ...]:
         return node.arguments if node.op in (*OPERATIONS, "gate", "held", "lookup") else ()
 
-    nodes = list(_after_needs([branch], inner, (), None))
+    nodes = upstream([branch], inner)
     if not any(node.op in SINGULAR for node in nodes):
         return branch
     copies: dict[Node, Node] = {}
@@ -222,22 +222,20 @@ def _gated(is_open: Node, branch: Node) -> Node:
 
 def in_order(targets: Iterable[Node], phase: Phase, known: Container[Node] = ()) -> list[Node]:
     """The targets and all that they need, each after its needs, less those that are known."""
-    return list(_after_needs(targets, lambda node: node.needs(phase), known, phase))
+    return upstream(targets, lambda node: node.needs(phase), known, phase)
 
 
-def upstream(targets: Iterable[Node], sources: Callable[[Node], Iterable[Node]]) -> list[Node]:
-    """The targets and all that `sources` leads to from them, through loops too."""
-    return list(_after_needs(targets, sources, (), None))
-
-
-def _after_needs(
+def upstream(
     targets: Iterable[Node],
-    needs: Callable[[Node], Iterable[Node]],
-    known: Container[Node],
-    phase: Phase | None,
-) -> Iterator[Node]:
-    """A depth-first search without recursion. With a phase, a loop is an error."""
-    done: set[Node] = set()
+    sources: Callable[[Node], Iterable[Node]] = lambda node: node.sources(),
+    known: Container[Node] = (),
+    phase: Phase | None = None,
+) -> list[Node]:
+    """The targets and all that `sources` leads to from them, each after its sources.
+
+    It is a depth-first search without recursion. With a phase, a loop is an error.
+    """
+    done: dict[Node, None] = {}
     path: dict[Node, None] = {}
     waiting = [iter(targets)]
     while waiting:
@@ -245,14 +243,15 @@ def _after_needs(
         if node is None:
             waiting.pop()
             if path:
-                done.add(finished := path.popitem()[0])
-                yield finished
+                finished, _ = path.popitem()
+                done[finished] = None
         elif node in path:
             if phase:
                 raise Circle(list(path)[list(path).index(node) :], phase)
         elif node not in done and node not in known:
             path[node] = None
-            waiting.append(iter(needs(node)))
+            waiting.append(iter(sources(node)))
+    return list(done)
 
 
 Known: TypeAlias = dict[Node, Array]

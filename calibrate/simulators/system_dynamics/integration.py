@@ -90,7 +90,7 @@ class _Run:
         backend: Backend,
     ) -> None:
         self.system, self.backend, self.values, self.changes = system, backend, values, changes
-        states = [n for n in upstream(targets, lambda n: n.sources()) if isinstance(n, State)]
+        states = [n for n in upstream(targets) if isinstance(n, State)]
         self.moving = [each for each in states if each.updates]
         self.rates = {each: each.rate for each in states if each.rate is not None}
         updates = [node for each in states for node in each.updates]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from calibrate.simulators.system_dynamics.syntax import (
@@ -40,6 +40,8 @@ _PATTERNS = {
         re.DOTALL,
     ),
 }
+_WORDS = {"and": ":AND:", "or": ":OR:", "not": ":NOT:", "if": "IF", "then": "THEN", "else": "ELSE"}
+_NAMESPACE = re.compile(r"^(std|isee)\.", re.IGNORECASE)
 _CLOSING = {"(": ")", "[": "]"}
 # Vensim's :NA:, which it computes with as with any number.
 MISSING = -(2.0**110)
@@ -125,20 +127,42 @@ def spelt(tokens: Sequence[Token]) -> str:
     return re.sub(r" (?=[\]),!(\[])|(?<=[(\[]) ", "", " ".join(token.text for token in tokens))
 
 
-Subscripts = Callable[[Sequence[Token]], "str | Expression"]
-
-
-def parse(tokens: Sequence[Token], dialect: Dialect, subscript: Subscripts) -> Expression:
-    """An equation's right side. `subscript` reads each of those between square brackets."""
+def parse(tokens: Sequence[Token], dialect: Dialect) -> Expression:
+    """An equation's right side."""
     if not tokens or all(token.kind == "?" for token in tokens):
         raise Refusal("has no equation; give it one")
     if (listed := _listed(tokens)) is not None:
         return listed
-    parser = _Parser(tokens, dialect, subscript)
+    parser = _Parser(tokens, dialect)
     expression = parser.expression()
     if parser.kind != "end":
         raise parser.refusal()
     return expression
+
+
+def parse_xmile(text: str) -> Expression:
+    """An XMILE equation, with its subscripts as they are written."""
+    return parse(_words(tokenize(text, "xmile")), "xmile")
+
+
+def _words(tokens: Sequence[Token]) -> list[Token]:
+    """Tells operators from names. Some converters leave the spaces in a function's name."""
+    words: list[Token] = []
+    for token in tokens:
+        before = words[-1].kind if words else ""
+        if token.kind != "name":
+            words.append(token)
+        elif token.text.lower() == "else" and [each.kind for each in words[-2:]] == ["IF", "THEN"]:
+            words[-2:] = [Token("name", "IF_THEN_ELSE")]
+        elif token.text.lower() in _WORDS:
+            words.append(Token(_WORDS[token.text.lower()], token.text))
+        elif token.text.lower() == "mod" and before in ("name", "number", ")", "]"):
+            words.append(Token("MOD", token.text))
+        elif before == "name":
+            words[-1] = Token("name", f"{words[-1].text} {token.text}")
+        else:
+            words.append(Token("name", _NAMESPACE.sub("", token.text)))
+    return words
 
 
 def table(tokens: Sequence[Token]) -> Table:
@@ -172,8 +196,8 @@ def _listed(tokens: Sequence[Token]) -> Expression | None:
 class _Parser:
     """Reads an expression from left to right, by precedence climbing."""
 
-    def __init__(self, tokens: Sequence[Token], dialect: Dialect, subscript: Subscripts) -> None:
-        self.tokens, self.dialect, self.subscript = tokens, dialect, subscript
+    def __init__(self, tokens: Sequence[Token], dialect: Dialect) -> None:
+        self.tokens, self.dialect = tokens, dialect
         self.at = 0
 
     @property
@@ -246,7 +270,7 @@ class _Parser:
         subscripts: tuple[str | Expression, ...] = ()
         if self.kind == "[":
             inside = self._inside()
-            subscripts = tuple(map(self.subscript, split(inside)))
+            subscripts = tuple(_subscript(each, self.dialect) for each in split(inside))
             self.at += len(inside) + 2
         # A range that is summed over may stand as a number.
         if self.takes("!"):
@@ -284,3 +308,20 @@ class _Parser:
             f"has an equation that cannot be read ({text}); check its brackets, commas and "
             "operators"
         )
+
+
+def _subscript(tokens: Sequence[Token], dialect: Dialect) -> str | Expression:
+    kinds = [token.kind for token in tokens]
+    if dialect == "vensim":
+        if kinds not in (["name"], ["name", "!"]):
+            raise Refusal(f'has the subscript "{spelt(tokens)}"; use an element or a range')
+        return "".join(token.text for token in tokens)
+    if kinds in (["name"], ["*"]):
+        return tokens[0].text
+    if kinds == ["*", ":", "name"]:
+        return f"{tokens[2].text}!"
+    if kinds == ["name", "*"] and tokens[0].text.endswith("."):
+        return f"{tokens[0].text[:-1]}!"
+    if not tokens or {":", "@"} & set(kinds):
+        raise Refusal(f'has the subscript "{spelt(tokens)}"; use an element, a dimension or *')
+    return parse(tokens, "xmile")

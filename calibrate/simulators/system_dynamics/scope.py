@@ -1,8 +1,8 @@
-"""The scope in which an expression is compiled, the form of a construct, and macros' own scopes."""
+"""The scope in which an expression is compiled, and the form of a construct."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol
 
@@ -10,13 +10,9 @@ from calibrate._core.notices import Notice
 from calibrate.simulators.system_dynamics.graph import Node, Variable
 from calibrate.simulators.system_dynamics.subscripts import Binding, Elements, Ranges
 from calibrate.simulators.system_dynamics.syntax import (
-    Equation,
     Expression,
-    Macro,
     ModelFile,
     Name,
-    Refusal,
-    key,
 )
 
 
@@ -29,6 +25,8 @@ class Compiling(Protocol):
     # By key, and then by element.
     variables: dict[str, dict[Elements, Variable]]
     doubts: list[Notice]
+    # Work that needs the other variables' equations, and is done last.
+    put_off: list[Callable[[], object]]
 
     @property
     def step(self) -> float: ...
@@ -42,9 +40,6 @@ class Compiling(Protocol):
 
     def moves(self, node: Node) -> bool:
         """Whether a node's value can change during a run."""
-
-    def later(self, work: Callable[[], None]) -> None:
-        """Puts off work that needs the other variables' equations."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,37 +93,3 @@ class Construct(NamedTuple):
 def pure(function: Callable[..., Node], least: int, most: int | None = None) -> Construct:
     """A construct that needs only its arguments."""
     return Construct(lambda scope, *arguments: function(*arguments), least, most or least)
-
-
-# Makes the variable of an equation, which will be compiled in a scope.
-Declare = Callable[[Equation, Scope], Variable]
-
-
-def expand_macro(
-    macro: Macro, arguments: Sequence[Expression], scope: Scope, declare: Declare
-) -> Node:
-    """The value of one call, which gets its own copy of the macro's variables and stocks."""
-    name, parameters = key(macro.name), list(map(key, macro.parameters))
-    called = f"calls the macro {macro.name.upper()}"
-    if name in scope.macros:
-        raise Refusal(f"{called}, which calls itself; write it without recursion")
-    missing = [each for each in parameters[len(arguments) :] if each not in macro.defaults]
-    if missing or len(arguments) > len(parameters):
-        raise Refusal(f"{called} with {len(arguments)} arguments; give it {len(parameters)}")
-    local: dict[str, Node] = {}
-    inner = replace(scope, local=local, macros=(*scope.macros, name), previous=None)
-    for parameter, given in zip(parameters, arguments, strict=False):
-        # By reference, since an argument may be a lookup.
-        if isinstance(given, Name):
-            local[parameter] = scope.compiler.reference(given, scope)
-        else:
-            local[parameter] = scope.node(given)
-    for parameter in parameters[len(arguments) :]:
-        local[parameter] = inner.node(macro.defaults[parameter])
-    for equation in macro.equations:
-        if equation.subscripts or key(equation.name) in local:
-            raise Refusal(f'{called}, whose "{equation.name}" is an array or is defined twice')
-        local[key(equation.name)] = declare(equation, inner)
-    if name not in local:
-        raise Refusal(f"{called}, which has no equation of its own name; add one")
-    return local[name]

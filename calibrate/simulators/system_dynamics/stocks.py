@@ -17,7 +17,7 @@ from calibrate.simulators.system_dynamics.graph import (
     upstream,
 )
 from calibrate.simulators.system_dynamics.scope import Scope, pure
-from calibrate.simulators.system_dynamics.syntax import Flows
+from calibrate.simulators.system_dynamics.syntax import Equation
 
 
 class Stock(NamedTuple):
@@ -35,9 +35,9 @@ def integral(rate: Node, initial: Node) -> Node:
     return state
 
 
-def stock(scope: Scope, flows: Flows, initial: Node, *, non_negative: bool) -> Stock:
-    inflows, outflows = (list(map(scope.node, each)) for each in (flows.inflows, flows.outflows))
-    state = State(initial, non_negative=non_negative)
+def stock(scope: Scope, equation: Equation, initial: Node) -> Stock:
+    inflows, outflows = (list(map(scope.node, each)) for each in equation.flows)
+    state = State(initial, non_negative=equation.non_negative)
     state.rate = reduce(Node.__sub__, outflows, reduce(Node.__add__, inflows, number(0.0)))
     return Stock(scope, state, inflows, outflows)
 

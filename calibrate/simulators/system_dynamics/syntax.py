@@ -91,14 +91,6 @@ def parts(expression: Expression | None) -> Iterator[Expression]:
 
 
 @dataclass(frozen=True)
-class Flows:
-    """An XMILE stock's inflows, and its outflows in order of priority."""
-
-    inflows: tuple[Name, ...]
-    outflows: tuple[Name, ...]
-
-
-@dataclass(frozen=True)
 class Equation:
     """The definition of a variable, or of some of its elements."""
 
@@ -112,9 +104,10 @@ class Equation:
     unit: str = ""
     # How a data variable is read between its times; empty for any other.
     data: str = ""
-    # In XMILE: the graphical function of its expression, and the flows of a stock.
+    # In XMILE: the graphical function of its expression.
     table: Table | None = None
-    flows: Flows | None = None
+    # An XMILE stock's inflows, then its outflows in order of priority.
+    flows: tuple[tuple[Name, ...], ...] = ()
     non_negative: bool = False
 
 

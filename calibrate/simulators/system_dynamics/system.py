@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
 from calibrate._core.errors import InputError
-from calibrate._core.notices import Notice
 from calibrate.model.names import decoded
 from calibrate.simulators.system_dynamics import notice
 from calibrate.simulators.system_dynamics.compiler import Compiler, is_stock, shown
@@ -30,36 +28,82 @@ from calibrate.simulators.system_dynamics.vensim import read_vensim
 from calibrate.simulators.system_dynamics.xmile import read_xmile
 
 
-@dataclass(frozen=True, eq=False)
 class System:
     """A model's graph, with its parameters, outputs and clock.
 
     All names are the study's own spellings, and an array's elements are as `stock[a,b]`.
     """
 
-    file: ModelFile
-    # Each parameter's value in the file.
-    parameters: Mapping[str, float]
-    # The parameters that shape the graph, such as a delay's order, at the values built in.
-    structural: Mapping[str, float]
-    outputs: Mapping[str, Variable]
-    # Every variable that has a value, the constants too.
-    variables: Mapping[str, Variable]
-    stocks: frozenset[str]
-    units: Mapping[str, str]
-    # The columns of the data that it reads.
-    inputs: tuple[str, ...]
-    time: Node
-    start: float
-    end: float
-    step: float
-    saved_every: float
-    # The count of nodes in the graph.
-    size: int
-    # Where the file's own program may give other numbers.
-    doubts: tuple[Notice, ...]
-    # For each variable that uses a function which only PySD has, that function.
-    foreign: Mapping[str, str]
+    def __init__(self, file: ModelFile, request: Request) -> None:
+        compiler = Compiler(file, request)
+        self.file, self.time = file, compiler.time
+        self.start, self.step = compiler.start, compiler.step
+        equations = {
+            variable: equation
+            for variable, equation in compiler.equations.items()
+            if not (variable.is_lookup or compiler.is_control(equation))
+        }
+        if not equations:
+            raise InputError(f"{file.name}: it has no variables; check that it is the right file")
+        for name, count in Counter(each.name for each in equations).items():
+            if count > 1:
+                raise InputError(f'{file.name}: two variables would be called "{name}"; rename one')
+        # The count of nodes in the graph.
+        self.size = len(_compile_all(compiler, equations))
+        self.end = _first_value(compiler, "final_time")
+        self.saved_every = max(self.step, _first_value(compiler, "saveper"))
+        if not self.start <= self.end < math.inf:
+            raise InputError(
+                f"{file.name}: it runs from {self.start:g} to {self.end:g}; end after the start"
+            )
+
+        # Every variable that has a value, the constants too.
+        self.variables = {each.name: each for each in equations}
+        # A constant flow that may be cut short is both a parameter and an output.
+        outputs = {each.name: each for each in equations if each.definition.op != "parameter"}
+        self.outputs = outputs or self.variables
+        self.stocks = {each.name for each, equation in equations.items() if is_stock(equation)}
+        units = {variable.name: equation.unit for variable, equation in equations.items()}
+        initials = {request.spelling(initial_name(name)): unit for name, unit in units.items()}
+        self.units = initials | units
+        # Each parameter's value in the file.
+        order = [name for name in (*units, *initials) if name in compiler.parameters]
+        self.parameters = {name: compiler.parameters[name] for name in order}
+        # The parameters that shape the graph, such as a delay's order, at the values built in.
+        self.structural = compiler.structural
+        # The columns of the data that it reads.
+        self.inputs = tuple(name for name in request.inputs if name in self.variables)
+        # Where the file's own program may give other numbers.
+        self.doubts = tuple(dict.fromkeys(compiler.doubts))
+        # For each variable that uses a function which only PySD has, that function.
+        self.foreign = compiler.foreign
+
+
+def _compile_all(compiler: Compiler, variables: Collection[Variable]) -> list[Node]:
+    """Every node of the finished graph. Raises Circle if they cannot be put in order."""
+    # This compiles every equation, those inside macros too.
+    upstream(variables)
+    limit_flows(compiler.stocks, compiler.uniflows)
+    nodes = upstream(variables)
+    in_order(nodes, "step")
+    in_order([each for each in nodes if each.op == "state"], "start")
+    # Before a rounding, the last digit of a quotient matters.
+    roundings = (each for each in nodes if each.op in ("floor", "truncate"))
+    for node in in_order(roundings, "step"):
+        if node.op == "divide":
+            node.op = "divide_exactly"
+    for work in compiler.put_off:
+        work()
+    return nodes
+
+
+def _first_value(compiler: Compiler, control: str) -> float:
+    value = compiler.at_start(compiler.clock[control], structural=False)
+    if compiler.moves(compiler.clock[control]):
+        compiler.doubts.append(
+            notice("clock_changes", compiler.file.name, control=shown(control), value=value)
+        )
+    return value
 
 
 @lru_cache(maxsize=4)
@@ -72,7 +116,7 @@ def read_model(name: str, content: bytes) -> ModelFile:
 def build(file: ModelFile, request: Request) -> System:
     """The compiled model. What cannot be run is refused by the variable's name."""
     try:
-        return _built(Compiler(file, request))
+        return System(file, request)
     except Circle as circle:
         names = ", ".join(f'"{name}"' for name in circle.names[:6])
         cause, remedy = "values", "put a stock or a delay in the loop"
@@ -81,71 +125,6 @@ def build(file: ModelFile, request: Request) -> System:
         raise InputError(
             f"{file.name}: the {cause} of {names} depend on one another in a circle; {remedy}"
         ) from None
-
-
-def _built(compiler: Compiler) -> System:
-    file, request = compiler.file, compiler.request
-    start, step = compiler.start, compiler.step
-    equations = {
-        variable: equation
-        for variable, equation in compiler.equations.items()
-        if not (variable.is_lookup or compiler.is_control(equation))
-    }
-    if not equations:
-        raise InputError(f"{file.name}: it has no variables; check that it is the right file")
-    for name, count in Counter(each.name for each in equations).items():
-        if count > 1:
-            raise InputError(f'{file.name}: two variables would be called "{name}"; rename one')
-    # This compiles every equation, those inside macros too.
-    upstream(equations, lambda node: node.sources())
-    limit_flows(compiler.stocks, compiler.uniflows)
-    nodes = upstream(equations, lambda node: node.sources())
-    in_order(nodes, "step")
-    in_order([each for each in nodes if each.op == "state"], "start")
-    # Before a rounding, the last digit of a quotient matters.
-    roundings = (each for each in nodes if each.op in ("floor", "truncate"))
-    for node in in_order(roundings, "step"):
-        if node.op == "divide":
-            node.op = "divide_exactly"
-    for work in compiler.put_off:
-        work()
-    end, saved_every = (_first_value(compiler, name) for name in ("final_time", "saveper"))
-    if not start <= end < math.inf:
-        raise InputError(f"{file.name}: it runs from {start:g} to {end:g}; end after the start")
-
-    variables: dict[str, Variable] = {each.name: each for each in equations}
-    # A constant flow that may be cut short is both a parameter and an output.
-    outputs = {name: each for name, each in variables.items() if each.definition.op != "parameter"}
-    units = {variable.name: equation.unit for variable, equation in equations.items()}
-    initials = {request.spelling(initial_name(name)): unit for name, unit in units.items()}
-    order = [name for name in (*units, *initials) if name in compiler.parameters]
-    return System(
-        file=file,
-        parameters={name: compiler.parameters[name] for name in order},
-        structural=compiler.structural,
-        outputs=outputs or variables,
-        variables=variables,
-        stocks=frozenset(each.name for each, equation in equations.items() if is_stock(equation)),
-        units=initials | units,
-        inputs=tuple(name for name in request.inputs if name in variables),
-        time=compiler.time,
-        start=start,
-        end=end,
-        step=step,
-        saved_every=saved_every if saved_every > step else step,
-        size=len(nodes),
-        doubts=tuple(dict.fromkeys(compiler.doubts)),
-        foreign=compiler.foreign,
-    )
-
-
-def _first_value(compiler: Compiler, control: str) -> float:
-    value = compiler.at_start(compiler.clock[control], structural=False)
-    if compiler.moves(compiler.clock[control]):
-        compiler.doubts.append(
-            notice("clock_changes", compiler.file.name, control=shown(control), value=value)
-        )
-    return value
 
 
 class Jumps(NamedTuple):

@@ -195,17 +195,11 @@ def _equation(tokens: Sequence[Token], unit: str) -> Equation:
     if not rest:
         expression = None
     elif rest[0].kind in ("=", "==", ":="):
-        expression = parse(rest[1:], "vensim", _subscript)
+        expression = parse(rest[1:], "vensim")
     elif rest[0].kind == "(" and closing(rest, 0) == len(rest) - 1:
         from_file = rest[1].kind == "name"
-        expression = parse(rest[1:-1], "vensim", _subscript) if from_file else table(rest[1:-1])
+        expression = parse(rest[1:-1], "vensim") if from_file else table(rest[1:-1])
     else:
         raise Refusal(_MALFORMED)
     subscripts, *excepted = lists or [()]
     return Equation(name, expression, subscripts, tuple(excepted), unit=unit, data=data)
-
-
-def _subscript(tokens: Sequence[Token]) -> str:
-    if [token.kind for token in tokens] not in (["name"], ["name", "!"]):
-        raise Refusal(f'has the subscript "{spelt(tokens)}"; use an element or a range')
-    return "".join(token.text for token in tokens)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 from xml.etree.ElementTree import Element
@@ -15,10 +15,11 @@ from calibrate._core.errors import InputError
 from calibrate._core.notices import Notice
 from calibrate.settings import limits
 from calibrate.simulators.system_dynamics import notice
+from calibrate.simulators.system_dynamics.parsing import parse_xmile
 from calibrate.simulators.system_dynamics.syntax import (
+    Call,
     Equation,
     Expression,
-    Flows,
     Macro,
     ModelFile,
     Name,
@@ -28,6 +29,7 @@ from calibrate.simulators.system_dynamics.syntax import (
     blamed,
     call,
     key,
+    unquoted,
 )
 from calibrate.simulators.system_dynamics.xmile_document import (
     doubts,
@@ -36,9 +38,9 @@ from calibrate.simulators.system_dynamics.xmile_document import (
     parse_xml,
     variables_of,
 )
-from calibrate.simulators.system_dynamics.xmile_equations import Arrays, parse_xmile
 
 _KINDS = ("aux", "flow", "gf", "stock")
+_REDUCTIONS = ("sum", "prod", "mean", "size", "min", "max")
 _NOT_RUN = {
     "conveyor": "is a conveyor",
     "queue": "is a queue",
@@ -112,6 +114,86 @@ def _dimension(file: str, node: Element) -> Range:
 
 def _dimensions(node: Element) -> tuple[str, ...]:
     return tuple(each.get("name", "") for each in node.findall("dimensions/dim"))
+
+
+@dataclass(frozen=True)
+class Arrays:
+    """Writes out the subscripts that XMILE leaves unsaid, or gives by number."""
+
+    # By key: each dimension's elements, and each variable's dimensions.
+    elements: Mapping[str, tuple[str, ...]]
+    dimensions: Mapping[str, tuple[str, ...]]
+    # The value of an element that an array does not have.
+    invalid: float
+    # What comes before the names of the equation's own module.
+    prefix: str = ""
+
+    def qualified(self, name: str) -> str:
+        """A variable's whole name. One that begins with a full stop is the top model's."""
+        plain = unquoted(name)
+        whole = plain[1:] if plain.startswith(".") else self.prefix + plain
+        return whole if key(whole) in self.dimensions else name
+
+    def explicit(self, given: Expression, own: Sequence[str], summed: bool = False) -> Expression:
+        """`own` are the dimensions of the equation's variable."""
+        if isinstance(given, Name):
+            return self._reference(given, own, summed)
+        if not isinstance(given, Call):
+            return given
+        function, arguments = given.function, given.arguments
+        if key(function.text) in _REDUCTIONS and len(arguments) == 1:
+            # Alone, an array's name means all of it, even in an equation of its own dimensions.
+            if isinstance(arguments[0], Name) and not arguments[0].subscripts:
+                own = ()
+            summed = True
+        if key(self.qualified(function.text)) in self.dimensions:
+            found = self._reference(function, own, False)
+            function = found if isinstance(found, Name) else function
+        return Call(function, tuple(self.explicit(each, own, summed) for each in arguments))
+
+    def _reference(self, name: Name, own: Sequence[str], summed: bool) -> Expression:
+        name = replace(name, text=self.qualified(name.text))
+        dimensions = self.dimensions.get(key(name.text))
+        if dimensions is None:
+            dimension, _, element = map(key, name.text.partition("."))
+            members = list(map(key, self.elements.get(dimension, ())))
+            return members.index(element) + 1.0 if element in members else name
+        given = name.subscripts
+        if not given:
+            if summed and set(map(key, own)) & set(map(key, dimensions)):
+                raise Refusal(f'sums over "{name.text}" with no subscripts; write them, or *')
+            given = ("*",) * len(dimensions) if summed else dimensions
+        if len(given) != len(dimensions):
+            return name
+        subscripts: list[str | Expression] = []
+        for subscript, dimension in zip(given, dimensions, strict=True):
+            if subscript == "*":
+                # Twice over one dimension is two sums.
+                subscript = dimension + "!" * (1 + subscripts.count(f"{dimension}!"))
+            elif isinstance(subscript, str) and not self._is_subscript(subscript, dimension):
+                subscript = Name(subscript)
+            subscripts.append(subscript)
+        return self._by_number(name.text, subscripts, own)
+
+    def _is_subscript(self, text: str, dimension: str) -> bool:
+        members = map(key, self.elements.get(key(dimension), ()))
+        return key(text.rstrip("!")) in (*self.elements, *members)
+
+    def _by_number(
+        self, variable: str, subscripts: Sequence[str | Expression], own: Sequence[str]
+    ) -> Expression:
+        """A subscript that is computed chooses among all the elements."""
+        for at, subscript in enumerate(subscripts):
+            if isinstance(subscript, str):
+                continue
+            members = self.elements[key(self.dimensions[key(variable)][at])]
+            index = self.explicit(subscript, own)
+            choices = [
+                self._by_number(variable, [*subscripts[:at], each, *subscripts[at + 1 :]], own)
+                for each in members
+            ]
+            return call("[]", index, self.invalid, *choices)
+        return Name(variable, tuple(subscripts))
 
 
 class _Variables:
@@ -219,16 +301,14 @@ class _Variables:
         places = [each for top in self.behaviours for each in (top, *top.findall(kind))]
         flags = [each for node in (*places, *nodes) for each in node.findall("non_negative")]
         non_negative = bool(flags) and (flags[-1].text or "").strip().lower() != "false"
-        flows = None
-        if kind == "stock":
-            inflows, outflows = (
-                tuple(
-                    _flow(each.text or "", own, arrays)
-                    for each in nodes[-1].findall(tag) or nodes[0].findall(tag)
-                )
-                for tag in ("inflow", "outflow")
+        flows = tuple(
+            tuple(
+                _flow(each.text or "", own, arrays)
+                for each in nodes[-1].findall(tag) or nodes[0].findall(tag)
             )
-            flows = Flows(inflows, outflows)
+            for tag in ("inflow", "outflow")
+            if kind == "stock"
+        )
         return replace(
             equation,
             expression=expression,
