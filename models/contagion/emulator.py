@@ -8,9 +8,17 @@ import jax.numpy as jnp
 import numpy as np
 
 from calibrate._core.arrays import Array, Floats
-from calibrate._core.files import digest
+from calibrate._core.files import cached, digest
 from calibrate._core.programs import Program
-from calibrate.model.emulators.emulator import Emulator, TrainingDomain, train_emulator
+from calibrate._core.progress import bar
+from calibrate._core.workers import parallel_map
+from calibrate.model.emulators.emulator import (
+    Emulator,
+    TrainingDomain,
+    design,
+    emulate,
+    held_out_count,
+)
 
 from .mean_field import regimes_for, settled_rates
 from .rules import USUAL_GOAL, Rates, Rules
@@ -37,7 +45,8 @@ _USUAL_RANGES = Rules(
 )
 _ON_LOG_SCALE = "constraint_probability", "accident_probability", "near_miss_ratio", "memory"
 _RUNS = 8192
-_WIDTH, _STEPS = 32, 2000
+# A part of the cache's key: raise it when training changes.
+_VERSION = 4
 _CHUNK = 64
 # The network weighs its outputs alike, but the logarithm of the routine ratio varies 25 times as
 # much as the other two. With it added to them, all the effort goes to it.
@@ -73,17 +82,20 @@ def emulator_over(domain: TrainingDomain) -> Emulator:
 def trained_over(domain: TrainingDomain) -> Emulator:
     """Trains an emulator, unless the cache has one of these equations over this domain."""
     targets = training_targets(domain)
-    return train_emulator(
-        targets,
-        domain,
-        runs=_RUNS,
-        seed=0,
-        cache_key=fingerprint(targets, domain),
-        logs=True,
-        width=_WIDTH,
-        steps=_STEPS,
-        chunk=_CHUNK,
-    )
+
+    def make() -> bytes:
+        rng, held_out = np.random.default_rng(0), held_out_count(_RUNS)
+        inputs = domain.from_unit(design(len(domain.names), _RUNS - held_out, held_out, rng))
+        parts = []
+        with bar("Running the model for its emulator", _RUNS) as advance:
+            for part in parallel_map(targets, np.split(inputs, _RUNS // _CHUNK), remote=False):
+                parts.append(part)
+                advance(len(part))
+        outputs = np.concatenate(parts)
+        return emulate(domain, inputs, outputs, held_out, rng, "network", logs=True).to_bytes()
+
+    key = repr((_VERSION, domain, fingerprint(targets, domain)))
+    return Emulator.from_bytes(cached("emulators", key, make))
 
 
 def training_targets(domain: TrainingDomain) -> Callable[[Floats], Floats]:

@@ -1,9 +1,19 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 
 from calibrate._core.errors import InputError
 from calibrate._core.numerics import jax
-from calibrate.model.emulators.emulator import Emulator, TrainingDomain, error_basis, train_emulator
+from calibrate.model.emulators import network
+from calibrate.model.emulators.emulator import (
+    Emulator,
+    TrainingDomain,
+    design,
+    emulate,
+    error_basis,
+    held_out_count,
+)
 
 BOX = TrainingDomain(("rate", "share"), (0.01, -1), (100, 1), (True, False))
 INSIDE = BOX.from_unit(np.random.default_rng(5).uniform(-1, 1, (2000, 2)))
@@ -14,9 +24,11 @@ def smooth(inputs):
     return np.column_stack([np.log(rate) * share, np.sin(2 * share), np.full(len(rate), 3.0)])
 
 
-def train(function=smooth, **changes):
-    settings = {"runs": 400, "seed": 0, "cache_key": None, "width": 12, "steps": 500} | changes
-    return train_emulator(function, BOX, **settings)
+def train(function=smooth, method="kernel", runs=400, seed=0, batches=12_000):
+    rng, held_out = np.random.default_rng(seed), held_out_count(runs)
+    inputs = BOX.from_unit(design(2, runs - held_out, held_out, rng))
+    with mock.patch.object(network, "_BATCHES", batches):
+        return emulate(BOX, inputs, function(inputs), held_out, rng, method)
 
 
 @pytest.fixture(scope="module", params=["network", "kernel"])
@@ -33,7 +45,7 @@ def test_its_stated_error_is_its_error_on_fresh_points(emulator):
 
 def test_noise_that_it_cannot_learn_is_reported_as_error():
     noise = np.random.default_rng(1)
-    emulator = train(lambda x: noise.normal(size=(len(x), 1)), method="kernel", threads=False)
+    emulator = train(lambda x: noise.normal(size=(len(x), 1)))
     assert 0.75 < emulator.rms[0] < 1.4
 
 
@@ -81,38 +93,22 @@ def test_a_box_must_have_room():
 
 def test_the_seed_alone_decides_the_weights():
     first, again, other = (
-        train(steps=20, **changes).predict(INSIDE)
-        for changes in ({}, {"chunk": 7, "threads": False}, {"seed": 1})
+        train(method="network", seed=seed, batches=500).predict(INSIDE) for seed in (0, 0, 1)
     )
     assert (first == again).all() and (first != other).any()
-
-
-def test_the_cache_saves_the_runs_until_something_changes(monkeypatch, tmp_path):
-    monkeypatch.setenv("CALIBRATE_CACHE", str(tmp_path))
-    runs = []
-
-    def counted(inputs):
-        runs.append(len(inputs))
-        return smooth(inputs)
-
-    totals = []
-    for key, steps in [("a", 5), ("a", 5), ("b", 5), ("a", 6)]:
-        train(counted, cache_key=key, steps=steps)
-        totals.append(sum(runs))
-    assert totals == [400, 400, 800, 1200]
 
 
 def test_failed_runs_are_counted_and_too_many_are_refused():
     def failing_above(edge):
         return lambda inputs: np.where(inputs[:, 1:] > edge, np.nan, smooth(inputs))
 
-    emulator = train(failing_above(0.8), method="kernel")
+    emulator = train(failing_above(0.8))
     assert 30 < emulator.failed < 50 and emulator.accuracy.values["failed"] == emulator.failed
     with pytest.raises(InputError, match=r"\d+ of the emulator's 400 runs failed, as at rate = "):
         train(failing_above(-0.5))
 
 
 def test_many_runs_are_learned_in_batches():
-    emulator = train(runs=8000, steps=200)
+    emulator = train(method="network", runs=8000, batches=4800)
     miss = (emulator.predict(INSIDE) - smooth(INSIDE))[:, :2]
     assert (np.sqrt(np.mean(miss**2, axis=0)) < 0.02 * smooth(INSIDE).std(axis=0)[:2]).all()

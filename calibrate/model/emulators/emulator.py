@@ -3,24 +3,20 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from calibrate._core.arrays import Array, Floats
 from calibrate._core.errors import InputError
-from calibrate._core.files import cached, digest
 from calibrate._core.notices import Notice
-from calibrate._core.progress import bar
-from calibrate._core.workers import parallel_map
 from calibrate.model.emulators import kernel, network, notice
 
 Method = Literal["network", "kernel"]
 
-# A part of every cache key: raise it when training changes.
-_VERSION = 3
 _HELD_OUT_SHARE = 0.15
 _MOST_ERROR_SCORES = 8
 _ERROR_VARIANCE_KEPT = 0.99
@@ -175,56 +171,6 @@ class Emulator:
 _PREDICT = {"network": network.predict, "kernel": kernel.predict}
 
 
-def train_emulator(
-    function: Callable[[Floats], Floats],
-    domain: TrainingDomain,
-    *,
-    runs: int,
-    seed: int,
-    cache_key: str | None,
-    logs: bool = False,
-    method: Method = "network",
-    width: int = 32,
-    steps: int = 4000,
-    chunk: int = 128,
-    threads: bool = True,
-) -> Emulator:
-    """Emulates `function`, from [run, input] to [run, output], on `runs` runs over the domain.
-
-    The function gets at most `chunk` runs a call, and gives NaN for a run that fails. `logs` says
-    that its outputs are logarithms. `cache_key` must cover all that the function depends on;
-    the other arguments are added to it. `width` and `steps` are the network's.
-    """
-
-    def make() -> bytes:
-        rng = np.random.default_rng(seed)
-        held_out = held_out_count(runs)
-        inputs = domain.from_unit(design(len(domain.names), runs - held_out, held_out, rng))
-        chunks = [inputs[first : first + chunk] for first in range(0, runs, chunk)]
-        parts = []
-        with bar("Running the model for its emulator", runs) as advance:
-            for part in parallel_map(function, chunks, threads=threads, remote=False):
-                parts.append(np.asarray(part, dtype=float))
-                advance(len(part))
-        outputs = np.concatenate(parts)
-        return emulate(
-            domain,
-            inputs,
-            outputs,
-            held_out,
-            rng,
-            logs=logs,
-            method=method,
-            width=width,
-            steps=steps,
-        ).to_bytes()
-
-    if cache_key is None:
-        return Emulator.from_bytes(make())
-    settings = repr((_VERSION, domain, runs, seed, logs, method, width, steps))
-    return Emulator.from_bytes(cached("emulators", digest(cache_key, settings), make))
-
-
 def held_out_count(runs: int) -> int:
     """How many of the runs are kept out of training to measure the error."""
     return max(round(_HELD_OUT_SHARE * runs), 1)
@@ -244,19 +190,16 @@ def emulate(
     outputs: Floats,
     held_out: int,
     rng: np.random.Generator,
+    method: Method,
     *,
     logs: bool = False,
-    method: Method = "network",
-    width: int = 32,
-    steps: int = 4000,
     groups: int | None = None,
 ) -> Emulator:
     """An emulator of runs already made. The last `held_out` of them only measure its error.
 
-    With `groups`, the outputs are that many series of one length, each judged on one scale.
+    `logs` says that the outputs are logarithms. With `groups`, they are that many series of one
+    length, each judged on one scale.
     """
-    from threadpoolctl import threadpool_limits
-
     runs = len(inputs)
     worked = np.isfinite(outputs).all(axis=1)
     unseen = np.arange(runs) >= runs - held_out
@@ -274,14 +217,11 @@ def emulate(
     # An output that is constant, but for round-off, must not be blown up to unit variance.
     scale = np.maximum(scale, 1e-9 * np.abs(centre) + 1e-100)
     unit, targets = domain.to_unit(inputs), (outputs - centre) / scale
-    total = steps if method == "network" else kernel.STEPS
-    with threadpool_limits(1, "blas"), bar("Training the emulator", total) as advance:
+    with threadpool_limits(1, "blas"):
         if method == "network":
-            weights = network.train(
-                unit[training], targets[training], rng, width=width, steps=steps, advance=advance
-            )
+            weights = network.train(unit[training], targets[training], rng)
         else:
-            weights = kernel.train(unit[training], targets[training], advance)
+            weights = kernel.train(unit[training], targets[training])
         residuals = (targets[test] - _PREDICT[method](weights, unit[test], np)) * scale
         basis = error_basis(residuals)
     return Emulator(

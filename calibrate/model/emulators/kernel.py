@@ -1,13 +1,14 @@
 """Gaussian process regression. It needs only hundreds of runs, and suits smooth models."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from calibrate._core.arrays import Array, Floats
+from calibrate._core.progress import bar
 
-STEPS = 40
+_STEPS = 40
 # Length scales are chosen on this many runs, as the cost grows with the cube.
 _TUNING_RUNS = 400
 _LEAST_NUGGET = 1e-10
@@ -21,7 +22,7 @@ def predict(weights: Mapping[str, Floats], inputs: Array, xp: Any) -> Array:
     return plane + covariance @ weights["amounts"] @ weights["patterns"]
 
 
-def train(inputs: Floats, targets: Floats, advance: Callable[[int], None]) -> dict[str, Floats]:
+def train(inputs: Floats, targets: Floats) -> dict[str, Floats]:
     """Fits one squared-exponential kernel to the targets' principal components.
 
     The inputs run from -1 to 1, and the targets have unit variance.
@@ -35,7 +36,7 @@ def train(inputs: Floats, targets: Floats, advance: Callable[[int], None]) -> di
     _, sizes, patterns = np.linalg.svd(rest, full_matrices=False)
     patterns = patterns[sizes >= _LEAST_PATTERN * sizes[0]]
     rest = rest @ patterns.T
-    rates = _inverse_length_scales(inputs[:_TUNING_RUNS], rest[:_TUNING_RUNS], advance)
+    rates = _inverse_length_scales(inputs[:_TUNING_RUNS], rest[:_TUNING_RUNS])
     centres = inputs * rates
     values, vectors = linalg.eigh(_squared_exponential(centres, centres, np), driver="evd")
     projected, squares = vectors.T @ rest, np.square(vectors)
@@ -62,9 +63,7 @@ def _squared_exponential(points: Array, centres: Floats, xp: Any) -> Array:
     return xp.exp(points @ centres.T - halves)
 
 
-def _inverse_length_scales(
-    inputs: Floats, targets: Floats, advance: Callable[[int], None]
-) -> Floats:
+def _inverse_length_scales(inputs: Floats, targets: Floats) -> Floats:
     """One over each input's length scale, by maximum likelihood with the variance profiled out."""
     from scipy import linalg, optimize
 
@@ -85,14 +84,15 @@ def _inverse_length_scales(
         value = np.log(misfit) + 2 * np.log(np.diag(factor[0])).mean()
         return float(value), np.append(by_rate, nugget * np.trace(slope))
 
-    solved = optimize.minimize(
-        loss,
-        np.append(np.full(dimensions, -np.log(dimensions) / 2), np.log(1e-4)),
-        jac=True,
-        method="L-BFGS-B",
-        bounds=[(-6, 4)] * dimensions + [(np.log(_LEAST_NUGGET), 0)],
-        callback=lambda _: advance(1),
-        options={"maxiter": STEPS, "ftol": 1e-4},
-    )
-    advance(STEPS - solved.nit)
+    with bar("Training the emulator", _STEPS) as advance:
+        solved = optimize.minimize(
+            loss,
+            np.append(np.full(dimensions, -np.log(dimensions) / 2), np.log(1e-4)),
+            jac=True,
+            method="L-BFGS-B",
+            bounds=[(-6, 4)] * dimensions + [(np.log(_LEAST_NUGGET), 0)],
+            callback=lambda _: advance(1),
+            options={"maxiter": _STEPS, "ftol": 1e-4},
+        )
+        advance(_STEPS - solved.nit)
     return np.asarray(np.exp(solved.x[:-1]))

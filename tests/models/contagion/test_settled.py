@@ -17,6 +17,7 @@ from calibrate import Study
 from calibrate._core.errors import InputError
 from calibrate.inference.problem import build_problem
 from calibrate.inference.region import region_of
+from calibrate.model.emulators import network
 from calibrate.model.equations import EMULATOR_ERROR, Schedule
 
 USUAL = domain_holding({})
@@ -63,6 +64,25 @@ def test_a_changed_constant_shows_in_that_error_and_in_the_cache_key(monkeypatch
     monkeypatch.setattr(mean_field, "NORMAL_SPEED", 1.01 * mean_field.NORMAL_SPEED)
     assert fingerprint(training_targets(USUAL), USUAL) != key
     assert error_over_recorded() > SAMPLING_SLACK
+
+
+def test_the_cache_saves_the_runs_until_something_changes(monkeypatch, tmp_path):
+    monkeypatch.setenv("CALIBRATE_CACHE", str(tmp_path))
+    monkeypatch.setattr(network, "_BATCHES", 10)
+    runs, trained = [], []
+    for power, longest in [(1, 60), (1, 60), (2, 60), (1, 70)]:
+
+        def targets(inputs, power=power):
+            runs.append(len(inputs))
+            return inputs[:, :3] ** power
+
+        monkeypatch.setattr(
+            "calibrate.models.contagion.emulator.training_targets", lambda _: targets
+        )
+        runs.clear()
+        emulator_over(domain_holding({"memory": (14, longest)}))
+        trained.append(sum(runs) > 8000)
+    assert trained == [True, False, True, True]
 
 
 def test_the_emulator_is_within_three_percent_on_unseen_points(emulated):
