@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from functools import lru_cache, partial
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +9,6 @@ import numpy as np
 from jax import lax
 
 from calibrate._core.arrays import Array, Floats, Integers, Values
-from calibrate._core.programs import Program
 from calibrate.model import Equations, Integrator, Options, Schedule, Stochastic
 
 from . import flows
@@ -31,7 +29,7 @@ class Climate(Stochastic):
     self_contained = extensible = True
 
     def __init__(self, step: float = PAPER_STEP) -> None:
-        self.step = step
+        self.step, self._noisy = step, _Noisy(step)
 
     @property
     def integrator(self) -> Integrator:
@@ -42,15 +40,29 @@ class Climate(Stochastic):
         return _integrate(schedule.values, lambda number: at(number * self.step), self.step, times)
 
     def run_noisy(self, values: Values, seeds: Integers, times: Floats) -> dict[str, Floats]:
-        runs = _noisy_runs(self.step, tuple(times.tolist()))
-        chunk, parts = self.batching.chunk, []
-        for first in range(0, len(seeds), chunk):
-            # The last chunk repeats its last run, so that all are of the one compiled size.
-            rows = np.minimum(np.arange(first, first + chunk), len(seeds) - 1)
-            parts.append(runs({name: value[rows] for name, value in values.items()}, seeds[rows]))
-        return {
-            name: np.concatenate([part[name] for part in parts])[: len(seeds)] for name in parts[0]
-        }
+        outputs = *Stocks._fields, *flows.Indicators._fields
+        return self._noisy.run_many(Schedule({**values, "seed": seeds}), times, outputs)
+
+
+class _Noisy(Equations):
+    """Runs with Table 8's random inputs drawn afresh at every step, from the value `seed`."""
+
+    self_contained = True
+
+    def __init__(self, step: float) -> None:
+        self.step = step
+
+    def run(self, schedule: Schedule, times: Floats) -> dict[str, Array]:
+        values = schedule.values
+        shapes = {item: shape for items in ITEMS.values() for item, shape in items.items()}
+        count = math.ceil(max(times) / self.step) + 1
+        answer_key, jitter_key = jax.random.split(jax.random.key(values["seed"]))
+        chances = jax.random.uniform(answer_key, (count, len(shapes))).T
+        answers = {item: _answer(u, shapes[item]) for item, u in zip(shapes, chances, strict=True)}
+        jitter = jax.random.normal(jitter_key, (count, len(flows.JITTER))).T
+        drawn = flows.drivers(values, answers, dict(zip(flows.JITTER, jitter, strict=True)))
+        steps = [jnp.broadcast_to(each, count) for each in drawn]
+        return _integrate(values, lambda n: Drivers(*(each[n] for each in steps)), self.step, times)
 
 
 def _initial(values: Values) -> Stocks:
@@ -79,30 +91,6 @@ def _integrate(
     stocks = Stocks(*(_at_steps(each, steps) for each in path))
     given = drivers_at(np.floor(steps).astype(int))
     return stocks._asdict() | flows.indicators(stocks, given)._asdict()
-
-
-@lru_cache(maxsize=8)
-def _noisy_runs(step: float, times: tuple[float, ...]) -> Program:
-    return Program(jax.vmap(partial(_noisy_run, step, times)), f"noisy climate {step} {times}")
-
-
-def _noisy_run(
-    step: float, times: tuple[float, ...], values: Values, seed: Array
-) -> dict[str, Array]:
-    """One run with Table 8's random inputs drawn afresh at every step."""
-    shapes = {item: shape for items in ITEMS.values() for item, shape in items.items()}
-    count = math.ceil(max(times) / step) + 1
-    answer_key, jitter_key = jax.random.split(jax.random.key(seed))
-    chances = jax.random.uniform(answer_key, (count, len(shapes))).T
-    answers = {
-        item: _answer(u, shape) for (item, shape), u in zip(shapes.items(), chances, strict=True)
-    }
-    jitter = jax.random.normal(jitter_key, (count, len(flows.JITTER))).T
-    drawn = flows.drivers(values, answers, dict(zip(flows.JITTER, jitter, strict=True)))
-    each_step = Drivers(*(jnp.broadcast_to(each, count) for each in drawn))
-    return _integrate(
-        values, lambda n: Drivers(*(each[n] for each in each_step)), step, np.array(times)
-    )
 
 
 def _answer(chance: Array, shape: tuple[int, ...]) -> Array:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from calibrate._core.words import listed
+from calibrate._core.words import figure, listed
 from calibrate.model import YEARS, Finding, FittedModel, Table
 
 from . import GOAL_CAVEAT
@@ -118,12 +118,12 @@ def _is_the_benchmark(table: Table, trade: str) -> bool:
 def _in_words(standing: Standing, table: Table) -> str:
     base = table.rate_base.hours / HOURS_A_RATE
     peers = ", and ".join(
-        f"{_figure(each.rate * base)} for {each.words}"
+        f"{figure(each.rate * base)} for {each.words}"
         for each in (standing.trade, standing.size)
         if each
     )
     return (
-        f"Over the data, the recorded rate was {_figure(standing.rate * base)} per "
+        f"Over the data, the recorded rate was {figure(standing.rate * base)} per "
         f"{table.rate_base.label}, against {peers}."
     )
 
@@ -133,20 +133,14 @@ def _as_table(found: list[Standing], table: Table) -> pd.DataFrame:
     rows = [
         {
             "site": each.site or None,
-            f"recorded, per {table.rate_base.label}": _figure(each.rate * base),
-            "90% interval": each.interval and " to ".join(_figure(x * base) for x in each.interval),
-            "its trade": _figure(each.trade.rate * base),
-            "its size": each.size and _figure(each.size.rate * base),
+            f"recorded, per {table.rate_base.label}": figure(each.rate * base),
+            "90% interval": each.interval and " to ".join(figure(x * base) for x in each.interval),
+            "its trade": figure(each.trade.rate * base),
+            "its size": each.size and figure(each.size.rate * base),
         }
         for each in found
     ]
     return pd.DataFrame(rows).dropna(axis=1, how="all").fillna("")
-
-
-def _figure(value: float) -> str:
-    if value >= 100:
-        return f"{value:,.0f}"
-    return f"{value:.1f}" if value >= 1 else f"{value:.2g}"
 
 
 def _is_audited(table: Table) -> bool:

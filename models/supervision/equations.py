@@ -36,6 +36,7 @@ class Game(Equations):
 
     def __init__(self, euler: bool = False, step: float | None = None) -> None:
         self.euler = euler
+        self.method = game.EULER if euler else game.RUNGE_KUTTA
         self.step = step or (PAPER_STEP if euler else ACCURATE_STEP)
 
     def run(self, schedule: Schedule, times: Floats) -> dict[str, Array]:
@@ -46,7 +47,7 @@ class Game(Equations):
         stakes = schedule.blend(game.stakes_of)(grid.begins)
         initial = game.initial_state(schedule.values)
         lengths = grid.lengths if starts else jnp.asarray(self.step)
-        states = _march(self._method, len(grid.lengths), initial, stakes, lengths)
+        states = _march(self.method, len(grid.lengths), initial, stakes, lengths)
         if not starts and not (times % self.step).any():
             shares = states[:, np.rint(times / self.step).astype(int)]
         else:
@@ -92,7 +93,7 @@ class Game(Equations):
         grid = step_grid(times, self.step, jumps[real].tolist(), not self.euler, np)
         states = np.empty((3, len(times), initial.shape[1]))
         arguments = (
-            np.array(self._method),
+            np.array(self.method),
             np.ascontiguousarray(initial),
             np.ascontiguousarray(stakes[np.append(True, real)]),
             grid.lengths,
@@ -116,10 +117,6 @@ class Game(Equations):
         return Integrator(
             self.step, lambda: Game(self.euler, self.step / 2), refinable=not self.euler
         )
-
-    @property
-    def _method(self) -> Method:
-        return game.EULER if self.euler else game.RUNGE_KUTTA
 
 
 class _ValuesOverTime(dict[str, Floats]):

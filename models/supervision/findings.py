@@ -5,8 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
 
-from calibrate._core.arrays import Booleans, Floats, Integers, Values
+from calibrate._core.arrays import Floats, Integers, Values
+from calibrate._core.words import chance
 from calibrate.model import Finding, FittedModel, Schedule
 from calibrate.model.definition import FitScope
 
@@ -21,8 +25,8 @@ from .equilibria import (
     equilibria,
     is_mixed,
     long_run,
+    paths_of,
 )
-from .portrait import phase_portrait
 
 _DRAWS = 400
 _STARTS = 4096
@@ -37,6 +41,11 @@ _BEHAVIOUR = {
     "saddle": "unstable",
     "unstable": "unstable",
 }
+# Of the phase portrait.
+_PATHS = 25
+_YEARS_DRAWN = 30
+_MOST_POINTS = 100
+_PAST, _FUTURE, _REST = "#0072b2", "#d55e00", "#222222"
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,7 +167,7 @@ def _destination(fit: FittedModel, values: Values, future: _Future, extrapolatio
         "Where compliance ends up",
         [paragraph for paragraph in paragraphs if paragraph],
         table,
-        phase_portrait(fit, values, future.rests, run),
+        _phase_portrait(fit, values, future.rests, run),
         headline,
     )
 
@@ -195,7 +204,7 @@ def _rest_points(future: _Future, basin_of: Integers) -> pd.DataFrame:
                 "Supervision": _interval(typical["supervision"].to_numpy()),
                 "Compliance 1": _interval(typical["compliance_1"].to_numpy()),
                 "Compliance 2": _interval(typical["compliance_2"].to_numpy()),
-                "Chance that it exists": _chance(exists),
+                "Chance that it exists": chance(exists.mean()),
                 _ENDING: ends_here.mean(),
                 _BASIN: np.isin(basin_of, group.index).mean(),
             }
@@ -204,7 +213,7 @@ def _rest_points(future: _Future, basin_of: Integers) -> pd.DataFrame:
     if max(lost.values()) >= 0.01:
         rows.append({"Outcome": f"No rest point within {YEARS_AHEAD} years", **lost})
     table = pd.DataFrame(rows).sort_values([_ENDING, _BASIN], ascending=False, ignore_index=True)
-    table[[_ENDING, _BASIN]] = table[[_ENDING, _BASIN]].map(_chance)
+    table[[_ENDING, _BASIN]] = table[[_ENDING, _BASIN]].map(chance)
     return table.fillna("")
 
 
@@ -225,9 +234,9 @@ def _best_penalty(fit: FittedModel, futures: Mapping[str, _Future]) -> Finding:
         {
             "Penalty": name + (" (now)" if name == fit.options["penalty"] else ""),
             "Noncompliance in the forecast": _interval(future.noncompliance),
-            "Chance that it is best then": _chance(soon[index]),
+            "Chance that it is best then": chance(soon[index].mean()),
             "Noncompliance in the long run": _interval(future.run.late_noncompliance),
-            "Chance that it is best in the long run": _chance(late[index]),
+            "Chance that it is best in the long run": chance(late[index].mean()),
             f"Settles within {_TOLERANCES[0]:g}": _settling(future.run, _TOLERANCES[0]),
         }
         for index, (name, future) in enumerate(futures.items())
@@ -239,15 +248,16 @@ def _best_penalty(fit: FittedModel, futures: Mapping[str, _Future]) -> Finding:
         + (", but only because its fines have no limit." if best == "optimized" else ".")
     )
     static, dynamic = futures["static"], futures["dynamic"]
+    beats_soon = (dynamic.noncompliance < static.noncompliance).mean()
+    beats_late = (dynamic.run.late_noncompliance < static.run.late_noncompliance).mean()
     paragraphs = [
         "Each penalty takes over where the data end, on the same posterior draws. The forecast "
         f"covers {window}.",
         "The optimized penalty sets the expected fine above the saving however rare inspections "
         "are, so its success is an assumption that no data can test. Of the other two, dynamic "
-        f"beats static with a chance of {_chance(dynamic.noncompliance < static.noncompliance)} "
-        "in the forecast, and of "
-        f"{_chance(dynamic.run.late_noncompliance < static.run.late_noncompliance)} in the long "
-        "run. The forecast also depends on where in a cycle the data end.",
+        f"beats static with a chance of {chance(beats_soon)} in the forecast, and of "
+        f"{chance(beats_late)} in the long run. The forecast also depends on where in a cycle the "
+        "data end.",
     ]
     return Finding(
         "Which penalty is best",
@@ -264,9 +274,9 @@ def _ordering(values: Values) -> list[Finding]:
     if not broken.any():
         return []
     paragraph = (
-        f"{rule} This fit breaks that rule in {_chance(broken)} of its draws. The equations hold "
-        "either way, and the default priors do not impose it. To impose it, have the study fix "
-        "both coefficients at the values that your regulator uses."
+        f"{rule} This fit breaks that rule in {chance(broken.mean())} of its draws. The "
+        "equations hold either way, and the default priors do not impose it. To impose it, have "
+        "the study fix both coefficients at the values that your regulator uses."
     )
     headline = f"{rule} This study breaks that rule." if broken.mean() > 0.95 else ""
     return [Finding("The order of the penalty coefficients", [paragraph], headline=headline)]
@@ -284,11 +294,12 @@ def _settling(run: LongRun, tolerance: float) -> str:
     settles = np.isfinite(years)
     if not settles.any():
         return "never"
+    never = f"with a chance of {chance(1 - settles.mean())}"
     if settles.mean() < 0.5:
-        return f"never, with a chance of {_chance(~settles)}"
+        return f"never, {never}"
     low, middle, high = np.quantile(years[settles], [0.05, 0.5, 0.95])
     words = "already" if high == 0 else f"after {middle:.1f} years ({low:.1f} to {high:.1f})"
-    return words if settles.all() else f"{words}, but never with a chance of {_chance(~settles)}"
+    return words if settles.all() else f"{words}, but never {never}"
 
 
 def _interval(shares: Floats) -> str:
@@ -296,9 +307,56 @@ def _interval(shares: Floats) -> str:
     return middle if low == high else f"{middle} ({low} to {high})"
 
 
-def _chance(events: Booleans | Floats) -> str:
-    """A few hundred draws cannot show that something is certain."""
-    share = float(np.mean(events))
-    if share < 0.01:
-        return "under 1%"
-    return "over 99%" if share > 0.99 else f"{share:.0%}"
+def _phase_portrait(fit: FittedModel, values: Values, rests: pd.DataFrame, run: LongRun) -> Figure:
+    """Each contractor's compliance against supervision in some draws, with the equilibria."""
+    draws = np.unique(np.linspace(0, len(run.paths) - 1, _PATHS).astype(int))
+    times = np.linspace(0, fit.scope.data_end, 400)
+    some = Schedule({name: value[draws] for name, value in values.items()})
+    past = paths_of(fit.equations, some, times)
+    future = run.until(_YEARS_DRAWN)[draws]
+    holding = rests["kind"].isin(NOT_REPELLING)
+    unstable = is_mixed(rests) & ~holding
+
+    figure = Figure(figsize=(8, 4.4), layout="constrained")
+    for who, axes in enumerate(figure.subplots(1, 2, sharey=True), start=1):
+        _paths(axes, past[..., [0, who]], _PAST, "During the data")
+        _paths(axes, future[..., [0, who]], _FUTURE, f"The next {_YEARS_DRAWN} years")
+        _arrow(axes, past[len(past) // 2][:, [0, who]])
+        columns = [SHARES[0], SHARES[who]]
+        _points(axes, rests[holding][columns], "o", "Rest points that hold or are circled")
+        _points(axes, rests[unstable][columns], "x", "Unstable rest points")
+        axes.set(xlim=(-0.03, 1.03), ylim=(-0.03, 1.03), xlabel="Chance of supervision")
+        axes.set_title(f"Contractor {who}")
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        axes.spines[["top", "right"]].set_visible(False)
+    first = figure.axes[0]
+    first.set_ylabel("Compliance")
+    legend = figure.legend(
+        *first.get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False
+    )
+    for handle in filter(None, legend.legend_handles):
+        handle.set_alpha(1)
+    return figure
+
+
+def _paths(axes: Axes, paths: Floats, colour: str, label: str) -> None:
+    lines = axes.plot(paths[..., 0].T, paths[..., 1].T, color=colour, alpha=0.3, linewidth=0.8)
+    lines[0].set_label(label)
+
+
+def _arrow(axes: Axes, path: Floats) -> None:
+    """Shows the direction of travel, where one path is fastest."""
+    at = np.nan_to_num(np.linalg.norm(np.diff(path, axis=0), axis=1)).argmax()
+    style = {"arrowstyle": "-|>", "color": _REST, "mutation_scale": 16}
+    axes.annotate("", tuple(path[at + 1]), tuple(path[at]), arrowprops=style)
+
+
+def _points(axes: Axes, points: pd.DataFrame, marker: str, label: str) -> None:
+    if len(points):
+        rows = np.random.default_rng(0).permutation(len(points))[:_MOST_POINTS]
+        x, y = points.to_numpy()[rows].T
+        colour = _REST if marker == "o" else "#999999"
+        axes.scatter(
+            x, y, 9, colour, marker=marker, alpha=0.5, linewidths=0.7, label=label, zorder=3
+        )

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from calibrate.models.contagion import MODEL
 from calibrate.models.contagion.agents import run_agents
-from calibrate.models.contagion.paper import effect, published, rerun, rms_errors, simulated
+from calibrate.models.contagion.reproduce import effect, published, rerun, rms_errors, simulated
 
 from calibrate._core import workers
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from calibrate.models.contagion import MODEL
-from calibrate.models.contagion.paper import fit_constants
+from calibrate.models.contagion.reproduce import fit_constants
 
 import calibrate
 from calibrate.forecast.bands import predictive

@@ -5,7 +5,7 @@ import pytest
 from calibrate.models.contagion import MODEL
 from calibrate.models.contagion.equations import MeanField
 from calibrate.models.contagion.mean_field import _hazards_below
-from calibrate.models.contagion.paper import LEVERS, at_points, simulated
+from calibrate.models.contagion.reproduce import LEVERS, at_points, simulated
 from calibrate.models.contagion.rules import LARGEST_GOAL, rules_of
 from scipy import stats
 

@@ -62,7 +62,7 @@ def test_rounding_is_read_from_the_decimals(rates, step):
 def test_a_rate_keeps_its_own_base():
     table = yearly(2024, {"rate_base": RateBase("1,000,000 hours", 1e6)}, rate=[11.0])
     assert observe(table).series[0].factor == 5
-    assert "11.0 per 1,000,000 hours, against 11.0" in beside_peers(table, "23").paragraphs[0]
+    assert "11 per 1,000,000 hours, against 11 " in beside_peers(table, "23").paragraphs[0]
 
 
 def test_a_rate_of_zero_asks_for_counts():

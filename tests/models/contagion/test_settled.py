@@ -10,7 +10,7 @@ from calibrate.models.contagion.emulator import (
     training_targets,
 )
 from calibrate.models.contagion.equations import Emulated, Settled
-from calibrate.models.contagion.paper import at_points
+from calibrate.models.contagion.reproduce import at_points
 from calibrate.models.contagion.rules import Rates
 
 from calibrate import Study
