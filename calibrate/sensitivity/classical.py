@@ -72,20 +72,15 @@ def _repeated(
 ) -> Floats:
     """[repeat, point, column]: every point on each of the same posterior draws or seeds."""
     if points.shape[1] == len(experiment.factors):
-        unit = points[None]
-    else:
-        repeats = samples or max(2, min(_REPEATS, _MOST_ROWS // len(points)))
-        if repeats * len(points) > _MOST_ROWS:
-            raise InputError(
-                f"samples: too many for this design; use {_MOST_ROWS // len(points):,} or fewer"
-            )
-        draws = np.repeat(stratified(repeats, stream(seed, "repeats")), len(points))
-        unit = np.column_stack([np.tile(points, (repeats, 1)), draws]).reshape(
-            repeats, len(points), -1
+        return experiment.evaluate_varying(label, points[None])
+    repeats = samples or max(2, min(_REPEATS, _MOST_ROWS // len(points)))
+    if repeats * len(points) > _MOST_ROWS:
+        raise InputError(
+            f"samples: too many for this design; use {_MOST_ROWS // len(points):,} or fewer"
         )
-    outputs = experiment.evaluate_all(label, unit.reshape(-1, unit.shape[-1]))
-    constant = experiment.is_constant(outputs.min(axis=0), outputs.max(axis=0))
-    return np.where(constant, np.nan, outputs).reshape(*unit.shape[:2], -1)
+    draws = np.repeat(stratified(repeats, stream(seed, "repeats")), len(points))
+    unit = np.column_stack([np.tile(points, (repeats, 1)), draws])
+    return experiment.evaluate_varying(label, unit.reshape(repeats, len(points), -1))
 
 
 def _rows(index: str, names: list[str], experiment: Experiment, repeated: Floats) -> pd.DataFrame:

@@ -115,13 +115,20 @@ class Experiment:
     def _piece(self, unit: Floats) -> State:
         return {"outputs": self.evaluate(unit)}
 
+    def evaluate_varying(self, label: str, unit: Floats) -> Floats:
+        """[..., column] from a design as [..., input], with NaN in each column that is constant."""
+        outputs = self.evaluate_all(label, unit.reshape(-1, unit.shape[-1]))
+        constant = self.is_constant(outputs.min(axis=0), outputs.max(axis=0))
+        return np.where(constant, np.nan, outputs).reshape(*unit.shape[:-1], -1)
+
     def is_constant(self, lowest: Floats, highest: Floats) -> Booleans:
         """Whether each column varies by no more than round-off. Its indices are then undefined."""
         size = np.maximum(np.maximum(np.abs(lowest), np.abs(highest)), self.magnitudes)
         return np.asarray(highest - lowest <= ROUND_OFF * size)
 
-    def design(self, samples: int, runs: int, seed: int) -> Design:
-        """What is recorded of a design that was run on this experiment."""
+    def design(self, samples: int, rows: int, seed: int) -> Design:
+        """What is recorded of a design of so many rows that was run on this experiment."""
+        runs = rows * self.runs_per_row
         factors = {factor.name: factor.describe() for factor in self.factors}
         return Design(samples, runs, seed, self.on, self.columns[self.focus].output, factors)
 
@@ -152,10 +159,7 @@ class ModelExperiment(Experiment):
     """Varies a model's levers over their ranges, or its parameters over their priors."""
 
     def __init__(
-        self,
-        study: Study,
-        factors: Factors = None,
-        replicates: int | None = None,
+        self, study: Study, factors: Factors = None, replicates: int | None = None
     ) -> None:
         model, parameters = study.model, model_parameters(study)
         self.equations = model.equations(study.options)
@@ -214,21 +218,14 @@ class ModelExperiment(Experiment):
         return (columns if all(self.kept) else columns[self.kept]).T
 
     def _run(self, values: dict[str, Floats], seeds: np.ndarray) -> dict[str, Floats]:
-        if self.replicates and isinstance(self.equations, Stochastic):
-            return _mean_of_replicates(self.equations, values, seeds, self.replicates, self.times)
-        return self.equations.run_many(Schedule(values), self.times, self.own)
-
-
-def _mean_of_replicates(
-    equations: Stochastic, values: dict[str, Floats], seeds: np.ndarray, count: int, times: Floats
-) -> dict[str, Floats]:
-    """Runs with one seed share the noise of every replicate."""
-    repeated = {name: np.repeat(value, count) for name, value in values.items()}
-    every_seed = (seeds[:, None] + 7919 * np.arange(count)).ravel() % _SEEDS
-    outputs = equations.run_noisy(repeated, every_seed, times)
-    return {
-        name: each.reshape(len(seeds), count, -1).mean(axis=1) for name, each in outputs.items()
-    }
+        """The mean of any replicates. Runs with one seed share the noise of every replicate."""
+        count = self.replicates
+        if not (count and isinstance(self.equations, Stochastic)):
+            return self.equations.run_many(Schedule(values), self.times, self.own)
+        repeated = {name: np.repeat(value, count) for name, value in values.items()}
+        every_seed = (seeds[:, None] + 7919 * np.arange(count)).ravel() % _SEEDS
+        outputs = self.equations.run_noisy(repeated, every_seed, self.times)
+        return {name: outputs[name].reshape(len(seeds), count, -1).mean(axis=1) for name in outputs}
 
 
 def _factors(

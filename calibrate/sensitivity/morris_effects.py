@@ -49,8 +49,8 @@ class MorrisEffects:
         ):
             low = np.maximum(value - half_width, least)
             parts.append(experiment.rows(index, names, value, low, value + half_width))
-        runs = count * (len(names) + 1) * experiment.runs_per_row
-        design = replace(experiment.design(count, runs, self.seed), levels=self.levels)
+        rows = count * (len(names) + 1)
+        design = replace(experiment.design(count, rows, self.seed), levels=self.levels)
         return Indices.of("morris", parts, design)
 
 
@@ -103,9 +103,6 @@ def morris_effects(
             # Each trajectory has its own draws, or a few would stand for the whole posterior.
             draws = stream(seed, "morris draws").random((count, levels))
             unit[..., column] = np.take_along_axis(draws, places[..., column], axis=1)
-    outputs = experiment.evaluate_all("Morris effects", unit.reshape(-1, unit.shape[-1]))
-    constant = experiment.is_constant(outputs.min(axis=0), outputs.max(axis=0))
-    effects = elementary_effects(grid, outputs.reshape(*grid.shape[:2], -1))
+    effects = elementary_effects(grid, experiment.evaluate_varying("Morris effects", unit))
     first_members = np.unique(experiment.owners, return_index=True)[1]
-    effects = np.where(constant, np.nan, effects[:, first_members])
-    return MorrisEffects(experiment, effects, seed, levels)
+    return MorrisEffects(experiment, effects[:, first_members], seed, levels)

@@ -54,9 +54,9 @@ def shapley_effects(
     evaluate: Callable[[Floats], Floats],
     samples: int,
     seed: int,
-    groups: Sequence[Sequence[int]] | None = None,
+    owners: Sequence[int] = (),
 ) -> ShapleyEffects:
-    """Shapley effects of the columns of `draws`, or of `groups` that hold each column once.
+    """Shapley effects of the columns of `draws`, or of groups: `owners` has each one's player.
 
     Each sample conditions on the players one by one, in a random order. A player's contribution is
     the fall in half the squared difference from the sample's own output, whose expectation is the
@@ -64,7 +64,8 @@ def shapley_effects(
 
     Chance correlations among the draws give an inert player about its columns / (2 × draws).
     """
-    players = _players(groups, draws.shape[1])
+    owners = owners or range(draws.shape[1])
+    players = [np.flatnonzero(np.equal(owners, each)) for each in range(max(owners) + 1)]
     actual = _finite(evaluate(draws), "draws")
     if np.ptp(actual) <= ROUND_OFF * np.abs(actual).max():
         undefined = np.full(len(players), np.nan)
@@ -137,15 +138,6 @@ class _Copula:
         return np.array([np.interp(score, self._levels, column) for score, column in pairs]).T
 
 
-def _players(groups: Sequence[Sequence[int]] | None, columns: int) -> list[Integers]:
-    if groups is None:
-        groups = [[column] for column in range(columns)]
-    players = [np.array(group, dtype=np.int64) for group in groups]
-    if sorted(column for group in groups for column in group) != list(range(columns)):
-        raise ValueError(f"the groups must hold each of the {columns} columns once")
-    return players
-
-
 def _finite(outputs: Floats, where: str) -> Floats:
     outputs = np.asarray(outputs, dtype=float)
     if failed := np.count_nonzero(~np.isfinite(outputs)):
@@ -167,9 +159,7 @@ def on_model(experiment: Experiment, samples: int | None, seed: int) -> Indices:
         return experiment.evaluate_all("Shapley effects", unit)[:, experiment.focus]
 
     samples = samples or 4 * experiment.equations.batching.samples
-    owners = np.array(experiment.owners)
-    groups = [np.flatnonzero(owners == each).tolist() for each in np.unique(owners)]
-    shares = shapley_effects(draws, evaluate, samples, seed, groups)
+    shares = shapley_effects(draws, evaluate, samples, seed, experiment.owners)
     design = experiment.design(samples, shares.evaluations, seed)
     return Indices.of("shapley", [shares.rows(design.objective, experiment.names)], design)
 
@@ -191,7 +181,6 @@ def on_forecast(forecast: Forecast, samples: int | None, seed: int) -> Indices:
             f"the forecast depends on {sum(widths)} uncertain numbers, and Shapley effects take up "
             f"to {_MOST_COLUMNS}; fit fewer sites"
         )
-    edges = np.cumsum([0, *widths])
     player_of = {
         name: component.name
         for component in problem.discrepancy.components
@@ -200,9 +189,8 @@ def on_forecast(forecast: Forecast, samples: int | None, seed: int) -> Indices:
             *component.innovations(len(problem.timeline.axis)),
         )
     }
-    groups: dict[str, list[int]] = {}
-    for name, first, stop in zip(bearing, edges[:-1], edges[1:], strict=True):
-        groups.setdefault(player_of.get(name, name), []).extend(range(first, stop))
+    owners, players = pd.Series([player_of.get(name, name) for name in bearing]).factorize()
+    edges = np.cumsum(widths)[:-1]
 
     def evaluate(matrix: Floats) -> Floats:
         results = []
@@ -210,16 +198,17 @@ def on_forecast(forecast: Forecast, samples: int | None, seed: int) -> Indices:
             some = joint.take(np.zeros(len(part), dtype=int))
             changed = {
                 name: columns.reshape(some.values[name].shape)
-                for name, columns in zip(bearing, np.hsplit(part, edges[1:-1]), strict=True)
+                for name, columns in zip(bearing, np.hsplit(part, edges), strict=True)
             }
             results.append(_objective(replace(some, values=some.values | changed)))
         return np.concatenate(results)
 
     draws = np.hstack([joint.values[name].reshape(len(joint), -1) for name in bearing])
     samples = samples or 8 * joint.equations.batching.samples
-    shares = shapley_effects(draws, evaluate, samples, seed, list(groups.values()))
-    design = Design(samples, shares.evaluations, seed, "fit", problem.goal.output.name)
-    table = shares.rows(design.objective, list(groups))
+    shares = shapley_effects(draws, evaluate, samples, seed, np.repeat(owners, widths).tolist())
+    runs = shares.evaluations * len(joint.sites)
+    design = Design(samples, runs, seed, "fit", problem.goal.output.name)
+    table = shares.rows(design.objective, list(players))
     if shares.copula_misses:
         table[["value", "low", "high"]] = np.nan
         design = replace(design, missed_variance_ratio=shares.variance_ratio)

@@ -16,9 +16,13 @@ from scipy.stats import qmc
 from calibrate._core.arrays import Floats
 from calibrate._core.distributions import Z95, stream
 from calibrate.forecast.running import FailedRuns, State, map_reduce
-from calibrate.sensitivity import sobol as estimator
 from calibrate.sensitivity.experiment import IN_CACHE, Experiment
 from calibrate.sensitivity.findings import Indices
+
+_RESAMPLES = 100
+_MOST_GROWTH = 16
+# Total indices known to be this close are equal for any practical purpose.
+_CLOSE = 0.02
 
 
 def block_length(factors: int, second_order: bool) -> int:
@@ -97,12 +101,6 @@ def indices(summed: dict[str, Floats], factors: int) -> dict[str, Floats]:
     return found
 
 
-_RESAMPLES = 100
-_MOST_GROWTH = 16
-# Total indices known to be this close are equal for any practical purpose.
-_CLOSE = 0.02
-
-
 @dataclass(frozen=True, eq=False)
 class SobolIndices:
     """First-order, total and second-order Sobol indices, with their bootstrap replicates."""
@@ -137,10 +135,9 @@ class SobolIndices:
             low = np.maximum(value - margin, 0) if index == "ST" else value - margin
             factors = pairs if index == "S2" else names
             parts.append(experiment.rows(index, factors, value, low, value + margin))
-        length = estimator.block_length(len(names), "S2" in self.resampled)
-        runs = self.samples * length * experiment.runs_per_row
-        design = replace(experiment.design(self.samples, runs, self.seed), settled=self.settled)
-        return Indices.of("sobol", parts, design)
+        rows = self.samples * block_length(len(names), "S2" in self.resampled)
+        recorded = replace(experiment.design(self.samples, rows, self.seed), settled=self.settled)
+        return Indices.of("sobol", parts, recorded)
 
 
 def sobol_indices(
@@ -152,7 +149,7 @@ def sobol_indices(
     """
     factors = len(experiment.factors)
     second_order = second_order and factors > 1
-    length = estimator.block_length(factors, second_order)
+    length = block_length(factors, second_order)
     usual = experiment.equations.batching.samples
     cap = samples or max(
         min(usual, 512), _power_of_two(usual * _MOST_GROWTH // experiment.runs_per_row)
@@ -183,7 +180,7 @@ def _power_of_two(most: int) -> int:
 
 def _centre(experiment: Experiment, seed: int) -> Floats:
     try:
-        unit = estimator.design(len(experiment.inputs), 0, 1, seed, False)[0, [0, -1]]
+        unit = design(len(experiment.inputs), 0, 1, seed, False)[0, [0, -1]]
         return np.asarray(experiment.evaluate(unit).mean(axis=0))
     except FailedRuns:
         # The design holds these rows, so it will count them with the other failures.
@@ -194,7 +191,7 @@ def _piece(
     experiment: Experiment, seed: int, second_order: bool, centre: Floats, blocks: tuple[int, int]
 ) -> State:
     factors = len(experiment.factors)
-    unit = estimator.design(factors, *blocks, seed, second_order, experiment.owners)
+    unit = design(factors, *blocks, seed, second_order, experiment.owners)
     # Kernels lay their runs side by side, so in this order no output has to be transposed.
     outputs = experiment.evaluate(unit.reshape(-1, unit.shape[-1], order="F"))
     outputs = outputs.reshape(*unit.shape[:2], -1, order="F")
@@ -207,7 +204,7 @@ def _piece(
         some = outputs[..., columns]
         ends = some[:, [0, -1]]
         extremes = {"lowest": ends.min(axis=(0, 1)), "highest": ends.max(axis=(0, 1))}
-        return estimator.sums(some - centre[columns], weights, factors) | extremes
+        return sums(some - centre[columns], weights, factors) | extremes
 
     return _by_columns(summed, len(centre), IN_CACHE // outputs[..., 0].size)
 
@@ -238,11 +235,11 @@ def _estimates(experiment: Experiment, state: State) -> dict[str, Floats]:
     constant = experiment.is_constant(state["lowest"], state["highest"])
 
     def estimated(columns: slice) -> State:
-        sums = {name: each[..., columns] for name, each in state.items()}
-        found = estimator.indices(sums, factors)
+        summed = {name: each[..., columns] for name, each in state.items()}
+        found = indices(summed, factors)
         if "S2" in found:
             # A factor that never moved the output interacts with nothing, whatever the estimate.
-            inert = sums["total"][0] == 0
+            inert = summed["total"][0] == 0
             j, k = np.triu_indices(factors, 1)
             found["S2"] = np.where(inert[j] | inert[k], 0.0, found["S2"])
         return {index: np.where(constant[columns], np.nan, each) for index, each in found.items()}

@@ -19,7 +19,7 @@ import calibrate
 from calibrate._core.distributions import Prior
 from calibrate.forecast.running import FailedRuns, require_finite
 from calibrate.model.equations import Equations
-from calibrate.sensitivity import classical
+from calibrate.sensitivity import classical, shapley
 from calibrate.sensitivity import sobol as sobol_estimator
 from calibrate.sensitivity.experiment import Column, Experiment, Factor, ModelExperiment
 from calibrate.sensitivity.morris_effects import LEVELS, morris_effects, trajectories
@@ -162,6 +162,23 @@ def test_morris_keeps_an_unbounded_prior_finite():
 def test_morris_effects_of_opposite_sign_do_not_cancel():
     table = morris_effects(Plain(lambda x, y: (x - 0.5) * (y - 0.5), 2), 200, 0).indices().table
     assert values(table, "mu_star").min() > 0.25 > 3 * values(table, "mu").abs().max()
+
+
+def test_every_design_counts_all_the_model_runs_of_a_row():
+    def runs(per_row):
+        experiment = Plain(ishigami, 3)
+        experiment.runs_per_row = per_row
+        found = [
+            sobol_indices(experiment, 64, 0).indices(),
+            morris_effects(experiment, 16, 0).indices(),
+            classical.one_at_a_time(experiment, None, 0),
+            classical.factorial(experiment, None, 0),
+            shapley.on_model(experiment, 64, 0),
+        ]
+        return [design.runs for each in found for design in each.designs.values()]
+
+    assert runs(1) == [64 * 8, 16 * 4, 7, 8, 65_536 + 64 * 4]
+    assert runs(5) == [5 * each for each in runs(1)]
 
 
 ANALYSES = {

@@ -50,7 +50,7 @@ def test_an_inert_input_has_a_share_only_through_its_correlation(draws):
 
 def test_a_group_is_one_player(draws):
     groups = [[2], [3, 0], [1]]
-    effects = shapley_effects(draws, linear, 32_768, 0, groups)
+    effects = shapley_effects(draws, linear, 32_768, 0, owners=[1, 2, 0, 1])
     np.testing.assert_allclose(effects.value, exact_shares(COVARIANCE, SLOPES, groups), atol=0.015)
 
 
@@ -95,8 +95,6 @@ def test_a_constant_output_is_undefined(draws, output):
     assert np.isnan(shapley_effects(draws, output, 64, 0).value).all()
 
 
-def test_failed_runs_and_incomplete_groups_are_refused(draws):
+def test_failed_runs_are_refused(draws):
     with pytest.raises(InputError, match="no finite result"):
         shapley_effects(draws, lambda p: np.where(p[:, 0] > 2, np.nan, p[:, 0]), 64, 0)
-    with pytest.raises(ValueError, match="each of the 4 columns once"):
-        shapley_effects(draws, linear, 64, 0, [[0, 1], [1, 2, 3]])
