@@ -10,9 +10,8 @@ from calibrate.models.supervision import game
 
 from calibrate.inference import response
 from calibrate.inference.posterior import Posterior
-from calibrate.inference.pymc_model.build import build_model
+from calibrate.inference.pymc_model.build import Likelihood, ModelBuilder
 from calibrate.inference.pymc_model.data import Cells
-from calibrate.inference.pymc_model.likelihood import Likelihood
 from calibrate.inference.quiet_pymc import pt, pytensor
 from calibrate.model import families
 
@@ -72,7 +71,7 @@ class ScanLikelihood(Likelihood):
         values = problem.fixed | {name: each[0] for name, each in values.items()}
         equations = {"climate": _climate, "supervision": _supervision}[problem.model.name]
         times = problem.times[: problem.timeline.fitted]
-        return equations(values, times, self.equations.integrator.step)
+        return equations(values, times, self.equations.likelihood.integrator.step)
 
     def expectations(self, raw, values, data):
         xp = SimpleNamespace(clip=pt.clip, maximum=pt.maximum)
@@ -80,12 +79,11 @@ class ScanLikelihood(Likelihood):
         arguments = {}
         for series in self.problem.series:
             level = response.level(self.problem, series, raw, values, lambda _: None, xp)
-            exposure = data.exposures[series.column]
+            exposure = data[f"{series.column}_exposure"]
             arguments[series.column] = families.arguments(series, level, exposure, values, xp)
         return arguments, {}
 
 
 def scan_model(posterior: Posterior):
     problem, equations = posterior.problem, posterior.fit_equations
-    likelihood = ScanLikelihood(problem, equations.likelihood, Cells.of(problem))
-    return build_model(problem, equations, likelihood)
+    return ModelBuilder(ScanLikelihood(problem, equations, Cells.of(problem))).build()

@@ -16,6 +16,7 @@ import numpy as np
 
 from calibrate._core.arrays import Array, Floats
 from calibrate._core.errors import InputError, unknown
+from calibrate._core.links import POSITIVE, REAL, UNIT, Support
 
 # The distributions that observation noise may have.
 FamilyName = Literal[
@@ -40,30 +41,29 @@ class _Family:
     scipy_name: str
     # SciPy's shapes, then its location and scale.
     scipy_arguments: Callable[..., tuple[float, ...]]
-    support: tuple[float, float] = (-math.inf, math.inf)
+    support: Support = REAL
 
 
-_POSITIVE = (0.0, math.inf)
 _FAMILIES = {
     "Normal": _Family(("mu", "sigma"), ("sigma",), "norm", lambda mu, sigma: (mu, sigma)),
     "LogNormal": _Family(
-        ("mu", "sigma"), ("sigma",), "lognorm", lambda mu, s: (s, 0, math.exp(mu)), _POSITIVE
+        ("mu", "sigma"), ("sigma",), "lognorm", lambda mu, s: (s, 0, math.exp(mu)), POSITIVE
     ),
-    "HalfNormal": _Family(("sigma",), ("sigma",), "halfnorm", lambda s: (0, s), _POSITIVE),
-    "Exponential": _Family(("lam",), ("lam",), "expon", lambda lam: (0, 1 / lam), _POSITIVE),
+    "HalfNormal": _Family(("sigma",), ("sigma",), "halfnorm", lambda s: (0, s), POSITIVE),
+    "Exponential": _Family(("lam",), ("lam",), "expon", lambda lam: (0, 1 / lam), POSITIVE),
     "Gamma": _Family(
-        ("alpha", "beta"), ("alpha", "beta"), "gamma", lambda a, b: (a, 0, 1 / b), _POSITIVE
+        ("alpha", "beta"), ("alpha", "beta"), "gamma", lambda a, b: (a, 0, 1 / b), POSITIVE
     ),
     "InverseGamma": _Family(
-        ("alpha", "beta"), ("alpha", "beta"), "invgamma", lambda a, b: (a, 0, b), _POSITIVE
+        ("alpha", "beta"), ("alpha", "beta"), "invgamma", lambda a, b: (a, 0, b), POSITIVE
     ),
     "Weibull": _Family(
-        ("alpha", "beta"), ("alpha", "beta"), "weibull_min", lambda a, b: (a, 0, b), _POSITIVE
+        ("alpha", "beta"), ("alpha", "beta"), "weibull_min", lambda a, b: (a, 0, b), POSITIVE
     ),
-    "Beta": _Family(("alpha", "beta"), ("alpha", "beta"), "beta", lambda a, b: (a, b), (0.0, 1.0)),
+    "Beta": _Family(("alpha", "beta"), ("alpha", "beta"), "beta", lambda a, b: (a, b), UNIT),
     "StudentT": _Family(("nu", "mu", "sigma"), ("nu", "sigma"), "t", lambda *given: given),
     "Cauchy": _Family(("alpha", "beta"), ("beta",), "cauchy", lambda a, b: (a, b)),
-    "HalfCauchy": _Family(("beta",), ("beta",), "halfcauchy", lambda b: (0, b), _POSITIVE),
+    "HalfCauchy": _Family(("beta",), ("beta",), "halfcauchy", lambda b: (0, b), POSITIVE),
     "Uniform": _Family(("lower", "upper"), (), "uniform", lambda low, high: (low, high - low)),
     "Triangular": _Family(
         ("lower", "c", "upper"),

@@ -1,4 +1,4 @@
-"""Compiles numba kernels, and keeps them in the package's cache with a checksum beside each entry.
+"""Compiles numba kernels, and keeps them in the package's cache with a checksum of their entries.
 
 numba checks nothing that it loads, so one changed bit in an entry could change a result.
 """
@@ -13,7 +13,7 @@ from typing import Any
 
 import numba
 
-from calibrate._core.files import cache_folder, digest, writable
+from calibrate._core.files import cache_folder, digest, read_checked, writable, write_checked
 
 _ENTRIES = "*.nb[ic]"
 _one_compiler = threading.Lock()
@@ -38,38 +38,25 @@ def _compiled(function: Callable[..., Any], signature: tuple[Any, ...], fast: bo
     folder = cache_folder() / "numba" / key
     if not writable(folder):
         return numba.njit(signature, **options)(function)
-    _remove_damaged(folder)
+    recorded = read_checked(folder / "checksum")
+    if recorded != _checksum(folder):
+        for entry in folder.rglob(_ENTRIES):
+            entry.unlink(missing_ok=True)
     usual = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = str(folder)
     try:
         kernel = numba.njit(signature, cache=True, **options)(function)
     finally:
         numba.config.CACHE_DIR = usual
-    _record_new(folder)
+    if (checksum := _checksum(folder)) != recorded:
+        write_checked(folder / "checksum", checksum)
     return kernel
 
 
-def _remove_damaged(folder: Path) -> None:
-    """Deletes each entry whose checksum is wrong or missing, so that it is compiled again."""
-    for entry in folder.rglob(_ENTRIES):
+def _checksum(folder: Path) -> bytes:
+    """Of all of a kernel's entries. Another process may be deleting some."""
+    contents = []
+    for entry in sorted(folder.rglob(_ENTRIES)):
         with suppress(FileNotFoundError):
-            if _checksum_file(entry).read_bytes() == _checksum(entry):
-                continue
-        entry.unlink(missing_ok=True)
-        _checksum_file(entry).unlink(missing_ok=True)
-
-
-def _record_new(folder: Path) -> None:
-    """Writes the checksum of each entry that has none. Call it straight after compiling."""
-    for entry in folder.rglob(_ENTRIES):
-        if not _checksum_file(entry).exists():
-            with suppress(OSError):
-                _checksum_file(entry).write_bytes(_checksum(entry))
-
-
-def _checksum_file(entry: Path) -> Path:
-    return entry.with_name(f"{entry.name}.sha256")
-
-
-def _checksum(entry: Path) -> bytes:
-    return digest(entry.read_bytes()).encode()
+            contents.append(entry.read_bytes())
+    return digest(*contents).encode()

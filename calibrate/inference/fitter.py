@@ -14,12 +14,7 @@ from calibrate._core.notices import tell
 from calibrate._core.workers import parallel_map
 from calibrate.inference import notice
 from calibrate.inference.density import Data, Density
-from calibrate.inference.diagnostics import (
-    MOST_DIVERGENT,
-    Diagnostics,
-    diagnose,
-    r_hat_and_ess,
-)
+from calibrate.inference.diagnostics import MOST_DIVERGENT, Diagnostics, diagnose, r_hat_and_ess
 from calibrate.inference.prior_draws import Draws, draw_prior
 from calibrate.inference.problem import Problem
 from calibrate.inference.pymc_model.coordinates import auxiliary_name, starting_values, summed
@@ -182,9 +177,8 @@ class CompiledModel:
 
 def _model(problem: Problem, equations: FitEquations, cells: Cells) -> Any:
     from calibrate.inference.pymc_model.build import build_model
-    from calibrate.inference.pymc_model.likelihood import Likelihood
 
-    return build_model(problem, equations, Likelihood(problem, equations.likelihood, cells))
+    return build_model(problem, equations, cells)
 
 
 def _sizes(problem: Problem) -> tuple[int, ...]:

@@ -44,13 +44,10 @@ class Posterior:
         """How far the data identify each parameter, by its name in `parameters`."""
         return parameter_verdicts(self.problem, self.draws)
 
-    @property
-    def draw_count(self) -> int:
-        return int(self.statistics["lp"].size)
-
     def spaced_rows(self, count: int) -> Integers:
         """Up to `count` evenly spaced positions among the draws of all chains."""
-        return np.linspace(0, self.draw_count - 1, min(count, self.draw_count)).round().astype(int)
+        total = self.statistics["lp"].size
+        return np.linspace(0, total - 1, min(count, total)).round().astype(int)
 
     def thinned(self, count: int) -> Draws:
         """The draws at `spaced_rows`, as [draw, ...]."""

@@ -12,12 +12,7 @@ from calibrate._core.distributions import Prior
 from calibrate._core.errors import InputError, Remedy
 from calibrate._core.notices import Notice, tell
 from calibrate.inference import notice
-from calibrate.inference.unknowns import (
-    gather_evidence,
-    parameters_in_use,
-    spread_name,
-    spread_of,
-)
+from calibrate.inference.unknowns import gather_evidence, parameters_in_use, spread_name, spread_of
 from calibrate.interventions.actions import Action, to_safe_end
 from calibrate.interventions.causes import CasesByHazard, cases_by_hazard
 from calibrate.interventions.resolver import Resolver
@@ -183,11 +178,8 @@ class Problem:
 
     def over(self, window: ForecastSettings) -> "Problem":
         """The same data, priors and interventions, with another window, hours or target."""
-        study, table, own = (
-            with_window(self.study, window),
-            self.table,
-            self.study.settings.forecast,
-        )
+        study = with_window(self.study, window)
+        table, own = self.table, self.study.settings.forecast
         recorded = _recorded({each.column: _observed(table, each) for each in self.series})
         work = _workload(study, table, self.series, recorded, self.timeline.fitted, self.finished)
         if (window.hours, window.start) != (own.hours, own.start):

@@ -1,10 +1,7 @@
 """The region of parameter space in which a fit calls the equations, and priors confined to it."""
 
-from collections.abc import Container
-
 from calibrate.inference.problem import Problem
 from calibrate.interventions.actions import reachable
-from calibrate.model.emulators.emulator import TrainingDomain
 from calibrate.model.equations import FitEquations, Region
 
 
@@ -26,24 +23,17 @@ def region_of(problem: Problem) -> Region:
     return Region(priors, fixed, widest, times, problem.likelihood_outputs, method, unknowns, sites)
 
 
-def within_emulator(problem: Problem, equations: FitEquations) -> Problem:
-    """Keeps the sampler inside the emulator's training domain.
+def within_emulator(problem: Problem, equations: FitEquations, *, pooled: bool = False) -> Problem:
+    """The problem with its priors truncated to the emulator's training domain.
 
-    A pooled parameter's range sets the scale on which sites differ, so it is left alone.
+    A `pooled` parameter's range sets the scale on which sites differ, so by default it is kept.
     """
     if equations.emulator is None:
         return problem
-    return within_domain(
-        problem, equations.emulator.domain, set(problem.priors) - set(problem.pooled)
-    )
-
-
-def within_domain(problem: Problem, domain: TrainingDomain, names: Container[str]) -> Problem:
-    """The problem with the named priors truncated to an emulator's training domain."""
     return problem.with_priors(
         {
             name: problem.priors[name].within(*ends)
-            for name, ends in domain.ranges.items()
-            if name in names
+            for name, ends in equations.emulator.domain.ranges.items()
+            if name in problem.priors and (pooled or name not in problem.pooled)
         }
     )

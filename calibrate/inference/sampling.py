@@ -7,10 +7,7 @@ import numpy as np
 from calibrate._core.errors import InputError
 from calibrate._core.notices import Kind, of_kind, tell
 from calibrate.inference import notice, step
-from calibrate.inference.diagnostics import (
-    MOST_DIVERGENT,
-    parameter_table,
-)
+from calibrate.inference.diagnostics import MOST_DIVERGENT, parameter_table
 from calibrate.inference.events import with_events
 from calibrate.inference.fitter import Fitter, Samples
 from calibrate.inference.posterior import Posterior
@@ -22,7 +19,7 @@ from calibrate.inference.prior_draws import (
     values_at_sites,
 )
 from calibrate.inference.problem import Problem
-from calibrate.inference.region import region_of, within_domain
+from calibrate.inference.region import region_of, within_emulator
 from calibrate.model.equations import Equations, FitEquations, equations_for_fit
 from calibrate.study.derived import sources_of
 
@@ -51,7 +48,7 @@ def sample(problem: Problem) -> tuple[Posterior, Fitter]:
         if error is None or needed == refinements:
             break
         refinements = needed
-        tell(notice("fitting_with_finer_step", step=error.step))
+        tell(notice("step_refined", step=error.step))
     fitted, fit_equations = fitter.problem, fitter.fit_equations
     notices, faults = list(fit_equations.notices), list(fit_equations.failures)
     if fit_equations.emulator is not None:
@@ -82,9 +79,9 @@ def sample(problem: Problem) -> tuple[Posterior, Fitter]:
 def prepare(problem: Problem, equations: Equations) -> tuple[Problem, FitEquations]:
     """The equations that a fit will use, and the problem with its priors and events made final."""
     fit_equations = equations_for_fit(equations, region_of(problem))
-    if fit_equations.emulator is not None and fit_equations.refine is None:
-        # This emulator forecasts too, so its training domain is a part of the prior.
-        problem = within_domain(problem, fit_equations.emulator.domain, problem.priors)
+    if fit_equations.refine is None:
+        # Such an emulator forecasts too, so its training domain is a part of the prior.
+        problem = within_emulator(problem, fit_equations, pooled=True)
     return with_events(match_levels(problem, fit_equations)), fit_equations
 
 

@@ -86,9 +86,10 @@ def reachable(
 ) -> dict[str, tuple[float, float]]:
     """Each parameter's least and greatest value, with any of the actions applied."""
     widest = dict(ranges)
-    for lever in (action.lever for action in actions if action.programme and action.lever):
-        low, high = widest[lever.name]
-        widest[lever.name] = min(low, lever.low), max(high, lever.high)
+    for action in actions:
+        if action.programme and (lever := action.lever):
+            low, high = widest[lever.name]
+            widest[lever.name] = min(low, lever.low), max(high, lever.high)
     moves = [move for action in actions for move in action.moves if move.operation in ON_PARAMETERS]
     for move in sorted(moves, key=lambda each: ON_PARAMETERS.index(each.operation)):
         now, ends = widest[move.target], list(move.extremes)

@@ -160,14 +160,11 @@ class Resolver:
         if not (lever.sized_by_evidence and self.model.injury_rate):
             return whole
         caveat = f"No study measured it, so it is sized as a typical programme. {lever.caveat}"
-        ratio = catalogue.ratios()[catalogue.UNSTUDIED]
-        programme = Programme(
-            lever.name,
-            whole.label,
-            lever.examples,
-            ratio,
-            "assumption",
-            caveat.strip(),
+        programme = replace(
+            catalogue.unstudied(whole.label),
+            name=lever.name,
+            action=lever.examples,
+            caveat=caveat.strip(),
             lever=lever.name,
         )
         # On any other output, the effect of that move is the equations' own.

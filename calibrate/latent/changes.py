@@ -11,15 +11,9 @@ from calibrate._core.distributions import Prior
 from calibrate._core.errors import InputError, unknown
 from calibrate.interventions import catalogue
 from calibrate.interventions.catalogue import Programme
-from calibrate.latent.component import (
-    DEFAULT_SOURCE,
-    Component,
-    LinearForm,
-    Regression,
-    Scope,
-)
+from calibrate.latent.component import DEFAULT_SOURCE, Component, LinearForm, Regression, Scope
 from calibrate.model.definition import Parameter
-from calibrate.model.table import YEARS, Axis, Table
+from calibrate.model.table import YEARS, Table
 from calibrate.settings.study import Change
 from calibrate.study.study import Study
 from calibrate.study.timeline import Timeline
@@ -244,16 +238,13 @@ def _require_both_sides(starts: Floats, timeline: Timeline, place: str) -> None:
 
 def _spell(change: DatedChange, table: Table) -> Floats:
     """[site, period]: the half-year before each start, but at most half of the site's past."""
-    timeline = change.timeline
+    timeline, period = change.timeline, change.timeline.axis.period
+    longest = max(1, round(_SPELL_YEARS / YEARS[period])) if period else 0
     spell = np.zeros((len(change.starts), len(timeline.axis)))
     after, seen = change.after(len(timeline.axis)), np.isfinite(table.columns[change.column])
     for site in np.flatnonzero(change.starts[:-1] < timeline.data_end):
         start = int((after[site] == 0).sum())
-        length = min(_spell_periods(timeline.axis), int(seen[site, :start].sum()) // 2)
+        length = min(longest, int(seen[site, :start].sum()) // 2)
         if length:
             spell[site, start - length :] = 1 - after[site, start - length :]
     return spell
-
-
-def _spell_periods(axis: Axis) -> int:
-    return max(1, round(_SPELL_YEARS / YEARS[axis.period])) if axis.period else 0

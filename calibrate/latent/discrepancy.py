@@ -88,13 +88,6 @@ class Discrepancy:
             for each in self.components
         }
 
-    def padded_designs(self, periods: int, length: int, sites: int) -> dict[str, dict[str, Floats]]:
-        """The designs of the first `sites`, padded from `periods` to `length` with no effect."""
-        designs = self.designs(periods, range(sites))
-        return {
-            each.name: each.padded(designs[each.name], periods, length) for each in self.components
-        }
-
     def effect(self, series: Series, values: Values, designs: Designs) -> Array | None:
         """The sum of a series' components, [..., period]; None where it has none."""
         effects = [each.effect(values, designs[each.name]) for each in self.of(series)]

@@ -8,7 +8,7 @@ are above 1 (compare Chen and Liu 1993, doi:10.2307/2290724).
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Protocol, Self
+from typing import Self
 
 import numpy as np
 from scipy import linalg, optimize, special
@@ -20,13 +20,6 @@ SCORES = np.linspace(-5, 5, 41)
 _NEWTON_STEPS = 50
 # An event inflates the noise that it is scored against, so lesser odds still earn a refit.
 _LEAST_LOG_ODDS_TRIED = -4.0
-
-
-class Record(Protocol):
-    """Observed values, about a linear predictor that is zero at their overall level."""
-
-    def terms(self, predictor: Floats, noise: float) -> tuple[float, Floats, Floats]:
-        """The log-likelihood, and its gradient and negative curvature at each value."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +48,11 @@ class Measures:
     def terms(self, predictor: Floats, noise: float) -> tuple[float, Floats, Floats]:
         weights, misses = 1 / (self.variances + noise**2 + 1e-12), self.values - predictor
         return float(np.sum(np.log(weights) - weights * misses**2) / 2), weights * misses, weights
+
+
+# Observed values, about a linear predictor that is zero at their overall level. `terms` gives the
+# log-likelihood, and its gradient and negative curvature at each value.
+Record = Counts | Measures
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,16 +155,6 @@ class Candidates:
         return np.asarray(gain / 2 + special.logit(self.chances))
 
 
-class _Trial(NamedTuple):
-    """The model with one more event, and the log posterior odds of that event."""
-
-    log_odds: float
-    kind: int
-    at: int
-    model: MixedModel
-    mode: Mode
-
-
 def search(
     model: MixedModel, kinds: Sequence[Candidates], most: int
 ) -> tuple[list[tuple[int, int]], MixedModel, Mode]:
@@ -174,7 +162,7 @@ def search(
     found: list[tuple[int, int]] = []
     mode = model.fit()
     while len(found) < most:
-        trials = []
+        best, best_odds = None, 0.0
         for number, kind in enumerate(kinds):
             odds = kind.log_odds(model, mode)
             odds[[at for each, at in found if each == number]] = -np.inf
@@ -185,10 +173,10 @@ def search(
                 fitted = wider.fit(mode.scores)
                 prior = special.logit(kind.chances[at]) + near - odds[at]
                 log_odds = fitted.evidence - mode.evidence + prior
-                trials.append(_Trial(log_odds, number, at, wider, fitted))
-        best = max(trials, key=lambda trial: trial.log_odds, default=None)
-        if best is None or best.log_odds <= 0:
+                if log_odds > best_odds:
+                    best, best_odds = ((number, at), wider, fitted), log_odds
+        if best is None:
             break
-        found.append((best.kind, best.at))
-        model, mode = best.model, best.mode
+        event, model, mode = best
+        found.append(event)
     return found, model, mode

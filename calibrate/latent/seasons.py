@@ -8,12 +8,7 @@ import numpy as np
 
 from calibrate._core.arrays import Array, Floats, Values
 from calibrate._core.links import POSITIVE
-from calibrate.latent.component import (
-    LEARNED_SOURCE,
-    Component,
-    LinearForm,
-    ScaledInnovations,
-)
+from calibrate.latent.component import LEARNED_SOURCE, Component, LinearForm, ScaledInnovations
 from calibrate.model.definition import Parameter
 from calibrate.model.learned import learned_priors, scale_prior
 

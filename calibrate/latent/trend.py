@@ -42,10 +42,6 @@ class Trend(Component):
         return f"{self.column}_trend"
 
     @property
-    def walk_sd_name(self) -> str:
-        return walk_sd_name(self.column)
-
-    @property
     def walk_name(self) -> str:
         """That of the random walk's standardised steps."""
         return f"{self.name}_steps"
@@ -53,11 +49,11 @@ class Trend(Component):
     def walk(self, values: Values, design: Values) -> Array:
         """The random walk's part of the effect."""
         path = values[self.walk_name][..., : len(design["basis"])] @ design["basis"]
-        return values[self.walk_sd_name][..., None] * path
+        return values[walk_sd_name(self.column)][..., None] * path
 
     def linear_form(self, periods: int) -> LinearForm:
         design = self.design(periods)
-        steps = ScaledInnovations(self.walk_name, self.walk_sd_name, design["basis"])
+        steps = ScaledInnovations(self.walk_name, walk_sd_name(self.column), design["basis"])
         return LinearForm({self.name: design["slope"]}, steps)
 
 
@@ -97,7 +93,7 @@ class DampedTrend(Trend):
         )
         walk_sd = replace(
             drift,
-            name=self.walk_sd_name,
+            name=walk_sd_name(self.column),
             prior=scale_prior(figures["wander"] * unit, MOST_WANDER * unit),
             label=f"Random-walk SD of the trend in {label}",
             reason="Follows what the model leaves out, and widens the forecast for it",
@@ -157,7 +153,7 @@ class LocalLinearTrend(Trend):
         )
         walk_sd = replace(
             slope,
-            name=self.walk_sd_name,
+            name=walk_sd_name(self.column),
             prior=Prior("HalfNormal", {"sigma": 0.12 * unit}),
             label=f"Random-walk SD of the trend in {label}",
             bounds=POSITIVE,

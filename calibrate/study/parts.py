@@ -97,7 +97,8 @@ def read_parts(
     model, code = find_model(settings, folder, origin, function)
     model.choose(settings.options, f"{origin}, options")
     settings = by_element(settings, [each.name for each in model.parameters])
-    layout, table, answers = layout_with_inputs(model.layout, settings, origin), None, None
+    layout = layout_with_inputs(model.layout, settings, origin)
+    table = answers = None
     if data_source is not None:
         from calibrate.data.read import read_table
 

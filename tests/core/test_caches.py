@@ -78,7 +78,8 @@ def test_damaged_machine_code_is_compiled_and_kept_again(run, tmp_path):
         assert run() == (FACTOR, False)
     # As a crash between the two writes would leave it.
     entry.write_bytes(flipped(entry.read_bytes()))
-    entry.with_name(f"{entry.name}.sha256").unlink(missing_ok=True)
+    for checksum in tmp_path.rglob("checksum"):
+        checksum.unlink()
     assert run() == (FACTOR, False)
     assert run() == (FACTOR, True)
 

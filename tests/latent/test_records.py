@@ -86,4 +86,4 @@ def test_an_industry_that_has_outgrown_a_site_can_be_refitted_on_its_past():
     problem = build_problem(calibrate.Study("contagion", table))
     cells = Cells.of(problem)
     assert "recordables_noise" in problem.data_driven
-    assert cells.data(until(problem, 8)).by_name().keys() == cells.data(problem).by_name().keys()
+    assert cells.data(until(problem, 8)).keys() == cells.data(problem).keys()

@@ -13,7 +13,7 @@ poor. `build` declares the variables.
   is sampled about its approximate posterior.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -26,7 +26,7 @@ from calibrate._core import links
 from calibrate._core.arrays import Array, Floats, padded_to
 from calibrate._core.distributions import Prior
 from calibrate.inference.problem import Problem
-from calibrate.latent.component import LinearForm, ScaledInnovations
+from calibrate.latent.component import ScaledInnovations
 from calibrate.model import families
 from calibrate.model.observation import Series, by_site_name
 
@@ -156,39 +156,24 @@ class Modes(NamedTuple):
     # The variance of a value apart from the fitted noise, and the prior's typical such noise.
     variances: Array
 
-    def padded(self, count: int) -> "Modes":
-        """With more innovations, which have no effect."""
-        return Modes(
-            linalg.block_diag(self.eigenvectors, np.eye(count - len(self.scores))),
-            padded_to(self.eigenvalues, (count,)),
-            padded_to(self.scores, (count,)),
-            padded_to(self.shifts, (len(self.shifts), count)),
-            self.variances,
-        )
+
+def sampled_in_modes(problem: Problem) -> Iterator[LinearTerms]:
+    """The first scaled innovations of each positive series that has a non-identified scale."""
+    for series in non_identified_scales(problem).values():
+        components = problem.discrepancy.of(series)
+        forms = [each.linear_form(problem.timeline.fitted) for each in components]
+        forms.sort(key=lambda form: form.innovations is None)
+        if forms and forms[0].innovations and families.support(series) == links.POSITIVE:
+            coefficients = {name: row for form in forms for name, row in form.coefficients.items()}
+            vectors = {name: rows for form in forms for name, rows in form.vectors.items()}
+            yield LinearTerms(series, forms[0].innovations, coefficients, vectors)
 
 
-def sampled_in_modes(problem: Problem) -> list[LinearTerms]:
-    """The innovations of each positive series that has a non-identified scale."""
-    positive = (
-        s for s in non_identified_scales(problem).values() if families.support(s) == links.POSITIVE
-    )
-    return [terms for series in positive if (terms := _linear_terms(problem, series))]
+def modes_of(problem: Problem, terms: LinearTerms, count: int) -> Modes:
+    """The modes, with the level and the coefficients integrated out.
 
-
-def _linear_terms(problem: Problem, series: Series) -> LinearTerms | None:
-    """None where no component of the series has scaled innovations. Of several, the first."""
-    fitted = problem.timeline.fitted
-    forms: list[LinearForm] = [each.linear_form(fitted) for each in problem.discrepancy.of(series)]
-    forms.sort(key=lambda form: form.innovations is None)
-    if not forms or forms[0].innovations is None:
-        return None
-    coefficients = {name: each for form in forms for name, each in form.coefficients.items()}
-    vectors = {name: each for form in forms for name, each in form.vectors.items()}
-    return LinearTerms(series, forms[0].innovations, coefficients, vectors)
-
-
-def modes_of(problem: Problem, terms: LinearTerms) -> Modes:
-    """The modes, with the level and the coefficients integrated out."""
+    They are padded to `count` with innovations that have no effect.
+    """
     series, basis = terms.series, terms.innovations.basis
     residuals, variances = _on_log_scale(problem, series)
     typical = _typical_noise(problem, series)
@@ -205,10 +190,10 @@ def modes_of(problem: Problem, terms: LinearTerms) -> Modes:
     left = basis - shifts.T @ linear
     eigenvalues, vectors = np.linalg.eigh((left * weight) @ basis.T)
     return Modes(
-        vectors,
-        np.maximum(eigenvalues, 0),
-        vectors.T @ (left @ score),
-        shifts @ vectors,
+        linalg.block_diag(vectors, np.eye(count - len(basis))),
+        padded_to(np.maximum(eigenvalues, 0), (count,)),
+        padded_to(vectors.T @ (left @ score), (count,)),
+        padded_to(shifts @ vectors, (len(shifts), count)),
         np.array([np.nanmedian(variances) + 1e-12, typical**2]),
     )
 

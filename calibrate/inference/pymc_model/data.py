@@ -1,29 +1,20 @@
-"""All that a fit takes from its data, as NumPy arrays or as `pm.Data`, and the key of the rest.
+"""All that a fit takes from its data, as the values of `pm.Data`, and the key of the rest.
 
 So a compiled sampler serves other data of the same shape, and a backtest takes nothing from the
 periods that it holds out.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import jax
 import numpy as np
 
-from calibrate._core.arrays import (
-    Array,
-    Booleans,
-    Floats,
-    Integers,
-    Values,
-    padded_times,
-    padded_to,
-)
+from calibrate._core.arrays import Array, Booleans, Floats, Integers, padded_times, padded_to
 from calibrate._core.files import digest
 from calibrate.inference.problem import Problem
 from calibrate.inference.pymc_model.coordinates import (
-    Modes,
     modes_of,
     partially_centred,
     sampled_in_modes,
@@ -34,51 +25,6 @@ from calibrate.model.equations import FitEquations
 
 # With more sites × periods, sampling the padding would take longer than compiling does.
 _MOST_PADDED = 400
-
-
-@dataclass(frozen=True, eq=False)
-class ModelData:
-    """The data of a PyMC model, by what they are for."""
-
-    # By latent component.
-    designs: Mapping[str, Values]
-    # [period]: 1 at the time to which outside figures apply.
-    reference: Array
-    # By series, and for `observed` by outside figure too.
-    observed: Values
-    exposures: Values
-    modes: Mapping[str, Modes]
-    # By partially centred parameter.
-    site_levels: Values
-    # By outside figure.
-    errors: Values
-    # By parameter, where its default prior follows the data.
-    prior_arguments: Mapping[str, Values]
-
-    def map(self, convert: Callable[[str, Array], Array]) -> Self:
-        """The same with each array converted, given its name in the PyMC model."""
-
-        def each(arrays: Values, before: str = "", after: str = "") -> dict[str, Any]:
-            return {key: convert(f"{before}{key}{after}", array) for key, array in arrays.items()}
-
-        return type(self)(
-            {name: each(design, f"{name}_design_") for name, design in self.designs.items()},
-            convert("design_reference", self.reference),
-            each(self.observed, after="_data"),
-            each(self.exposures, after="_exposure"),
-            {
-                name: Modes(**each(modes._asdict(), f"{name}_modes_"))
-                for name, modes in self.modes.items()
-            },
-            each(self.site_levels, after="_site_levels"),
-            each(self.errors, after="_sd"),
-            {name: each(given, f"{name}_prior_") for name, given in self.prior_arguments.items()},
-        )
-
-    def by_name(self) -> dict[str, Array]:
-        named: dict[str, Array] = {}
-        self.map(named.setdefault)
-        return named
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,51 +59,42 @@ class Cells:
         innovations = {name: longer[name] for name in exact.innovations}
         return cls(dict.fromkeys(exact.indices, np.nonzero(grid)), times, innovations)
 
-    def data(self, problem: Problem) -> ModelData:
-        """The data of `problem` in these cells. One that it lacks gets a placeholder."""
-        timeline, periods = problem.timeline, len(self.times)
-        distances = np.abs(timeline.positions[: timeline.fitted] - problem.discrepancy.reference)
-        observed, exposures = {}, {}
+    def data(self, problem: Problem) -> dict[str, Array]:
+        """Each `pm.Data` of `problem` in these cells, by name. An empty cell gets a placeholder."""
+        timeline, discrepancy, periods = problem.timeline, problem.discrepancy, len(self.times)
+        fitted, data = timeline.fitted, {}
+        designs = discrepancy.designs(fitted, range(len(problem.table.sites)))
+        for component in discrepancy.components:
+            for key, array in component.padded(designs[component.name], fitted, periods).items():
+                data[f"{component.name}_design_{key}"] = array
+        # [period]: 1 at the time to which outside figures apply.
+        nearest = np.abs(timeline.positions[:fitted] - discrepancy.reference).argmin()
+        data["design_reference"] = np.eye(1, periods, int(nearest))[0]
         for series in problem.series:
             column, whole = series.column, series.family in families.COUNTS
-            values = np.nan_to_num(
-                self._at(column, problem.observed[column]), nan=0 if whole else 1
-            )
-            observed[column] = values.astype(np.int64 if whole else float)
-            exposure = problem.exposure(series)[:, : timeline.fitted]
-            exposure = self._at(column, exposure)
-            exposures[column] = np.where(exposure > 0, exposure, 1.0)
-        figures = {each.name: each.linked(np.float64(each.value), np) for each in problem.evidence}
-        return ModelData(
-            designs=problem.discrepancy.padded_designs(
-                timeline.fitted, periods, len(problem.table.sites)
-            ),
-            reference=np.eye(1, periods, int(distances.argmin()))[0],
-            observed=observed | figures,
-            exposures=exposures,
-            modes={
-                terms.series.column: modes_of(problem, terms).padded(
-                    self.innovations[terms.innovations.name]
-                )
-                for terms in sampled_in_modes(problem)
-            },
-            site_levels={
-                name: site_levels(problem, each)
-                for name, each in partially_centred(problem).items()
-            },
-            errors={each.name: np.float64(each.sd) for each in problem.evidence},
-            prior_arguments={
-                name: {
-                    key: np.float64(each) for key, each in problem.priors[name].arguments.items()
-                }
-                for name in problem.data_driven
-            },
-        )
+            values = self._at(column, problem.observed[column])
+            values = np.nan_to_num(values, nan=0 if whole else 1)
+            data[f"{column}_data"] = values.astype(np.int64 if whole else float)
+            exposure = self._at(column, problem.exposure(series)[:, :fitted])
+            data[f"{column}_exposure"] = np.where(exposure > 0, exposure, 1.0)
+        for figure in problem.evidence:
+            data[f"{figure.name}_data"] = figure.linked(np.float64(figure.value), np)
+            data[f"{figure.name}_sd"] = np.float64(figure.sd)
+        for terms in sampled_in_modes(problem):
+            modes = modes_of(problem, terms, self.innovations[terms.innovations.name])
+            for key, array in modes._asdict().items():
+                data[f"{terms.series.column}_modes_{key}"] = array
+        for name, series in partially_centred(problem).items():
+            data[f"{name}_site_levels"] = site_levels(problem, series)
+        for name in problem.data_driven:
+            for key, argument in problem.priors[name].arguments.items():
+                data[f"{name}_prior_{key}"] = np.float64(argument)
+        return data
 
     def for_density(self, problem: Problem) -> tuple[dict[str, Array], dict[str, Array]]:
-        """Each `pm.Data` by name, and a weight for each cell: 0 where `problem` holds it out."""
+        """The `data`, and a weight for each cell: 0 where `problem` holds it out."""
         weights = {name: self.filled(problem, name).astype(float) for name in self.indices}
-        return self.data(problem).by_name(), weights
+        return self.data(problem), weights
 
     def filled(self, problem: Problem, column: str) -> Booleans:
         """Which of a series' cells hold a value."""
@@ -177,7 +114,6 @@ def structure_key(problem: Problem, equations: FitEquations, cells: Cells) -> st
     own = equations.likelihood.key
     if own is None or any(series.custom for series in problem.series):
         return None
-    data, _ = cells.for_density(problem)
     priors = {
         name: (prior.dist, prior.lower, prior.upper, name in problem.data_driven or prior.arguments)
         for name, prior in problem.priors.items()
@@ -195,7 +131,7 @@ def structure_key(problem: Problem, equations: FitEquations, cells: Cells) -> st
         [(*terms.coefficients, *terms.vectors) for terms in sampled_in_modes(problem)],
         equations.emulator and equations.emulator.rank,
         cells.innovations,
-        jax.tree.map(np.shape, data),
+        jax.tree.map(np.shape, cells.data(problem)),
     )
     return digest(
         own, repr(parts), *map(np.ndarray.tobytes, jax.tree.leaves([cells.times, cells.indices]))

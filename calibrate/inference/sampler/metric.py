@@ -101,62 +101,49 @@ def estimate_skew(whitened: Floats, gradients: Floats) -> SkewCorrection:
     return SkewCorrection(centres, widths, _ASYMMETRIES[best], np.sqrt(of_draws / of_gradients))
 
 
-class Metric(NamedTuple):
-    """A square root of the inverse mass matrix: diagonal, with a low-rank correction.
+class Preconditioner(NamedTuple):
+    """Maps sampler coordinates to unconstrained parameters: a skew correction, then a linear map.
 
-    `scales` is the diagonal. `sds` are the standard deviations that remain along the orthonormal
-    `directions`. Whitened coordinates are those in which the mass matrix is the identity.
+    That map is a square root of the inverse mass matrix. `scales` is its diagonal, and `sds` are
+    the standard deviations that remain along the orthonormal `directions`. Whitened coordinates,
+    between the two maps, are those in which the mass matrix is the identity.
     """
 
     scales: Array
     directions: Array
     sds: Array
-
-    @classmethod
-    def diagonal(cls, scales: Floats) -> "Metric":
-        count = min(len(scales), _MOST_DIRECTIONS) if len(scales) <= _MOST_FOR_DIRECTIONS else 0
-        return cls(scales, np.eye(len(scales), count), np.ones(count))
-
-    def _rescale(self, vector: Array, by: Array) -> Array:
-        return vector + ((vector @ self.directions) * (by - 1)) @ self.directions.T
-
-    def to_unconstrained(self, whitened: Array) -> Array:
-        return self.scales * self._rescale(whitened, self.sds)
-
-    def to_whitened(self, point: Array) -> Array:
-        return self._rescale(point / self.scales, 1 / self.sds)
-
-    def gradient_to_whitened(self, gradient: Array) -> Array:
-        return self._rescale(gradient * self.scales, self.sds)
-
-    def gradient_to_unconstrained(self, whitened: Array) -> Array:
-        return self._rescale(whitened, 1 / self.sds) / self.scales
-
-
-class Preconditioner(NamedTuple):
-    """Maps sampler coordinates to unconstrained parameters: a skew correction, then the metric."""
-
-    metric: Metric
     skew: SkewCorrection
 
     @classmethod
     def diagonal(cls, scales: Floats) -> "Preconditioner":
-        return cls(Metric.diagonal(scales), SkewCorrection.none(len(scales)))
+        size = len(scales)
+        count = min(size, _MOST_DIRECTIONS) if size <= _MOST_FOR_DIRECTIONS else 0
+        return cls(scales, np.eye(size, count), np.ones(count), SkewCorrection.none(size))
 
     def to_unconstrained(self, sampled: Array, xp: Any = np) -> Array:
-        return self.metric.to_unconstrained(self.skew.to_whitened(sampled, xp))
+        return self.scales * self._rescale(self.skew.to_whitened(sampled, xp), self.sds)
 
     def to_sampled(self, point: Floats) -> Array:
-        return self.skew.to_sampled(self.metric.to_whitened(point))
+        return self.skew.to_sampled(self._whitened(point))
 
     def log_jacobian(self, sampled: Array, xp: Any = np) -> Array:
         """The log-determinant of the Jacobian of `to_unconstrained`, up to a constant."""
         return xp.log(self.skew.slopes(sampled, xp)).sum(axis=-1)
 
     def gradient_to_unconstrained(self, sampled: Floats, gradient: Floats) -> Array:
-        return self.metric.gradient_to_unconstrained(
-            self.skew.gradient_to_whitened(sampled, gradient)
-        )
+        whitened = self.skew.gradient_to_whitened(sampled, gradient)
+        return self._rescale(whitened, 1 / self.sds) / self.scales
+
+    def skewed_to(self, points: Floats, gradients: Floats) -> "Preconditioner":
+        """With the skew correction that suits these unconstrained draws, [draw, unknown]."""
+        whitened_gradients = self._rescale(gradients * self.scales, self.sds)
+        return self._replace(skew=estimate_skew(self._whitened(points), whitened_gradients))
+
+    def _whitened(self, point: Array) -> Array:
+        return self._rescale(point / self.scales, 1 / self.sds)
+
+    def _rescale(self, vector: Array, by: Array) -> Array:
+        return vector + ((vector @ self.directions) * (by - 1)) @ self.directions.T
 
 
 def estimate(points: Floats, gradients: Floats, previous: Preconditioner) -> Preconditioner:
@@ -165,14 +152,10 @@ def estimate(points: Floats, gradients: Floats, previous: Preconditioner) -> Pre
     if metric is None:
         return previous
     points, gradients = (each.reshape(-1, each.shape[-1]) for each in (points, gradients))
-    if len(points) < _DRAWS_FOR_SKEW:
-        return Preconditioner(metric, SkewCorrection.none(points.shape[1]))
-    return Preconditioner(
-        metric, estimate_skew(metric.to_whitened(points), metric.gradient_to_whitened(gradients))
-    )
+    return metric if len(points) < _DRAWS_FOR_SKEW else metric.skewed_to(points, gradients)
 
 
-def _estimate_metric(points: Floats, gradients: Floats) -> Metric | None:
+def _estimate_metric(points: Floats, gradients: Floats) -> Preconditioner | None:
     """The geometric mean of the draws' covariance and the inverse of the gradients' covariance.
 
     For a normal posterior it is exact from a few more draws than unknowns.
@@ -186,7 +169,7 @@ def _estimate_metric(points: Floats, gradients: Floats) -> Metric | None:
     if not (np.isfinite(scales).all() and (scales > 0).all()):
         return None
     if len(points) < 1.5 * size or size > _MOST_FOR_DIRECTIONS:
-        return Metric.diagonal(scales)
+        return Preconditioner.diagonal(scales)
     ridge = np.eye(size) / len(points) / 10
     of_draws, curvature = (
         each.T @ each / len(each) + ridge for each in (points / scales, gradients * scales)
@@ -196,9 +179,8 @@ def _estimate_metric(points: Floats, gradients: Floats) -> Metric | None:
     variances, directions = np.linalg.eigh(covariance)
     variances = np.maximum(variances, 1e-12)
     strongest = np.argsort(-np.abs(np.log(variances)))[:_MOST_DIRECTIONS]
-    return Metric(
-        scales, np.ascontiguousarray(directions[:, strongest]), np.sqrt(variances[strongest])
-    )
+    kept = np.ascontiguousarray(directions[:, strongest])
+    return Preconditioner(scales, kept, np.sqrt(variances[strongest]), SkewCorrection.none(size))
 
 
 def _power(matrix: Floats, exponent: float) -> Floats:

@@ -1,9 +1,8 @@
 """Runs NUTS chains on threads: windowed warm-up, then draws, in blocks that are checkpointed."""
 
-import itertools
 import time
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -76,11 +75,9 @@ class Chains:
 class _Block:
     """Transitions that are made in one call, with a random stream of their own."""
 
-    number: int
     # None once the warm-up is over.
     window: int | None
     options: BlockOptions
-    ends_window: bool
 
 
 class NutsSampler:
@@ -96,8 +93,12 @@ class NutsSampler:
     ) -> Chains:
         """Draws the chains, from the optima found from `starts`, which is [start, unknown]."""
         data = on_device(data)
+        blocks = []
+        for window, share in enumerate(_WINDOWS):
+            blocks += _blocks(max(5, round(share * options.warmup)), window, options.acceptance)
+        blocks += _blocks(options.draws * options.thin)
         begin = partial(self.begin, data, starts, seed)
-        return self._run(begin, list(_blocks(options)), data, options, seed, checkpoint)
+        return self._run(begin, blocks, data, options.thin, seed, checkpoint)
 
     def extend(
         self,
@@ -114,14 +115,9 @@ class NutsSampler:
         kept = before._replace(
             points=before.points[:, ::factor], statistics=_thinned(before.statistics, factor)
         )
-        state = chains.state._replace(done=0, kept=kept)
-        options = replace(options, thin=factor * options.thin)
-        length = (options.draws - kept.points.shape[1]) * options.thin
-        blocks = [
-            _Block(number, None, BlockOptions(min(BLOCK, length - first)), False)
-            for number, first in enumerate(range(0, length, BLOCK), chains.state.done)
-        ]
-        return self._run(lambda: state, blocks, on_device(data), options, seed, checkpoint)
+        state, thin = chains.state._replace(kept=kept), factor * options.thin
+        blocks = _blocks((options.draws - kept.points.shape[1]) * thin)
+        return self._run(lambda: state, blocks, on_device(data), thin, seed, checkpoint, state.done)
 
     def begin(self, data: Data, starts: Floats, seed: int) -> NutsState:
         """The state before the warm-up, near the best optima."""
@@ -138,32 +134,31 @@ class NutsSampler:
         begin: Callable[[], NutsState],
         blocks: Sequence[_Block],
         data: Data,
-        options: ChainOptions,
+        thin: int,
         seed: int,
         checkpoint: Checkpoint,
+        earlier: int = 0,
     ) -> Chains:
+        """Takes the chains through the blocks, which follow so many `earlier` ones."""
         counts = [block.options.length for block in blocks]
         with threadpool_limits(1), progress.bar("Compiling and sampling", sum(counts)) as advance:
             state, most_draws = checkpoint.load_as(NutsState) or begin(), 0.0
-            advance(sum(counts[: state.done]))
-            while state.done < len(blocks):
-                began, some = time.monotonic(), _next_round(blocks[state.done :], most_draws)
-                state = self._after(state, some, data, options, seed)
-                if some[-1].ends_window:
-                    state = self._adapted(state, some[-1], data)
+            advance(sum(counts[: state.done - earlier]))
+            while left := blocks[state.done - earlier :]:
+                began, window = time.monotonic(), left[0].window
+                in_window = [block for block in left if block.window == window]
+                some = in_window[: max(1, int(most_draws / BLOCK))]
+                state = self._after(state, some, data, thin, seed)
+                if window is not None and len(some) == len(in_window):
+                    state = self._adapted(state, window, data)
                 drawn = sum(block.options.length for block in some)
                 most_draws = drawn * _SECONDS_A_ROUND / max(time.monotonic() - began, 1e-3)
-                checkpoint.offer(state, last=state.done == len(blocks))
+                checkpoint.offer(state, last=len(some) == len(left))
                 advance(drawn)
         return Chains(state.kept.points, state.kept.statistics._asdict(), state)
 
     def _after(
-        self,
-        state: NutsState,
-        blocks: Sequence[_Block],
-        data: Data,
-        options: ChainOptions,
-        seed: int,
+        self, state: NutsState, blocks: Sequence[_Block], data: Data, thin: int, seed: int
     ) -> NutsState:
         """Takes every chain through these blocks of one window, each chain on a thread."""
         advance = partial(self.kernel.advance, on_device(state.preconditioner), data)
@@ -172,11 +167,11 @@ class NutsSampler:
             position = Position(*(each[chain] for each in state.position))
             tuning = StepTuning(*(each[chain] for each in state.tuning))
             paths = []
-            for block in blocks:
-                rng = stream(seed, "nuts", block.number, chain)
+            for number, block in enumerate(blocks, state.done):
+                rng = stream(seed, "nuts", number, chain)
                 path, tuning = advance(position, tuning, block.options, rng)
                 position = path.end
-                paths.append(_kept(path, state.preconditioner, block, options.thin))
+                paths.append(_kept(path, state.preconditioner, block, thin))
             return position, tuning, jax.tree.map(lambda *each: np.concatenate(each), *paths)
 
         chains = parallel_map(one_chain, range(CHAINS), remote=False)
@@ -184,10 +179,10 @@ class NutsSampler:
         kept = jax.tree.map(lambda *each: np.concatenate(each, axis=1), state.kept, new)
         return NutsState(state.done + len(blocks), state.preconditioner, position, tuning, kept)
 
-    def _adapted(self, state: NutsState, last: _Block, data: Data) -> NutsState:
-        """The state in which the next window begins, from what the one that `last` ends drew."""
+    def _adapted(self, state: NutsState, window: int, data: Data) -> NutsState:
+        """The state in which the next window begins, from what this one drew."""
         preconditioner = state.preconditioner
-        if last.window != len(_WINDOWS) - 1:
+        if window != len(_WINDOWS) - 1:
             preconditioner = estimate(state.kept.points, state.kept.gradients, preconditioner)
         ends = preconditioner.to_sampled(state.kept.points[:, -1])
         position = self.kernel.evaluate(preconditioner, data, ends)
@@ -222,24 +217,11 @@ def _thinned(statistics: Statistics, thin: int) -> Statistics:
     return Statistics(*(each[..., kept] for each in statistics))._replace(diverging=diverging)
 
 
-def _blocks(options: ChainOptions) -> Iterator[_Block]:
-    lengths = [max(5, round(share * options.warmup)) for share in _WINDOWS]
-    windows: list[tuple[int | None, int]] = [
-        *enumerate(lengths),
-        (None, options.draws * options.thin),
+def _blocks(length: int, window: int | None = None, acceptance: float = 0.0) -> list[_Block]:
+    """Those of so many draws, or with a `window` those of a part of the warm-up."""
+    # Before the first estimates of the metric, long trajectories are wasted.
+    depth = MAX_TREE_DEPTH if window is None else min(MAX_TREE_DEPTH, 6 + window)
+    return [
+        _Block(window, BlockOptions(min(BLOCK, length - first), depth, acceptance))
+        for first in range(0, length, BLOCK)
     ]
-    numbers = itertools.count()
-    for window, length in windows:
-        for first, stop in itertools.pairwise([*range(0, length, BLOCK), length]):
-            block = BlockOptions(stop - first)
-            if window is not None:
-                # Before the first estimates of the metric, long trajectories are wasted.
-                depth = min(MAX_TREE_DEPTH, 6 + window)
-                block = BlockOptions(stop - first, depth, options.acceptance)
-            yield _Block(next(numbers), window, block, stop == length and window is not None)
-
-
-def _next_round(blocks: Sequence[_Block], most_draws: float) -> list[_Block]:
-    """The first block, and as many more of its window as fit."""
-    alike = [block for block in blocks if block.window == blocks[0].window]
-    return alike[: max(1, int(most_draws / BLOCK))]

@@ -93,16 +93,18 @@ def descend(evaluate: Evaluate, starts: Floats, searched: Booleans) -> tuple[Flo
         points[rows], energies[rows] = reached.point[better], reached.energy[better]
         gradients[rows] = gradient
 
-        curved = _dot(move, change) > 0
+        curved = np.vecdot(move, change) > 0
         for memory, new in ((moves, move), (changes, change)):
             memory[rows[curved], 1:] = memory[rows[curved], :-1]
             memory[rows[curved], 0] = new[curved]
         with np.errstate(all="ignore"):
             onward = _quasi_newton(gradient, moves[rows], changes[rows])
             # Where the slope is still steepening, the last move was too short.
-            onward = np.where((~curved & (_dot(move, gradient) < 0))[:, None], 2 * move, onward)
+            onward = np.where(
+                (~curved & (np.vecdot(move, gradient) < 0))[:, None], 2 * move, onward
+            )
             tries[rows] = onward / np.maximum(np.abs(onward).max(axis=1, keepdims=True), 1)
-            going = going[-_dot(gradients[going], tries[going]) > _LEAST_GAIN]
+            going = going[-np.vecdot(gradients[going], tries[going]) > _LEAST_GAIN]
         if not len(going):
             break
     return points, energies
@@ -110,19 +112,15 @@ def descend(evaluate: Evaluate, starts: Floats, searched: Booleans) -> tuple[Flo
 
 def _quasi_newton(gradients: Floats, moves: Floats, changes: Floats) -> Floats:
     """L-BFGS's two-loop recursion, for each start. A remembered row of zeros does nothing."""
-    curvatures = _dot(moves, changes)
+    curvatures = np.vecdot(moves, changes)
     weights = np.where(curvatures > 0, 1 / curvatures, 0)
     step, shares = -gradients, []
     for age in range(_HISTORY):
-        shares.append(weights[:, age] * _dot(moves[:, age], step))
+        shares.append(weights[:, age] * np.vecdot(moves[:, age], step))
         step -= shares[age][:, None] * changes[:, age]
     latest = changes[:, 0]
-    step *= np.where(curvatures[:, 0] > 0, curvatures[:, 0] / _dot(latest, latest), 1)[:, None]
+    step *= np.where(curvatures[:, 0] > 0, curvatures[:, 0] / np.vecdot(latest, latest), 1)[:, None]
     for age in reversed(range(_HISTORY)):
-        share = shares[age] - weights[:, age] * _dot(changes[:, age], step)
+        share = shares[age] - weights[:, age] * np.vecdot(changes[:, age], step)
         step += share[:, None] * moves[:, age]
     return step
-
-
-def _dot(left: Floats, right: Floats) -> Floats:
-    return np.asarray(np.vecdot(left, right))
