@@ -13,9 +13,8 @@ from calibrate._core.errors import InputError, Remedy
 from calibrate._core.notices import Notice, tell
 from calibrate.inference import notice
 from calibrate.inference.unknowns import gather_evidence, parameters_in_use, spread_name, spread_of
-from calibrate.interventions.actions import Action, to_safe_end
+from calibrate.interventions.actions import Action, Resolver, to_safe_end
 from calibrate.interventions.causes import CasesByHazard, cases_by_hazard
-from calibrate.interventions.resolver import Resolver
 from calibrate.latent.changes import everywhere
 from calibrate.latent.discrepancy import Discrepancy, discrepancy_of
 from calibrate.latent.structure import Structure

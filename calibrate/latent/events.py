@@ -1,8 +1,8 @@
 """Level shifts and outliers: those found in the data, and those that may yet come.
 
-A gradient sampler cannot move between dates, so `search` settles when the past ones were, and the
-fit estimates how large. Future ones are drawn from the spike-and-slab prior, whose normal slab
-leaves every moment of a rate finite.
+A gradient sampler cannot move between dates, so `inference.events` settles when the past ones were,
+and the fit estimates how large. Future ones are drawn from the spike-and-slab prior, whose normal
+slab leaves every moment of a rate finite.
 """
 
 import math

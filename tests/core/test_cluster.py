@@ -9,7 +9,7 @@ from distributed import Client, LocalCluster
 
 import calibrate
 from calibrate._core import progress
-from calibrate.validation.backtest import backtest
+from calibrate.validation.suite import backtest
 
 
 @pytest.fixture(scope="module")

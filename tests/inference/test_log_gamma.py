@@ -5,7 +5,7 @@ import pytest
 from scipy import special, stats
 
 from calibrate._core.numerics import jax
-from calibrate.inference.density import Density
+from calibrate.inference.fitter import Density
 from calibrate.inference.pymc_model.graphs import log_gamma
 from calibrate.inference.quiet_pymc import pm
 

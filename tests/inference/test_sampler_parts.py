@@ -6,7 +6,7 @@ from scipy import optimize, stats
 
 from calibrate._core.checkpoints import Checkpoint, kept_in
 from calibrate._core.numerics import jax, jnp
-from calibrate.inference.density import Density
+from calibrate.inference.fitter import Density
 from calibrate.inference.quiet_pymc import pm
 from calibrate.inference.sampler import nuts
 from calibrate.inference.sampler.metric import Preconditioner, SkewCorrection

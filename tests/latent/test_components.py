@@ -8,10 +8,9 @@ import toy
 from scipy import stats
 
 from calibrate.forecast.backtest import until
-from calibrate.inference.events import with_events
+from calibrate.inference.events import SCORES, Candidates, Measures, MixedModel, with_events
 from calibrate.inference.problem import build_problem
 from calibrate.latent.events import Outliers, Shifts
-from calibrate.latent.search import SCORES, Candidates, Measures, MixedModel
 from calibrate.latent.seasons import Seasons
 from calibrate.latent.trend import DampedTrend
 

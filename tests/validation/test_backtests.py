@@ -7,7 +7,7 @@ from calibrate.forecast.backtest import HeldOut
 from calibrate.forecast.fit import fit_and_score
 from calibrate.forecast.scoring import stacking_weights, verdict
 from calibrate.inference.problem import build_problem
-from calibrate.validation.backtest import backtest
+from calibrate.validation.suite import backtest
 
 ORIGINS = np.repeat([10, 20, 30], 200)
 MODEL = """
