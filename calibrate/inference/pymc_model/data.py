@@ -62,7 +62,8 @@ class Cells:
     def data(self, problem: Problem) -> dict[str, Array]:
         """Each `pm.Data` of `problem` in these cells, by name. An empty cell gets a placeholder."""
         timeline, discrepancy, periods = problem.timeline, problem.discrepancy, len(self.times)
-        fitted, data = timeline.fitted, {}
+        fitted = timeline.fitted
+        data: dict[str, Array] = {}
         designs = discrepancy.designs(fitted, range(len(problem.table.sites)))
         for component in discrepancy.components:
             for key, array in component.padded(designs[component.name], fitted, periods).items():
