@@ -1,8 +1,6 @@
-"""Stops the reading if an unused column could be hours or cases, or if these differ in people."""
+"""Stops the reading if an unused column could be hours or cases."""
 
-import re
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -10,12 +8,12 @@ from calibrate._core.arrays import Floats
 from calibrate._core.errors import Remedy
 from calibrate._core.notices import Question
 from calibrate.data import notice
-from calibrate.data.facets import Facets, vocabulary_of
-from calibrate.data.matching import Figures, is_spare, sources_of
+from calibrate.data.facets import Facets
+from calibrate.data.matching import is_spare, sources_of
 from calibrate.data.numbers import rough_numbers
 from calibrate.data.sheet import Sheet, choosing_types
-from calibrate.data.totals import Match, people_of
-from calibrate.model.layout import CaseClass, Column, Layout
+from calibrate.data.totals import Figures, Match, people_of
+from calibrate.model.layout import Column
 from calibrate.settings.data import DatedSource
 
 # Hours below this share of the rest move no rate noticeably.
@@ -37,58 +35,50 @@ def account_for(
         if column.name in settings.columns or not column.aliases or is_spare(column, matches):
             continue
         match = found.get(column.name)
-        if (could_be := _test_for(figures, column, match, matches)) is None:
+        if not _bears_on_rate(column, matches):
             _warn_of_lookalike(unused, column, match)
             continue
-        doubtful = [at for at in unused.facets if could_be(at) and _size(figures, [at]) > 0]
+        doubtful = [at for at in unused.facets if _could_count(figures, at, column, match)]
         if doubtful and not (match and _make_up(unused, match, doubtful)):
             doubts.append((column, match, doubtful))
             unused = unused.without(doubtful)
-        elif match and not doubtful:
-            _warn_of_strangers(unused, figures, match)
     if doubts:
         raise _unaccounted(figures, doubts)
 
 
-def _test_for(
-    figures: Figures, column: Column, match: Match | None, matches: Sequence[Match]
-) -> Callable[[int], bool] | None:
-    """Whether an unused column could belong to this one, for those that the rate rests on."""
+def _bears_on_rate(column: Column, matches: Sequence[Match]) -> bool:
+    """Whether it is the cases or their exposure, and the file's own rate does not stand for it."""
     kinds = {each.column.kind for each in matches}
-    if column.kind == "hours" and match:
-        return lambda at: _could_add_hours(figures, at, match)
-    if column.classes and match:
-        return lambda at: _could_add_cases(figures, at, match)
-    if "rate" in kinds and (column.classes or "count" not in kinds):
-        return None
-    if column.kind == "hours":
-        return lambda at: _could_be_hours(figures, at)
+    is_used = column.kind != "workers" and any(each.column is column for each in matches)
+    has_rate = "rate" in kinds and (column.classes or "count" not in kinds)
+    return bool(column.kind in ("hours", "workers") or column.classes) and (is_used or not has_rate)
+
+
+def _could_count(figures: Figures, at: int, column: Column, match: Match | None) -> bool:
+    """Whether an unused column could belong to the hours, the workers or the cases."""
+    facets = figures.facets[at]
+    if figures.size([at]) <= 0:
+        return False
     if column.kind == "workers":
-        return lambda at: _could_be_workers(figures.facets[at], match)
-    return (lambda at: _could_be_cases(figures.facets[at], column)) if column.classes else None
-
-
-def _sum(figures: Figures, columns: Sequence[int]) -> Floats:
-    return np.asarray(np.nansum([figures.numbers(at) for at in columns], axis=0))
-
-
-def _size(figures: Figures, columns: Sequence[int]) -> float:
-    return float(_sum(figures, columns).sum())
+        return _could_be_workers(facets, match)
+    if column.kind == "hours":
+        return _could_add_hours(figures, at, match) if match else _could_be_hours(figures, at)
+    if match:
+        return _could_add_cases(figures, at, match)
+    if facets.unrelated or facets.planned or (facets.usable and facets.column is column):
+        return False
+    return facets.column is column or bool(facets.classes)
 
 
 def _within(figures: Figures, at: int, match: Match) -> bool:
-    return not (figures.numbers(at) > _sum(figures, match.sources)).any()
-
-
-def _classes(figures: Figures, match: Match) -> set[CaseClass]:
-    return {each for at in match.sources for each in figures.facets[at].classes}
+    return not (figures.numbers(at) > np.nan_to_num(figures.sum(match.sources))).any()
 
 
 def _make_up(unused: Figures, match: Match, others: Sequence[int]) -> bool:
     """Whether the columns are the parts of the one that is used, or a copy of it."""
     ways = (others, [*others, *unused.usable_as(match.column)])
-    total = _sum(unused, match.sources)
-    return any(np.allclose(_sum(unused, parts), total, rtol=0.005) for parts in ways)
+    total = np.nan_to_num(unused.sum(match.sources))
+    return any(np.allclose(np.nan_to_num(unused.sum(parts)), total, rtol=0.005) for parts in ways)
 
 
 def _is_of_another_group(figures: Figures, facets: Facets, match: Match) -> bool:
@@ -102,7 +92,7 @@ def _could_add_hours(figures: Figures, at: int, hours: Match) -> bool:
     facets = figures.facets[at]
     if facets.kind not in ("", "hours") or (facets.column and facets.usable):
         return False
-    share = _size(figures, [at]) / max(_size(figures, hours.sources), 1)
+    share = figures.size([at]) / max(figures.size(hours.sources), 1)
     if facets.unrelated:
         # "Security contractor hours" may be worked, whatever its first word suggests.
         hired = "employer" in facets.groups and _is_of_another_group(figures, facets, hours)
@@ -112,10 +102,7 @@ def _could_add_hours(figures: Figures, at: int, hours: Match) -> bool:
         return bool(facets.column) and _is_of_another_group(figures, facets, hours)
     if hours.total and _within(figures, at, hours):
         return False
-    if facets.column:
-        return share > _SLIGHT
-    beside = at - 1 in hours.sources or at + 1 in hours.sources
-    return 0.1 < share < 10 and bool(facets.groups or hours.people or beside)
+    return share > _SLIGHT if facets.column else 0.1 < share < 10
 
 
 def _could_be_hours(figures: Figures, at: int) -> bool:
@@ -135,14 +122,8 @@ def _could_be_workers(facets: Facets, workers: Match | None) -> bool:
     return "employer" in facets.groups
 
 
-def _could_be_cases(facets: Facets, column: Column) -> bool:
-    if facets.unrelated or facets.planned or (facets.usable and facets.column is column):
-        return False
-    return facets.column is column or bool(facets.classes)
-
-
 def _could_add_cases(figures: Figures, at: int, cases: Match) -> bool:
-    facets, classes = figures.facets[at], _classes(figures, cases)
+    facets, classes = figures.facets[at], figures.classes(cases.sources)
     lacking = bool(classes) and not classes >= set(facets.classes)
     if facets.unrelated or facets.planned:
         names_a_class = facets.column is cases.column and not (facets.planned or facets.running)
@@ -160,11 +141,13 @@ def _could_add_cases(figures: Figures, at: int, cases: Match) -> bool:
 
 def _could_be_a_class(figures: Figures, at: int, cases: Match) -> bool:
     """Whether a column of unknown name looks like one that a sum of classes lacks."""
-    facets, classes = figures.facets[at], _classes(figures, cases)
+    facets, classes = figures.facets[at], figures.classes(cases.sources)
     is_detail = {*facets.unknown} & {*figures.layout.details} and not facets.classes
-    if is_detail or (np.nan_to_num(figures.numbers(at)) % 1).any():
+    values = np.nan_to_num(figures.numbers(at))
+    numbers_the_rows = len(values) > 3 and (np.diff(values) == 1).all()
+    if is_detail or numbers_the_rows or (values % 1).any():
         return False
-    if _size(figures, [at]) > _LARGEST_CLASS * (_size(figures, cases.sources) + 1):
+    if figures.size([at]) > _LARGEST_CLASS * (figures.size(cases.sources) + 1):
         return False
     if classes and facets.total and not facets.unknown:
         return at - 1 in cases.sources and not _adds_up_a_run(figures, at)
@@ -174,17 +157,18 @@ def _could_be_a_class(figures: Figures, at: int, cases: Match) -> bool:
         split = len(figures.where(lambda each: "employer" in each.groups)) > 1
         whose = "employer" in facets.groups and split and facets.usable
         further = whose or "harm" in facets.groups or not figures.sheet.headers[at]
-        return at == last + 1 and bool(further) and not facets.column
+        # "Injuries" leave out the illnesses wherever those stand, while "Recordables" do not.
+        apart = "harm" in facets.groups and cases.definition is not None
+        return (apart or (at == last + 1 and further)) and not facets.column
     if facets.running or any(classes >= set(known.classes) for known in cases.column.definitions):
         return first < at < last and not facets.planned
-    initials = re.fullmatch(r"[A-Z.]{2,6}s?", figures.sheet.headers[at])
-    return bool(first - 1 <= at <= last + 1 or initials or facets.column or facets.groups)
+    return True
 
 
 def _adds_up_a_run(figures: Figures, at: int) -> bool:
     """Whether a column is the sum of some that stand just before it."""
     before, values = [each for each in figures.facets if each < at], figures.numbers(at)
-    sums = (_sum(figures, before[start:]) for start in range(len(before)))
+    sums = (np.nan_to_num(figures.sum(before[start:])) for start in range(len(before)))
     return any(((each == values) | np.isnan(values)).all() for each in sums)
 
 
@@ -220,36 +204,17 @@ def _likeliest(
     if not match:
         doubtful = [at for at in doubtful if not facets[at].planned] or doubtful
     classed = [at for at in (*used, *doubtful) if facets[at].classes]
-    for at in (at for at in doubtful if not (facets[at].groups or facets[at].classes)):
+    for at in doubtful:
+        if facets[at].groups or facets[at].classes:
+            continue
         is_whole = len(classed) == len(used) + len(doubtful) - 1 > 0 and facets[at].column is column
-        if facets[at].total or (is_whole and (figures.numbers(at) >= _sum(figures, classed)).all()):
+        if facets[at].total or (
+            is_whole and (figures.numbers(at) >= np.nan_to_num(figures.sum(classed))).all()
+        ):
             return [at]
     inside = {each for at in doubtful for each in facets[at].includes}
     twice = [at for at in used if facets[at].classes and inside.issuperset(facets[at].classes)]
     return sorted({*used, *doubtful} - set(twice))
-
-
-def _warn_of_strangers(unused: Figures, figures: Figures, match: Match) -> None:
-    """Of columns elsewhere in the table, whose names say nothing and whose size would fit."""
-    if match.column.kind == "hours":
-        least, most = 0.1, 10.0
-    elif (classes := _classes(figures, match)) and not any(
-        all(each in classes or each.rare for each in known.classes)
-        for known in match.column.definitions
-    ):
-        least, most = 0.0, 1.0
-    else:
-        return
-    size, sheet = _size(figures, match.sources), figures.sheet
-    nameless = unused.where(lambda each: not (each.column or each.unrelated or each.qualifies))
-    found = [at for at in nameless if least * size < _size(figures, [at]) <= most * size]
-    if found and not match.total:
-        sheet.notice(
-            "column_not_understood",
-            remedies=[sheet.taking(match.column.name, [*match.sources, *found], "Add up")],
-            headers=sheet.titles(found),
-            meaning=match.column.meaning,
-        )
 
 
 def _warn_of_lookalike(unused: Figures, column: Column, match: Match | None) -> None:
@@ -293,47 +258,3 @@ def _counting_deaths(sheet: Sheet, cases: Match, deaths: int, is_log: bool) -> R
         summed = {name: {"sum": sheet.titles(sources)}}
         return Remedy(f"Count {sheet.named(sources, ' + ')}", "data", {"events": summed})
     return choosing_types("Count the types of those rows", name)
-
-
-def require_same_people(
-    hours: tuple[Sheet, Match], cases: tuple[Sheet, Match], layout: Layout
-) -> None:
-    """Asks if the hours may be of other people than the cases, unless the study chose both."""
-    (_, exposure), (sheet, counts) = hours, cases
-    if (exposure.settled and counts.settled) or exposure.people == counts.people:
-        return
-    if not (
-        (exposure.people and counts.people)
-        or (len(counts.people) == 1 and not counts.settled)
-        or (counts.implied and not exposure.total)
-        or (exposure.implied and not counts.total)
-    ):
-        return
-    same = dict[str, Any]()
-    for own, match in (hours, cases):
-        if match.sources and not match.own_rows:
-            table = same if own.section == "data" else same.setdefault("hours", {})
-            table.setdefault("columns", {})[match.column.name] = own.titles(match.sources)
-    remedies = [Remedy("Yes, they are the same people's", "data", same)]
-    for (own, wide), narrow in ((hours, counts), (cases, exposure)):
-        whose = {at: people_of([vocabulary_of(layout)(own.headers[at])]) for at in wide.sources}
-        if narrow.people and (shared := [at for at in whose if whose[at] == narrow.people]):
-            remedies.append(own.taking(wide.column.name, shared, "No, use only"))
-    if counts.own_rows and exposure.people == {"own"}:
-        column, labels = counts.own_rows
-        kept = {"where": {sheet.title(column): list(labels)}}
-        remedies.append(Remedy("No, keep only the employees' cases", "data", kept))
-    raise Question(
-        notice(
-            "other_people",
-            sheet.source,
-            remedies=remedies,
-            hours=_whose(exposure),
-            cases=_whose(counts),
-        )
-    )
-
-
-def _whose(match: Match) -> list[str]:
-    groups = {"own": "employees", "hired": "contractors"}
-    return [groups[each] for each in groups if each in match.people]

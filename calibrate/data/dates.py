@@ -266,3 +266,7 @@ def read_part(cell: object, unit: str = "") -> Part | None:
 def is_quarter_or_year(cell: object) -> bool:
     part, stamp = read_part(cell), read_stamp(cell, "dmy")
     return "quarter" in (part and part.unit, stamp and stamp.precision) or bool(read_year(cell))
+
+
+def may_be_time(cell: object) -> bool:
+    return is_number(cell) or is_date(cell) or bool(read_part(cell) or read_year(cell))

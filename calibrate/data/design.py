@@ -19,7 +19,7 @@ def read_design(source: Path | pd.DataFrame, parameters: Sequence[str]) -> dict[
     """A column called `run` is passed over. Any other that is no parameter is refused."""
     names = {compact(name): name for name in parameters}
     grids = read_grids(source, Source(), "design")
-    sheet = find_sheet(grids, lambda each: compact(each) in names, "design")
+    sheet = find_sheet(grids, lambda each: compact(each) in names)
     columns: dict[str, int] = {}
     for at, header in enumerate(sheet.headers):
         name = header if header in parameters else names.get(compact(header))

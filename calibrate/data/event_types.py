@@ -12,8 +12,8 @@ from calibrate._core.arrays import Booleans
 from calibrate._core.errors import Remedy
 from calibrate._core.notices import Question
 from calibrate.data import notice
-from calibrate.data.facets import Facets, Vocabulary, vocabulary_of
-from calibrate.data.key_columns import time_role
+from calibrate.data.facets import Vocabulary, vocabulary_of
+from calibrate.data.headers import time_role
 from calibrate.data.numbers import holds_amounts
 from calibrate.data.sheet import Sheet, choosing_types
 from calibrate.model.layout import CaseClass, Column, Layout
@@ -69,7 +69,9 @@ def has_few_labels(sheet: Sheet, column: int) -> bool:
 def type_columns(sheet: Sheet, layout: Layout) -> list[int]:
     """The columns of types, from the one that names the most cases."""
     vocabulary, cases = vocabulary_of(layout), {}
-    for at in sheet.filled_columns if layout.cases else ():
+    if not layout.cases:
+        return []
+    for at in sheet.filled_columns:
         header = " ".join(words(sheet.headers[at]))
         if _NO_TYPE.search(header) or not has_few_labels(sheet, at):
             continue
@@ -90,10 +92,12 @@ def type_columns(sheet: Sheet, layout: Layout) -> list[int]:
 
 def tick_columns(sheet: Sheet, layout: Layout) -> dict[int, EventType]:
     """The columns that are named after a type, and hold a tick or a yes for each event of it."""
-    found = {}
-    for at in sheet.filled_columns if layout.cases else ():
-        vocabulary, header = vocabulary_of(layout), sheet.headers[at]
-        kind = event_type(header, vocabulary) if vocabulary(header).usable else None
+    vocabulary, found = vocabulary_of(layout), {}
+    for at in sheet.filled_columns:
+        header = sheet.headers[at]
+        kind = (
+            event_type(header, vocabulary) if layout.cases and vocabulary(header).usable else None
+        )
         if kind and kind.column:
             cells = {folded(cell) for cell in sheet.distinct(at)[1] if not is_missing(cell)}
             counts_days = vocabulary(header).kind == "days" and cells <= {"0", "1"}
@@ -102,25 +106,12 @@ def tick_columns(sheet: Sheet, layout: Layout) -> dict[int, EventType]:
     return found
 
 
-def unclear_ticks(sheet: Sheet, vocabulary: Vocabulary) -> list[int]:
-    """The columns of yes and no whose headers name cases among words that are not understood."""
-    return [
-        at
-        for at in sheet.filled_columns
-        if vocabulary(sheet.headers[at]).unknown
-        and (kind := event_type(sheet.headers[at], vocabulary))
-        and kind.column
-        and kind.column.classes
-        and holds_ticks(sheet, at)
-    ]
-
-
 def holds_ticks(sheet: Sheet, column: int) -> bool:
     return bool(sheet.test(column, lambda cell: is_missing(cell) or folded(cell) in YES + NO).all())
 
 
 def _lists_indicators(sheet: Sheet, column: int, vocabulary: Vocabulary) -> bool:
-    said = (vocabulary(text_of(cell)) for cell in sheet.distinct(column)[1])
+    said = map(vocabulary, sheet.labels(column))
     return bool(re.search("kpi|indicator|metric|measure", folded(sheet.headers[column]))) or any(
         each.kind in ("hours", "rate") and each.clear for each in said
     )
@@ -139,19 +130,14 @@ def is_log(sheet: Sheet, layout: Layout) -> bool:
     types = [
         at for at in type_columns(sheet, layout) if not _lists_indicators(sheet, at, vocabulary)
     ]
-    counts = {
-        at for at, each in said.items() if _is_count(each, layout) and holds_amounts(sheet, at)
-    }
+    observed = [at for at, each in said.items() if each.column in layout.observed and each.usable]
+    counts = {at for at in observed if not said[at].stand_in and holds_amounts(sheet, at)}
     if not counts:
         return bool(types)
     # Beside counts by month, a column of types is a remark.
     by_day = "date" in (time_role(header, layout) for header in sheet.headers)
     named = any(_TYPE.search(folded(sheet.headers[at])) for at in types)
     return by_day and named and counts <= ticks.keys()
-
-
-def _is_count(facets: Facets, layout: Layout) -> bool:
-    return facets.column in layout.observed and facets.usable and not facets.stand_in
 
 
 class LogTypes:
@@ -182,17 +168,15 @@ class LogTypes:
         totals = [at for at, kind in self.ticked.items() if _is_case(kind) and not kind.case_class]
         ruled_out = any(folded(cells[at]) in NO for at in (*totals, *self.related))
         if (cases := [each for each in found if each and _is_case(each)]) and not ruled_out:
-            gravest = _gravest(cases)
+            order = [*(cases[0].column.classes if cases[0].column else ()), None]
+            gravest = min(cases, key=lambda each: order.index(each.case_class))
             # First aid may come before an absence, but beside a lesser class it contradicts it.
             disputed = any(self.vocabulary(label).no_case for label in labels)
-            grave = gravest.column and gravest.case_class in gravest.column.classes[:2]
-            return None if disputed and not (grave or self._is_ticked(row, totals)) else gravest
+            ticked = any(folded(cells[at]) in YES for at in totals)
+            return None if disputed and not (gravest.case_class in order[:2] or ticked) else gravest
         if others := [each for each in found if each and each.column and not _is_case(each)]:
             return others[0]
         return EventType() if ruled_out or not found else found[0]
-
-    def _is_ticked(self, row: int, columns: Sequence[int]) -> bool:
-        return any(folded(self.sheet.cells[row, at]) in YES for at in columns)
 
     def rows_of(self, name: str) -> Booleans:
         """The rows of a column of the model, or of a class of case."""
@@ -237,42 +221,38 @@ class LogTypes:
     def _require_agreement(self, cases: Column) -> None:
         """Another column may tick a row that is not counted, or call a counted one void."""
         sheet, counted = self.sheet, self.rows_of(cases.name)
-        ticks = unclear_ticks(sheet, self.vocabulary)
-        for at in (at for at in self.free if at not in self.columns):
-            if at in ticks:
-                odd = ~counted & sheet.test(at, lambda cell: folded(cell) in YES)
-            elif has_few_labels(sheet, at):
-                odd = counted & sheet.test(at, self._rules_out)
-            else:
+        for at in self.free:
+            if at in self.columns or not has_few_labels(sheet, at):
                 continue
+            header = sheet.title(at)
+            # Such a header names cases among words that are not understood.
+            kind = event_type(header, self.vocabulary) if self.vocabulary(header).unknown else None
+            keys: dict[str, Any]
+            if is_tick := bool(kind and _is_case(kind) and holds_ticks(sheet, at)):
+                odd = ~counted & sheet.test(at, lambda cell: folded(cell) in YES)
+                keys = {"events": {cases.name: {"where": {header: self._ticks(at)}}}}
+            else:
+                odd = counted & sheet.test(at, self._rules_out)
+                keys = {"where": {header: [t for t in sheet.labels(at) if not self._rules_out(t)]}}
             if odd.any():
-                raise self._contradicted(cases, int(np.argmax(odd)), at, at in ticks)
-
-    def _contradicted(self, cases: Column, row: int, column: int, is_tick: bool) -> Question:
-        sheet, header = self.sheet, self.sheet.title(column)
-        keys: dict[str, Any]
-        if is_tick:
-            keys = {"events": {cases.name: {"where": {header: self._ticks(column)}}}}
-        else:
-            labels = map(text_of, sheet.distinct(column)[1])
-            keys = {"where": {header: [text for text in labels if not self._rules_out(text)]}}
-        return Question(
-            notice(
-                "type_contradicted",
-                sheet.place(row, column),
-                remedies=[
+                row = int(np.argmax(odd))
+                remedies = [
                     Remedy("Yes, go by it", "data", keys),
-                    sheet.ignoring("No, go by the type alone", [column]),
-                ],
-                quotes=[text_of(sheet.cells[row, column])],
-                header=header,
-                is_case=is_tick,
-            )
-        )
+                    sheet.ignoring("No, go by the type alone", [at]),
+                ]
+                raise Question(
+                    notice(
+                        "type_contradicted",
+                        sheet.place(row, at),
+                        remedies=remedies,
+                        quotes=[text_of(sheet.cells[row, at])],
+                        header=header,
+                        is_case=is_tick,
+                    )
+                )
 
     def _ticks(self, column: int) -> list[str]:
-        labels = map(text_of, self.sheet.distinct(column)[1])
-        return [text for text in labels if folded(text) in YES]
+        return [text for text in self.sheet.labels(column) if folded(text) in YES]
 
     def _rules_out(self, cell: object) -> bool:
         facets = self.vocabulary(text_of(cell))
@@ -319,12 +299,6 @@ def _without_residuals(types: list[EventType | None]) -> list[EventType | None]:
     ]
 
 
-def _gravest(cases: Sequence[EventType]) -> EventType:
-    classed = [each for each in cases if each.case_class]
-    order = cases[0].column.classes if cases[0].column else ()
-    return min(classed, key=lambda each: [*order, None].index(each.case_class), default=cases[0])
-
-
 def _tell_of_types(
     sheet: Sheet, labels: Counter[str], columns: Sequence[str], case_class: CaseClass | None = None
 ) -> None:
@@ -357,9 +331,8 @@ def list_types(sheet: Sheet, layout: Layout, events: Mapping[str, Events]) -> No
         by_use = defaultdict[tuple[str, ...], Counter[str]](Counter)
         alike = defaultdict[str, list[str]](list)
         for label, number in held.most_common():
-            by_use[tuple(name for name in wanted if label_key(label) in wanted[name])][label] = (
-                number
-            )
+            uses = tuple(name for name in wanted if label_key(label) in wanted[name])
+            by_use[uses][label] = number
         for label, _ in by_use[()].most_common(_MOST_LISTED):
             if like := _counted_alike(label, layout, wanted):
                 alike[like].append(label)

@@ -1,8 +1,8 @@
 """Logs with one row an event: what each row counts for, and the periods that the log covers."""
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from datetime import date, timedelta
 
 import numpy as np
@@ -17,9 +17,10 @@ from calibrate.data.dates import without_clock
 from calibrate.data.event_types import NO, YES, LogTypes, list_types
 from calibrate.data.facets import vocabulary_of
 from calibrate.data.headers import first_cells, is_footnote, leave_out, require_rows
-from calibrate.data.key_columns import TIME_KEYS, cause_column
 from calibrate.data.keys import (
+    TIME_KEYS,
     Keys,
+    cause_column,
     dated_rows,
     find_keys,
     free_columns,
@@ -27,13 +28,12 @@ from calibrate.data.keys import (
     read_sites,
     total_rows,
 )
-from calibrate.data.matching import Figures, figures_of, match_breakdown
+from calibrate.data.matching import figures_of, match_breakdown, sources_of
 from calibrate.data.numbers import read_numbers
-from calibrate.data.periods import Calendar
-from calibrate.data.records import Records
+from calibrate.data.records import Records, added_up
 from calibrate.data.sheet import Sheet, day_words
-from calibrate.data.times import Dates, at_local_midnights, read_times
-from calibrate.data.totals import Match, people_of
+from calibrate.data.times import Calendar, Dates, at_local_midnights, read_times
+from calibrate.data.totals import Figures, Match, people_of
 from calibrate.model.layout import Column, Kind, Layout
 from calibrate.model.names import folded, is_missing, text_of, words
 from calibrate.model.table import Axis
@@ -49,16 +49,8 @@ _ROWS_DUE = 5
 # The chances below which a site's silence shows that it had not opened, and that it has closed.
 # Late starts are common, while a site that is wrongly closed drops out of the forecast.
 _NOT_YET_OPEN, _CLOSED = 0.05, 1e-4
-
-
-@dataclass(frozen=True)
-class _Counted:
-    """What each row adds to the model's columns, and the file's columns that say so."""
-
-    values: Mapping[str, Floats]
-    matches: Mapping[str, Match]
-    # The columns that say which rows count.
-    types: Sequence[int]
+# By the model's column: what each row adds to it, and the file's columns that say so.
+_Counted = tuple[dict[str, Floats], dict[str, Match]]
 
 
 def read_events(sheet: Sheet, layout: Layout, settings: DataSettings) -> Records:
@@ -74,14 +66,19 @@ def read_events(sheet: Sheet, layout: Layout, settings: DataSettings) -> Records
     free = [at for at in free_columns(sheet, settings) if at not in keys.columns]
     sheet = _without_idle_rows(sheet, keys.main_time, layout, settings, free)
     types, figures = LogTypes(sheet, layout, free), figures_of(sheet, layout, free)
-    counted = _as_told(sheet, layout, settings) if settings.events else _by_type(types, figures)
-    roles = dict.fromkeys(counted.types, "type") | keys.roles
-    roles |= {at: "sum" for match in counted.matches.values() for at in match.sources}
+    if settings.events:
+        values, matches = _as_told(sheet, layout, settings)
+        headers = [header for each in settings.events.values() for header in each.where]
+        typed = [sheet.column(header, "events") for header in headers]
+    else:
+        values, matches = _by_type(types, figures)
+        typed = types.columns
+    roles = dict.fromkeys(typed, "type") | keys.roles
+    roles |= dict.fromkeys(sources_of(matches.values()), "sum")
     require_rows(sheet, list(roles))
-    matches, cause = dict(counted.matches), None
     breakdown: dict[str, Floats] = {}
     if layout.cases in matches:
-        cases, amounts = matches[layout.cases], counted.values[layout.cases]
+        cases, amounts = matches[layout.cases], values[layout.cases]
         unused = figures.without(roles)
         breakdown, beside = _breakdown(types, unused, cases, amounts, settings)
         warn_of_uncounted_deaths(unused, cases, amounts, is_log=True)
@@ -95,8 +92,8 @@ def read_events(sheet: Sheet, layout: Layout, settings: DataSettings) -> Records
     times = read_times(sheet, keys.time, layout, settings, sites, regular=False)
     if not isinstance(times, Dates):
         raise sheet.refuse(0, keys.main_time, "is not a date, which each event needs")
-    records = Records(sheet, names, sites, times, counted.values, matches, keys.main_time)
-    return replace(records, is_log=True, cause_column=cause, breakdown=breakdown, roles=roles)
+    records = Records(sheet, names, sites, times, values, matches, keys.main_time)
+    return replace(records, is_log=True, breakdown=breakdown, roles=roles)
 
 
 def _require_known_names(layout: Layout, settings: DataSettings) -> None:
@@ -118,8 +115,7 @@ def _require_known_names(layout: Layout, settings: DataSettings) -> None:
 def _without_clock(sheet: Sheet, column: int) -> Sheet:
     """Each day is then read once, however many events it has."""
     sheet = at_local_midnights(sheet, column)
-    codes, moments = sheet.distinct(column)
-    return sheet.with_cells(column, np.array(list(map(without_clock, moments)), object)[codes])
+    return sheet.with_cells(column, sheet.mapped(column, without_clock))
 
 
 def _event_rows(sheet: Sheet, keys: Keys) -> Sheet:
@@ -148,15 +144,22 @@ def _without_idle_rows(
 
 
 def _as_told(sheet: Sheet, layout: Layout, settings: DataSettings) -> _Counted:
-    values, matches, types = {}, {}, []
-    for column in (column for column in layout.columns if column.name in settings.events):
-        events, key = settings.events[column.name], f"events.{column.name}"
+    values, matches = {}, {}
+    for column in layout.columns:
+        if (events := settings.events.get(column.name)) is None:
+            continue
+        key = f"events.{column.name}"
         summed = [sheet.column(header, key) for header in as_list(events.sum)]
-        types += [sheet.column(header, key) for header in events.where]
         rows = sheet.matching(events.where, key)
-        values[column.name] = _amounts(sheet, rows, summed, column, settings.decimal)
         definition = _definition(column, events, layout)
-        matches[column.name] = Match(column, tuple(summed), definition, total=True, settled=True)
+        match = Match(column, tuple(dict.fromkeys(summed)), definition, total=True, settled=True)
+        matches[column.name] = match
+        values[column.name] = rows.astype(float)
+        if summed and rows.any():
+            kind: Kind = "value" if column.kind == "value" else "count"
+            counted = sheet.keep(rows)
+            numbers = read_numbers(counted, dict.fromkeys(summed, kind), settings.decimal)
+            values[column.name][rows] = added_up(counted, match, numbers, is_log=True)
         sheet.notice(
             "rows_counted",
             column=column.name,
@@ -166,7 +169,7 @@ def _as_told(sheet: Sheet, layout: Layout, settings: DataSettings) -> _Counted:
             all_rows=len(sheet),
         )
     list_types(sheet, layout, settings.events)
-    return _Counted(values, matches, types)
+    return values, matches
 
 
 def _definition(column: Column, events: Events, layout: Layout) -> str | None:
@@ -205,7 +208,7 @@ def _by_type(types: LogTypes, figures: Figures) -> _Counted:
             values[column.name] = rows.astype(float)
             definition = types.definition(column) if column.classes else None
             matches[column.name] = Match(column, (), definition, total=True, settled=True)
-    return _Counted(values, matches, types.columns)
+    return values, matches
 
 
 def _require_one_case_a_row(
@@ -248,7 +251,9 @@ def _with_people(
     cases: Match, sheet: Sheet, layout: Layout, free: Sequence[int], rows: Booleans
 ) -> Match:
     """Whose the cases are, if a column shows that they are not one employer's."""
-    for at in (at for at in free if len(set(sheet.cells[:2000, at])) <= 10):
+    for at in free:
+        if len(set(sheet.cells[:2000, at])) > 10:
+            continue
         cells = dict.fromkeys(sheet.cells[rows, at])
         said = {cell: vocabulary_of(layout)(f"{cell} cases") for cell in cells}
         said = {cell: f for cell, f in said.items() if "employer" in f.groups and f.clear}
@@ -274,38 +279,17 @@ def _breakdown(
     days = {at: vocabulary_of(figures.layout)(figures.sheet.headers[at]) for at in figures.facets}
     for name, match in match_breakdown(replace(figures, facets=days), cases, settings).items():
         if name in outcomes:
-            added = np.nansum([figures.numbers(at) for at in match.sources], axis=0)
-            breakdown[name] = added * (amounts > 0)
+            breakdown[name] = np.nan_to_num(figures.sum(match.sources)) * (amounts > 0)
             beside |= dict.fromkeys(match.sources, name)
     return breakdown, beside
-
-
-def _amounts(
-    sheet: Sheet, rows: Booleans, summed: Sequence[int], column: Column, decimal: str | None
-) -> Floats:
-    amounts = rows.astype(float)
-    if summed and rows.any():
-        kind: Kind = "value" if column.kind == "value" else "count"
-        numbers = read_numbers(sheet.keep(rows), dict.fromkeys(summed, kind), decimal)
-        amounts[rows] = np.sum(list(numbers.values()), axis=0)
-    if np.isnan(amounts).any():
-        rows_empty = sheet.lines(np.isnan(amounts))
-        sheet.notice(
-            "part_of_sum_empty",
-            meaning=column.meaning,
-            rows=rows_empty,
-            headers=sheet.titles(summed),
-        )
-    return amounts
 
 
 def with_span_of_hours(
     log: Records, worked: tuple[date, date], settings: DataSettings, today: date
 ) -> DataSettings:
     """A log covers the past periods of its hours, as far as its silence there could be chance."""
-    assert isinstance(log.times, Dates)
-    first, last = log.times.days.min().item(), log.times.days.max().item()
-    rows_a_day = len(np.unique(log.times.days)) / ((last - first).days + 1)
+    first, last = log.dates.days.min().item(), log.dates.days.max().item()
+    rows_a_day = len(np.unique(log.dates.days)) / ((last - first).days + 1)
     if not settings.start and 0 <= (first - worked[0]).days * rows_a_day < _ROWS_DUE:
         settings = settings.model_copy(update={"start": worked[0]})
         other = Remedy("Give another first day", "data", {"from": worked[0]}, example=True)
@@ -320,8 +304,7 @@ def with_span_of_hours(
 
 def logged_periods(log: Records, calendar: Calendar, settings: DataSettings) -> tuple[int, int]:
     """The first and last period that the log covers. One that it clearly only grazes is out."""
-    assert isinstance(log.times, Dates)
-    days, sheet, period = log.times.days, log.sheet, calendar.period
+    days, sheet, period = log.dates.days, log.sheet, calendar.period
     start: date = settings.start or days.min().item()
     end: date = settings.end or days.max().item()
     first, last = calendar.number_of(start), calendar.number_of(end)
@@ -330,7 +313,7 @@ def logged_periods(log: Records, calendar: Calendar, settings: DataSettings) -> 
             f"{sheet.source} runs from {days.min()} to {days.max()}, outside the days to be read",
             Remedy("Read all of it", "data", {"from": None, "to": None}),
         )
-    if log.times.precision != "day":
+    if log.dates.precision != "day":
         return first, last
     rows_a_day = len(np.unique(days)) / ((days.max() - days.min()).astype(int) + 1)
     opening, closing = calendar.start(first), calendar.start(last + 1) - timedelta(days=1)
@@ -365,7 +348,6 @@ def while_open(log: Records, periods: Integers, logged: Booleans, axis: Axis) ->
 
     At a steady rate, n rows all fall in a given share of the time with a chance of share ** n.
     """
-    assert isinstance(log.times, Dates)
     start, end = np.flatnonzero(logged[0])[[0, -1]].tolist()
     kept, labels = logged.copy(), axis.labels()
     for site, name in enumerate(log.site_names):
@@ -373,7 +355,7 @@ def while_open(log: Records, periods: Integers, logged: Booleans, axis: Axis) ->
         first, last = int(periods[rows].min()), int(periods[rows].max())
         rows &= (periods >= start) & (periods <= end)
         # One day's rows may be of one event or one inspection.
-        n = len(np.unique(log.times.days[rows])) if log.times.precision == "day" else rows.sum()
+        n = len(np.unique(log.dates.days[rows])) if log.dates.precision == "day" else rows.sum()
         opened = start
         if start < first <= end and ((end - first + 1) / (end - start + 1)) ** n < _NOT_YET_OPEN:
             kept[site, :first] = False

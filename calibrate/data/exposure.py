@@ -1,22 +1,26 @@
 """Gives each count its exposure, and tells periods that were worked from those idle or to come."""
 
 from datetime import date
+from typing import Any
 
 import numpy as np
 
 from calibrate._core.arrays import Booleans, Floats
 from calibrate._core.errors import InputError, Remedy
-from calibrate.data.panel import Panel, first_of
+from calibrate._core.notices import Question
+from calibrate.data import notice
+from calibrate.data.facets import vocabulary_of
+from calibrate.data.panel import ADD_HOURS, Panel, first_of
+from calibrate.data.records import Records
 from calibrate.data.sheet import day_words
+from calibrate.data.totals import Match, people_of
 from calibrate.model.layout import Column, Layout
 from calibrate.model.table import YEARS
 
 # A row that stands for a day is a working day.
 _WORKING_DAYS = 250
-# A run of zeros at the end is in doubt if the earlier rate would have filled it with this many.
-_CASES_DUE = 7
 # A run of zeros is in doubt if the site's other periods would have filled it with this many.
-_DUE = 10
+_CASES_DUE = 7
 
 
 def period_years(panel: Panel) -> float:
@@ -192,28 +196,38 @@ def clear_future(panel: Panel, layout: Layout, end: date | None, today: date) ->
         )
 
 
-def warn_of_final_zeros(panel: Panel, layout: Layout) -> None:
-    """A plan that was filled with zeros looks like a safe spell once its months have passed."""
-    counts = [panel.columns[each.name] for each in observed(panel, layout) if each.kind == "count"]
-    hours = panel.columns.get(layout.name_of("hours"))
-    if not counts or hours is None or panel.axis.period is None:
+def warn_of_outer_zeros(panel: Panel, layout: Layout, end: date | None) -> None:
+    """A plan that was filled with zeros looks like a safe spell once its months have passed.
+
+    With no hours, so does the time before a site opened or after it closed.
+    """
+    name, columns = layout.name_of("hours"), observed(panel, layout)
+    counts = [panel.columns[each.name] for each in columns if each.kind == "count"]
+    hours = panel.columns.get(name)
+    if not (name and counts and panel.axis.period) or (end and hours is not None):
         return
     total, known = np.nansum(counts, axis=0), np.isfinite(counts).any(axis=0)
-    final = after_last(total > 0) & known
-    before = np.nansum(hours * (known & ~final), axis=1)
-    due = total.sum(axis=1) * np.nansum(hours * final, axis=1) / np.maximum(before, 1e-9)
+    outer = after_last(total > 0) & known
+    if hours is None:
+        exposed = any(each.kind == "rate" or each.per in panel.columns for each in columns)
+        if exposed or panel.event_cells is not None:
+            return
+        hours = np.ones(panel.shape)
+        outer |= (np.cumsum(total, axis=1) == 0) & known
+    inner_hours = np.nansum(hours * (known & ~outer), axis=1)
+    due = total.sum(axis=1) * np.nansum(hours * outer, axis=1) / np.maximum(inner_hours, 1e-9)
     # Among many sites some long run is bound to come by chance.
     if (doubtful := due > _CASES_DUE + np.log(len(due))).any():
-        site = int(np.argmax(doubtful))
-        start = int(np.argmax(final[site]))
-        end = panel.axis.end(start - 1)
+        last = panel.axis.end(int(np.flatnonzero(total[np.argmax(doubtful)])[-1]))
+        ending = Remedy(f"The records end on {day_words(last)}", "data", {"to": last})
+        outer &= doubtful[:, None]
         panel.sheet.notice(
-            "final_zeros",
-            remedies=[Remedy(f"The records end on {day_words(end)}", "data", {"to": end})],
-            periods=final[site].sum(),
+            "outer_zeros",
+            remedies=[ending] if name in panel.columns else [ADD_HOURS],
+            count=outer.sum(),
             period=panel.axis.period,
-            first=panel.moment(site, start),
-            due=due[site],
+            periods=panel.moments(outer),
+            due=due[doubtful].sum(),
         )
 
 
@@ -224,11 +238,10 @@ def idle_periods(
     axis, hours = panel.axis, panel.columns.get(layout.name_of("hours"))
     if panel.idle is None or hours is None or axis.period is None:
         return {}
-    held = [np.isfinite(panel.columns[each.name]) for each in observed(panel, layout)]
-    recorded = np.any(held, axis=0)
+    recorded = _any(panel, layout, np.isfinite)
     idle = panel.idle & after_last(recorded)
     over = np.floor(axis.position_of(min(end or today, today)))
-    to_come = (np.arange(len(axis)) >= over) & after_last(recorded.any(axis=0, keepdims=True))
+    to_come = (np.arange(len(axis)) >= over) & after_last(np.atleast_2d(recorded.any(axis=0)))
     # Zeros alone, in periods still to come, are a sheet's unfilled rows and not a plan.
     if not (to_come & (hours > 0)).any():
         idle &= ~to_come
@@ -239,23 +252,44 @@ def idle_periods(
     }
 
 
-def warn_of_outer_zeros(panel: Panel, layout: Layout) -> None:
-    """With no hours, a site that had not opened or has closed looks like a safe one."""
-    hours, columns = layout.name_of("hours"), observed(panel, layout)
-    exposed = any(
-        each.kind != "count" or each.out_of or each.per in panel.columns for each in columns
-    )
-    if not hours or hours in panel.columns or exposed or panel.event_cells is not None:
+def require_same_people(main: Records, worked: Records, layout: Layout) -> None:
+    """Asks if the hours may be of other people than the cases, unless the study chose both."""
+    exposure = worked.matches.get(layout.name_of("hours"))
+    counts = main.matches.get(layout.cases or "")
+    if not (exposure and counts):
         return
-    counts = [panel.columns[each.name] for each in columns]
-    total, known = np.nansum(counts, axis=0), np.isfinite(counts).any(axis=0)
-    outer = known & (after_last(total > 0) | (np.cumsum(total, axis=1) == 0))
-    usual = total.sum(axis=1) / np.maximum((known & ~outer).sum(axis=1), 1)
-    doubtful = outer & (usual * outer.sum(axis=1) > _DUE)[:, None]
-    if panel.axis.period and doubtful.any():
-        panel.sheet.notice(
-            "outer_zeros",
-            count=doubtful.sum(),
-            period=panel.axis.period,
-            periods=panel.moments(doubtful),
+    if (exposure.settled and counts.settled) or exposure.people == counts.people:
+        return
+    if not (
+        (exposure.people and counts.people)
+        or (len(counts.people) == 1 and not counts.settled)
+        or (counts.implied and not exposure.total)
+        or (exposure.implied and not counts.total)
+    ):
+        return
+    sheet, same = main.sheet, dict[str, Any]()
+    hours, cases = (worked.sheet, exposure), (sheet, counts)
+    for own, match in (hours, cases):
+        if match.sources and not match.own_rows:
+            table = same if own.section == "data" else same.setdefault("hours", {})
+            table.setdefault("columns", {})[match.column.name] = own.titles(match.sources)
+    remedies = [Remedy("Yes, they are the same people's", "data", same)]
+    for (own, wide), narrow in ((hours, counts), (cases, exposure)):
+        whose = {at: people_of([vocabulary_of(layout)(own.headers[at])]) for at in wide.sources}
+        if narrow.people and (shared := [at for at in whose if whose[at] == narrow.people]):
+            remedies.append(own.taking(wide.column.name, shared, "No, use only"))
+    if counts.own_rows and exposure.people == {"own"}:
+        column, labels = counts.own_rows
+        kept = {"where": {sheet.title(column): list(labels)}}
+        remedies.append(Remedy("No, keep only the employees' cases", "data", kept))
+    whose_hours, whose_cases = _whose(exposure), _whose(counts)
+    raise Question(
+        notice(
+            "other_people", sheet.source, remedies=remedies, hours=whose_hours, cases=whose_cases
         )
+    )
+
+
+def _whose(match: Match) -> list[str]:
+    groups = {"own": "employees", "hired": "contractors"}
+    return [groups[each] for each in groups if each in match.people]

@@ -4,7 +4,6 @@ import csv
 import io
 import sys
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 import clevercsv
@@ -30,7 +29,7 @@ _END = "\x04"
 def read_grids(source: Path | pd.DataFrame, settings: Source, section: str) -> list[Grid]:
     """The grids that may hold the table: one, or each visible sheet of a workbook."""
     if isinstance(source, pd.DataFrame):
-        return [_frame_grid(source)]
+        return [_frame_grid(source, section)]
     content = _content(source)
     if content.startswith(_WORKBOOK_STARTS):
         sheets: list[str | int] = [] if settings.sheet is None else as_list(settings.sheet)
@@ -67,7 +66,7 @@ def _content(path: Path) -> bytes:
     return content
 
 
-def _frame_grid(frame: pd.DataFrame) -> Grid:
+def _frame_grid(frame: pd.DataFrame, section: str) -> Grid:
     require_cells("DataFrame", *frame.shape)
     if any(frame.index.names) or not pd.api.types.is_integer_dtype(frame.index):
         if isinstance(frame.index, pd.DatetimeIndex | pd.PeriodIndex) and not frame.index.name:
@@ -80,7 +79,7 @@ def _frame_grid(frame: pd.DataFrame) -> Grid:
     ]
     cells[1:] = frame.astype(object).to_numpy()
     cells[pd.isna(cells)] = ""
-    return Grid("DataFrame", cells, first_row=-1)
+    return Grid("DataFrame", cells, section, first_row=-1)
 
 
 def _separator(text: str) -> str:
@@ -104,12 +103,10 @@ def _text_grid(name: str, content: bytes, encoding: str | None, section: str) ->
     cells = np.full((len(rows), max(widths)), "", dtype=object)
     for at, row in enumerate(rows):
         cells[at, : len(row)] = row
-    grid = Grid(name, cells, separator, widths)
-    if encoding or text.isascii():
-        return grid
-    return replace(
-        grid, notices=(notice("encoding_found", name, remedies=[named], encoding=found),)
-    )
+    grid = Grid(name, cells, section, separator, widths)
+    if not (encoding or text.isascii()):
+        grid.notices.append(notice("encoding_found", name, remedies=[named], encoding=found))
+    return grid
 
 
 def _split(name: str, text: str, separator: str) -> list[list[str]]:

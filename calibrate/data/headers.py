@@ -1,4 +1,4 @@
-"""Finds the table in a file: its sheet, its header, and the rows that are not data."""
+"""Finds the table in a file: its sheet, its header of one or more rows, and the rows of data."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -11,11 +11,40 @@ from calibrate._core.arrays import Booleans
 from calibrate._core.errors import InputError, Remedy
 from calibrate._core.notices import Notice, Question
 from calibrate.data import notice
-from calibrate.data.dates import is_date
-from calibrate.data.numbers import is_number
+from calibrate.data.dates import SERIALS, is_date, read_part, read_stamp, read_year
+from calibrate.data.facets import Facets, Vocabulary
+from calibrate.data.numbers import is_number, multiplier, number_or_nan
+from calibrate.data.rates import find_base
 from calibrate.data.sheet import TOP_ROWS, Cells, Grid, Sheet
-from calibrate.model.names import folded, header_key, is_missing, text_of
+from calibrate.model.layout import Layout, spellings
+from calibrate.model.names import folded, header_key, is_amount, is_missing, text_of, words
+from calibrate.settings.data import DataSettings, Source, as_list
 
+# One row of a header, with a label for each column.
+Level = Sequence[str]
+_MOST_LEVELS = 4
+_HEADERS = {
+    "date": """date, dates, datum, fecha, incident date, event date, accident date, injury date,
+        date of incident, date of event, date of accident, date of injury, inspection date,
+        date of inspection, occurrence date, date occurred, date time, period start, week start,
+        week starting, week beginning, week commencing, w/c, month start, month starting,
+        occurred, date of occurrence""",
+    "end": "week ending, week end, w/e, month ending, month end, period end, period ending",
+    "month": "month, months, month year, year month, reporting month, month name, mth, monat, mes",
+    "quarter": "quarter, qtr, year quarter",
+    "week": "week, wk, iso week, calendar week, year week",
+    "period": "period, reporting period, time period, period no, accounting period, fiscal period",
+    "day": "day",
+    "year": """year, yr, calendar year, reporting year, fiscal year, financial year, fin year, fy,
+        jahr""",
+    "time": "time, timestamp",
+}
+_ROLES = {header_key(name): role for role, names in _HEADERS.items() for name in spellings(names)}
+_SITE = frozenset(
+    header_key(f"{place} {suffix}")
+    for place in spellings("site, project, job, jobsite, worksite, establishment")
+    for suffix in ("", "name", "id", "code")
+)
 _UNIT = re.compile(
     r"[(\[].*[)\]]|[-–#%$€£]|(rate |cases )?(per|/) ?.*|h|hrs?|(man.?)?hours|no\.?|n|nr|count|"
     r"number|persons?|people|cases|events|days|units?|rate|date|text|[dmy]{1,4}([-/. ][dmy]{1,4})+|"
@@ -32,14 +61,46 @@ _ONLY_TOTAL = re.compile(
 _FOOTNOTE = re.compile(r"[*#†`¹²³]|\(?\w\) |(notes?|sources?|prepared|exported|generated)\b", re.I)
 
 
-def find_sheet(grids: Sequence[Grid], known: Callable[[str], bool], section: str) -> Sheet:
+def names_site(header: str) -> bool:
+    return header_key(header) in _SITE and not is_amount(header)
+
+
+def time_role(header: str, layout: Layout) -> str | None:
+    if is_amount(header):
+        return None
+    return _ROLES.get(header_key(header)) or (
+        "time" if _is_numeric_header(header, layout) else None
+    )
+
+
+def _is_numeric_header(header: str, layout: Layout) -> bool:
+    keys = {header_key(header), header_key(re.sub(r"[(\[].*", "", header))}
+    return any(header_key(name) in keys for name in layout.numeric_time)
+
+
+def is_numeric_time(sheet: Sheet, layout: Layout, column: int) -> bool:
+    """Whether a column holds the model's own time, and not dates."""
+    header = sheet.headers[column]
+    listed = _is_numeric_header(header, layout)
+    if not (listed or (layout.time_optional and header_key(header) in _ROLES)):
+        return False
+    cells = [cell for cell in sheet.distinct(column)[1] if not is_missing(cell)]
+    numbers = [cell for cell in cells if is_number(cell)]
+    if len(numbers) < sum(map(is_date, cells)) or not numbers:
+        return False
+    least = SERIALS[0] if listed else 0
+    coded_dates = all(number_or_nan(n) >= least and read_stamp(n, "dmy") for n in numbers)
+    return not (coded_dates and _ROLES.get(header_key(header), "time") != "time")
+
+
+def find_sheet(grids: Sequence[Grid], known: Callable[[str], bool]) -> Sheet:
     """The rows under the header in which `known` recognises the most."""
     found = {grid: header_row(grid, known) for grid in grids}
     grid = max(found, key=lambda each: found[each][1])
     row, score = found[grid]
     if len(rivals := [each for each in grids if found[each][1] >= max(1, min(2, score))]) > 1:
-        raise rival_sheets(rivals, section)
-    sheet = sheet_below(grid, row, section)
+        raise rival_sheets(rivals)
+    sheet = sheet_below(grid, row, row)
     sheet.notices.extend(notices_of(grid))
     # A header that is merged over two rows stands in the upper one.
     above = map(text_of, grid.cells[max(row - 1, 0)])
@@ -47,8 +108,8 @@ def find_sheet(grids: Sequence[Grid], known: Callable[[str], bool], section: str
     return replace(sheet, headers=tuple(own or (up if known(up) else "") for own, up in pairs))
 
 
-def rival_sheets(grids: Sequence[Grid], section: str, may_stack: bool = False) -> Question:
-    titles = list(dict.fromkeys(grid.title for grid in grids))
+def rival_sheets(grids: Sequence[Grid], may_stack: bool = False) -> Question:
+    titles, section = list(dict.fromkeys(grid.title for grid in grids)), grids[0].section
     remedies = [Remedy(f'"{title}"', section, {"sheet": title}) for title in titles]
     if may_stack:
         remedies.append(Remedy("All of them, as parts of one table", section, {"sheet": titles}))
@@ -80,8 +141,8 @@ def _merit(texts: Sequence[str], known: Callable[[str], bool]) -> tuple[int, int
     return 0 if is_data else len(named), width
 
 
-def sheet_below(grid: Grid, row: int, section: str, top: int | None = None) -> Sheet:
-    """`top` is the header's first row, if it has several."""
+def sheet_below(grid: Grid, row: int, top: int) -> Sheet:
+    """The rows under a header that reaches from `top` to `row`."""
     cells, first = grid.cells, row + 1
     headers = tuple(map(text_of, cells[row]))
     if first < len(cells) and is_units(cells[first]):
@@ -92,16 +153,134 @@ def sheet_below(grid: Grid, row: int, section: str, top: int | None = None) -> S
         headers,
         cells[first:],
         np.arange(first, len(cells)) + grid.first_row,
-        section,
-        grid.separator,
+        grid,
         captions=tuple(map(caption, cells[:row])),
-        width=max(grid.widths[row if top is None else top : row + 1], default=None),
-        counts_from_1904=grid.counts_from_1904,
-        opaque=grid.opaque,
+        width=max(grid.widths[top : row + 1], default=None),
     )
     repeats_header = sheet.cells[:, 0] == cells[row, 0]
     repeats_header[repeats_header] = (sheet.cells[repeats_header] == cells[row]).all(axis=1)
     return sheet.keep(sheet.filled.any(axis=1) & ~repeats_header)
+
+
+def upright(grid: Grid, row: int, vocabulary: Vocabulary) -> tuple[Sheet, list[Level]]:
+    """The rows under the header that `row` is a part of, and that header from its top down."""
+    top = bottom = row
+    while bottom - top < _MOST_LEVELS - 1 and _goes_on_below(grid, bottom, vocabulary):
+        bottom += 1
+    while bottom - top < _MOST_LEVELS - 1 and top:
+        above = _texts(grid, top - 1)
+        if not _are_labels(above) or above[0].endswith(":"):
+            break
+        top -= 1
+    sheet = sheet_below(grid, bottom, top)
+    levels: list[Level] = [sheet.headers]
+    for at in range(bottom - 1, top - 1, -1):
+        levels.insert(0, _spread(grid, at, top, levels))
+    return sheet, levels
+
+
+def _texts(grid: Grid, row: int) -> list[str]:
+    return [text_of(cell) for cell in grid.cells[row]] if row < len(grid.cells) else []
+
+
+def _are_labels(texts: Sequence[str]) -> bool:
+    figures = (is_number(text) or is_date(text) or read_part(text) for text in texts)
+    return any(texts[1:]) and not any(
+        figure and not read_year(text) for figure, text in zip(figures, texts, strict=True)
+    )
+
+
+def _goes_on_below(grid: Grid, row: int, vocabulary: Vocabulary) -> bool:
+    """Whether the next row divides this one's columns, or qualifies them."""
+    upper, lower = _texts(grid, row), _texts(grid, row + 1)
+    if not _are_labels(lower) or read_year(lower[0]):
+        return False
+    pairs = [pair for pair in zip(upper, lower, strict=True) if not is_missing(pair[1])]
+    divides = any(not above or upper.count(above) > 1 for above, _ in pairs[1:])
+    if is_units(grid.cells[row + 1]) or any(read_year(text) for text in lower):
+        return divides and len({text for _, text in pairs}) > 1
+    return divides or any(
+        vocabulary(text).qualifies and vocabulary(text).clear for _, text in pairs
+    )
+
+
+def carried(labels: Level) -> list[str]:
+    """Each label in the empty places after it too."""
+    filled = list(labels)
+    for at in range(1, len(filled)):
+        filled[at] = filled[at] or filled[at - 1]
+    return filled
+
+
+def _spread(grid: Grid, row: int, top: int, below: Sequence[Level]) -> list[str]:
+    """A label reaches as far as its merged cell, or else up to the next in its row or above it."""
+    ends = {first[1]: last[1] for first, last in grid.merged if first[0] == row}
+    texts, labels, label, end = _texts(grid, row), [], "", 0
+    for at, text in enumerate(texts):
+        has_more = any(level[at] for level in below)
+        if text or (grid.cells[top:row, at] != "").any():
+            label, end = text, ends.get(at, len(texts))
+        labels.append(label if text or (at <= end and has_more) else "")
+    return labels
+
+
+def joined(levels: Sequence[Level], vocabulary: Vocabulary) -> list[str]:
+    """One header a column, with the labels above it that bear on it or tell it from another."""
+    headers = list(levels[-1])
+    for level in levels[-2::-1]:
+        pairs = list(zip(level, headers, strict=True))
+        bears = [
+            bool(label and header) and _bears_on(label, header, vocabulary)
+            for label, header in pairs
+        ]
+        for at, (label, header) in enumerate(pairs):
+            # An unknown label is added only where nothing else tells the columns apart.
+            rivals = (
+                own != label and other == header and (vocabulary(label).clear or not bears[i])
+                for i, (own, other) in enumerate(pairs)
+            )
+            if not header or label == header:
+                headers[at] = label
+            elif label and (bears[at] or any(rivals)):
+                headers[at] = f"{label} {header}"
+    return headers
+
+
+def _bears_on(label: str, header: str, vocabulary: Vocabulary) -> bool:
+    above, own = vocabulary(label), vocabulary(header)
+    if names_site(header) or (time_role(header, vocabulary.layout) and not above.column):
+        return False
+    in_prose = any(not word.isdigit() for word in above.unknown)
+    if above.qualifies and not (in_prose and len(label.split()) > 3):
+        return bool(own.column or own.qualifies or own.total or above.column)
+    if not (own.column or above.column):
+        return above.unrelated and (own.qualifies or own.total)
+    if not own.column:
+        return own.in_days or not (own.unrelated or "date" in words(header))
+    if own.kind == "rate":
+        return bool(find_base(label)[0] or (header.lower() == "rate" and above.kind == "count"))
+    if own.kind == "hours":
+        return above.unrelated or multiplier(label)[0] != 1
+    if own.kind == "workers":
+        # Under "Hours", "Employees" says whose they are, but "Headcount" does not.
+        return bool(above.column and (above.kind != "hours" or names_group(header, vocabulary)))
+    return _says_what(above, own)
+
+
+def names_group(header: str, vocabulary: Vocabulary) -> bool:
+    return bool(vocabulary(f"{header} hours").groups)
+
+
+def _says_what(above: Facets, own: Facets) -> bool:
+    """Such as "Days lost" over "LTI", and "Recordable" over "Injuries"."""
+    if own.kind == "days":
+        return bool(own.classes) and above.kind == "count" and above.clear
+    if own.stand_in:
+        return above.unrelated or bool(above.column and above.clear)
+    in_days = above.unrelated and not above.column and above.in_days
+    return bool(own.column and own.column.classes) and (
+        above.kind in ("rate", "days", "money") or in_days
+    )
 
 
 def notices_of(grid: Grid) -> list[Notice]:
@@ -180,5 +359,14 @@ def require_rows(sheet: Sheet, used: Sequence[int]) -> None:
         if caption(sheet.cells[row, sheet.width :]).strip(",") and not (runs_on and cell):
             raise InputError(
                 f"{sheet.place(int(row))} has more cells than the header's {sheet.width}; put "
-                f"quotes around any value that holds {sheet.separator!r}, or add the missing header"
+                f"quotes around any value that holds {sheet.grid.separator!r}, or add the missing "
+                "header"
             )
+
+
+def named_headers(settings: Source) -> list[str]:
+    named = [header for headers in settings.columns.values() for header in as_list(headers)]
+    if isinstance(settings, DataSettings):
+        for events in settings.events.values():
+            named += [*events.where, *as_list(events.sum)]
+    return [*named, *settings.where]

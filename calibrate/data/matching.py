@@ -1,22 +1,21 @@
 """Which of a file's columns are the model's."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, partial
 from itertools import pairwise
-from typing import Self
 
 import numpy as np
 
-from calibrate._core.arrays import Floats
 from calibrate._core.errors import InputError, unknown
 from calibrate.data.facets import Facets, vocabulary_of
-from calibrate.data.key_columns import TIME_KEYS, names_site, time_role
+from calibrate.data.headers import names_site, time_role
+from calibrate.data.keys import TIME_KEYS
 from calibrate.data.numbers import holds_amounts, rough_numbers
 from calibrate.data.sheet import Sheet
-from calibrate.data.totals import Match, Totals, definition_of, only, people_of
+from calibrate.data.totals import Figures, Match, definition_of, only, people_of
 from calibrate.model.layout import Column, Layout
 from calibrate.model.names import compact, text_of
 from calibrate.settings.data import DatedSource, as_list
@@ -25,30 +24,6 @@ from calibrate.settings.data import DatedSource, as_list
 _DAYS_A_CASE = 3
 # Words and initials that say that cases are counted.
 _NOUN = re.compile(r"(?i)case|injur|incident|accident|claim|\b[a-z]{2,3}[ic]s?\b")
-
-
-@dataclass(frozen=True)
-class Figures:
-    """The columns of a sheet that hold numbers, and that no setting has set aside."""
-
-    sheet: Sheet
-    layout: Layout
-    facets: Mapping[int, Facets]
-    numbers: Callable[[int], Floats]
-    plain_is_own: bool | None = None
-
-    def where(self, holds: Callable[[Facets], object]) -> list[int]:
-        return [at for at, facets in self.facets.items() if holds(facets)]
-
-    def usable_as(self, column: Column) -> list[int]:
-        return self.where(lambda each: each.column is column and each.usable)
-
-    def without(self, columns: Iterable[int]) -> Self:
-        taken = set(columns)
-        return replace(self, facets={at: f for at, f in self.facets.items() if at not in taken})
-
-    def total(self, column: Column, columns: Sequence[int]) -> Match:
-        return Totals(self.sheet, column, self.facets, self.numbers, self.plain_is_own).of(columns)
 
 
 def sources_of(matches: Iterable[Match]) -> list[int]:
@@ -63,7 +38,7 @@ def figures_of(sheet: Sheet, layout: Layout, free: Sequence[int]) -> Figures:
         if not names_site(sheet.headers[at]) and holds_amounts(sheet, at)
     }
     figures = Figures(sheet, layout, facets, cache(partial(rough_numbers, sheet)))
-    for cases in (column for column in layout.columns if column.classes):
+    if cases := next((column for column in layout.columns if column.classes), None):
         # Some headers can only be read beside the others, and each step builds on the last.
         for settle in (_of_the_firm, _days_or_cases, _short_classes, _like_days):
             facets |= settle(figures, cases)
@@ -161,34 +136,22 @@ def match_columns(
     unnamed = [column for column in columns if column.name not in settings.columns]
     matches |= _by_own_name(figures, [column for column in unnamed if not column.aliases])
     own_only = any(match.people == {"own"} for match in matches.values())
-    figures = replace(figures, plain_is_own=_plain_is_own(figures, columns, matches))
-    for column in (column for column in unnamed if column.aliases):
+    figures = replace(figures, plain_is_own=_plain_is_own(figures, matches.values()))
+    for column in unnamed:
         free = figures.without(sources_of(matches.values()))
-        if match := _recognise(free, column, matches, own_only):
+        if column.aliases and (match := _recognise(free, column, matches, own_only)):
             matches[column.name] = match
     return [matches[column.name] for column in columns if column.name in matches]
 
 
-def _plain_is_own(
-    figures: Figures, columns: Sequence[Column], named: Mapping[str, Match]
-) -> bool | None:
-    """What the hours or the cases show, or a setting says of them, holds for both."""
-    vocabulary, headers = vocabulary_of(figures.layout), figures.sheet.headers
-    for column in (column for column in columns if column.kind == "hours" or column.classes):
-        if match := named.get(column.name):
-            whose = [people_of([vocabulary(headers[at])]) for at in match.sources]
-            has_hired = any(
-                each.column is column and people_of([each]) == {"hired"}
-                for each in map(vocabulary, headers)
-            )
-            if has_hired and frozenset() in whose:
-                return frozenset({"hired"}) in whose
-            continue
-        # The notes are written when the total is made in earnest.
-        trial = replace(figures, sheet=replace(figures.sheet, notices=[]))
-        with suppress(InputError):
-            if (found := figures.usable_as(column)) and trial.total(column, found).implied:
-                return True
+def _plain_is_own(figures: Figures, named: Iterable[Match]) -> bool | None:
+    """What a setting says of a plain header of the hours or the cases holds for both."""
+    said = list(map(vocabulary_of(figures.layout), figures.sheet.headers))
+    for match in named:
+        column, whose = match.column, [people_of([said[at]]) for at in match.sources]
+        has_hired = any(each.column is column and people_of([each]) == {"hired"} for each in said)
+        if (column.kind == "hours" or column.classes) and has_hired and frozenset() in whose:
+            return frozenset({"hired"}) in whose
     return None
 
 
@@ -217,22 +180,22 @@ def _as_named(figures: Figures, column: Column, sources: tuple[int, ...]) -> Mat
     facets = [replace(each, column=column) if each.classes else each for each in read]
     running = all(each.running and each.clear for each in facets)
     definition = definition_of(column, facets, headers)
-    match = Match(column, sources, definition, people_of(facets), total=True, running=running)
-    return replace(match, settled=True)
+    people = people_of(facets)
+    return Match(column, sources, definition, people, total=True, running=running, settled=True)
 
 
 def _by_own_name(figures: Figures, columns: Sequence[Column]) -> dict[str, Match]:
     """A name as it stands comes before another spelling of it, and that before one with a unit."""
     sheet, matches = figures.sheet, dict[str, Match]()
     for spelling in (text_of, compact, None):
-        for column in (column for column in columns if column.name not in matches):
+        for column in columns:
             free = figures.without(sources_of(matches.values()))
             if spelling:
                 name = spelling(column.name)
                 same = [at for at in free.facets if spelling(sheet.headers[at]) == name]
             else:
                 same = [at for at in free.usable_as(column) if not free.facets[at].groups]
-            if same:
+            if same and column.name not in matches:
                 matches[column.name] = Match(column, (only(sheet, column.name, same),))
     return matches
 

@@ -37,17 +37,31 @@ class _Row:
 
 def place_parts(
     sheet: Sheet,
-    columns: tuple[int, int | None],
+    column: int,
+    year_column: int | None,
     parts: Sequence[Part | None],
     sites: Integers,
     settings: DatedSource,
 ) -> dict[int, Stamp]:
-    """The period of each row that holds a part. `columns` hold the parts and their years."""
-    rows = _with_years(sheet, columns, parts, sites, settings)
-    for row in rows:
-        first = 0 if row.part.unit == "week" else 1
-        if not first <= row.part.number <= _LAST[row.part.unit][-1]:
-            raise sheet.refuse(row.at, columns[0], f"is no {row.part.unit}; correct it")
+    """The period of each row whose cell in `column` holds a part of a year."""
+    # In order of site, and then as in the file.
+    held = [(int(at), part) for at in np.argsort(sites, kind="stable") if (part := parts[at])]
+    shared, rows = None, []
+    if year_column is None and not all(part.year for _, part in held):
+        shared = _year_of_all(sheet, settings)
+    years = [shared] * len(sheet) if year_column is None else _years(sheet, year_column)
+    for at, part in held:
+        if (year := part.year or years[at]) is None:
+            raise _no_year(sheet, at, column, year_column)
+        if not (0 if part.unit == "week" else 1) <= part.number <= _LAST[part.unit][-1]:
+            raise sheet.refuse(at, column, f"is no {part.unit}; correct it")
+        rows.append(_Row(at, sites[at], part, year))
+    if shared and shared.form == "calendar":
+        rows = [row for _, run in groupby(rows, lambda row: row.site) for row in _run_on(list(run))]
+    return _placed(sheet, rows, settings)
+
+
+def _placed(sheet: Sheet, rows: list[_Row], settings: DatedSource) -> dict[int, Stamp]:
     financial = any(row.year.form != "calendar" for row in rows)
     start = settings.year_start or _start_of_year(sheet, rows, financial)
     rows = _by_first_year(sheet, rows, start)
@@ -61,14 +75,8 @@ def place_parts(
         else:
             stamps |= _months(own, start.month if start else 1, financial)
     if start:
-        at = rows[0].at
-        sheet.notice(
-            "years_start",
-            remedies=[_starting(sheet, start)],
-            start=start,
-            row=sheet.line(at),
-            day=stamps[at].day,
-        )
+        other, row, day = _starting(sheet, start), sheet.line(rows[0].at), stamps[rows[0].at].day
+        sheet.notice("years_start", remedies=[other], start=start, row=row, day=day)
     return stamps
 
 
@@ -81,30 +89,6 @@ def _in_year(sheet: Sheet, year: int) -> Remedy:
     return Remedy("Give the year of the first row", sheet.section, {"year": year}, example=True)
 
 
-def _with_years(
-    sheet: Sheet,
-    columns: tuple[int, int | None],
-    parts: Sequence[Part | None],
-    sites: Integers,
-    settings: DatedSource,
-) -> list[_Row]:
-    """In order of site, and then as in the file."""
-    column, year_column = columns
-    held = [(int(at), part) for at in np.argsort(sites, kind="stable") if (part := parts[at])]
-    shared = None
-    if year_column is None and not all(part.year for _, part in held):
-        shared = _year_of_all(sheet, settings)
-    years = [shared] * len(sheet) if year_column is None else _years(sheet, year_column)
-    rows = []
-    for at, part in held:
-        if (year := part.year or years[at]) is None:
-            raise _no_year(sheet, at, column, year_column)
-        rows.append(_Row(at, sites[at], part, year))
-    if shared is None or shared.form != "calendar":
-        return rows
-    return [row for _, run in groupby(rows, lambda row: row.site) for row in _run_on(list(run))]
-
-
 def _no_year(sheet: Sheet, row: int, column: int, year_column: int | None) -> InputError:
     if year_column is not None:
         return sheet.refuse(row, year_column, "is not a year; write it like 2025 or 2024/25")
@@ -113,15 +97,18 @@ def _no_year(sheet: Sheet, row: int, column: int, year_column: int | None) -> In
 
 
 def _years(sheet: Sheet, column: int) -> list[Year | None]:
-    codes, cells = sheet.distinct(column)
-    short = (re.fullmatch(r"'?(\d\d)", text_of(cell)) for cell in cells)
-    years = [
-        Year(2000 + int(digits[1])) if digits else read_year(cell)
-        for cell, digits in zip(cells, short, strict=True)
-    ]
-    if re.search(r"\bf(y|iscal|in)", folded(sheet.headers[column])):
-        years = [Year(y.number, "financial") if y and y.form == "calendar" else y for y in years]
-    return [years[code] for code in codes]
+    financial = re.search(r"\bf(y|iscal|in)", folded(sheet.headers[column]))
+
+    def read(cell: object) -> Year | None:
+        short = re.fullmatch(r"'?(\d\d)", text_of(cell))
+        year = Year(2000 + int(short[1])) if short else read_year(cell)
+        return (
+            Year(year.number, "financial")
+            if financial and year and year.form == "calendar"
+            else year
+        )
+
+    return list(sheet.mapped(column, read))
 
 
 def _year_of_all(sheet: Sheet, settings: DatedSource) -> Year | None:

@@ -136,8 +136,8 @@ def rough_numbers(sheet: Sheet, column: int) -> Floats:
 def multiplier(header: str) -> tuple[float, str]:
     """The factor in a header such as "Hours (000s)", and the rest of it."""
     # Form 300A has its days away in a column "(K)".
-    for held in split_brackets(header)[1] if "days" not in folded(header) else ():
-        if found := _MULTIPLIER.fullmatch(folded(held)):
+    for held in split_brackets(header)[1]:
+        if "days" not in folded(header) and (found := _MULTIPLIER.fullmatch(folded(held))):
             return 1e3 if found[1] else 1e6, header.replace(held, "")
     if found := _SCALED_HOURS.search(header):
         return 1e3 if "thousand" in found[0].lower() else 1e6, header.replace(found[0], "")
@@ -182,14 +182,11 @@ def read_numbers(sheet: Sheet, kinds: Mapping[int, Kind], decimal: str | None) -
         codes, values = sheet.distinct(column)[0], np.array([each.value for each in readings])
         for mark in sorted({each.mark for each in readings if each.two_ways}, reverse=True):
             doubtful = np.array([each.two_ways and each.mark == mark for each in readings])
-            marks = _Marks(mark, _proved_marks(readings), proved, sheet.separator)
-            is_decimal = (
-                mark == decimal if decimal else marks.is_decimal(values[doubtful], kinds[column])
-            )
+            shown = _is_decimal(mark, readings, kinds[column], proved, sheet.grid.separator)
+            is_decimal = mark == decimal if decimal else shown
             if is_decimal is None:
                 row = int(np.argmax(doubtful[codes]))
-                small = values[codes[row]]
-                raise _decimal_question(sheet, row, column, small, mark)
+                raise _decimal_question(sheet, row, column, values[codes[row]], mark)
             if not is_decimal:
                 values[doubtful] = np.round(values[doubtful] * 1000)
         numbers[column] = values[codes] + 0.0
@@ -201,44 +198,36 @@ def _proved_marks(readings: list[_Reading]) -> Counter[str]:
     return Counter(each.mark for each in readings if each.mark and not each.two_ways)
 
 
-@dataclass(frozen=True)
-class _Marks:
-    """The evidence on the mark in a column's cells like 1,234."""
+def _is_decimal(
+    mark: str, readings: list[_Reading], kind: Kind, in_table: set[str], separator: str
+) -> bool | None:
+    """Whether the mark in a column's cells like 1,234 is decimal; None if nothing settles it.
 
-    mark: str
-    # The decimal marks that other cells prove.
-    in_column: Counter[str]
-    in_table: set[str]
-    separator: str
-
-    def is_decimal(self, doubtful: Floats, kind: Kind) -> bool | None:
-        """None if nothing settles it."""
-        own = self.in_column[self.mark]
-        if self.in_column[_OTHER_MARK[self.mark]]:
-            return None if own else False
-        if kind in ("hours", "workers"):
-            return self._in_exposure(own, len(doubtful))
-        if kind not in ("count", "trials"):
-            return True if own else self._by_custom(kind)
-        if (doubtful % 1).any():
-            return False
-        if own:
-            return True
-        return False if self.in_table == {_OTHER_MARK[self.mark]} else None
-
-    def _in_exposure(self, proofs: int, doubts: int) -> bool | None:
+    `in_table` are the decimal marks that the cells of any column prove.
+    """
+    doubtful = [each.value for each in readings if each.two_ways and each.mark == mark]
+    in_column = _proved_marks(readings)
+    proofs = in_column[mark]
+    if in_column[_OTHER_MARK[mark]]:
+        return None if proofs else False
+    if kind in ("hours", "workers"):
         # Three decimals are rare here, so one mistyped cell must not shrink all the others.
         if proofs:
-            return True if proofs >= doubts else None
-        customary = (self.mark, self.separator) == (".", ",") and not self.in_table
-        return None if self.mark in self.in_table or customary else False
-
-    def _by_custom(self, kind: Kind) -> bool | None:
-        if len(self.in_table) == 1:
-            return self.mark in self.in_table
-        if self.mark == ("," if self.separator == ";" else "."):
-            return True
-        return False if self.separator == "," and kind == "value" else None
+            return True if proofs >= len(doubtful) else None
+        customary = (mark, separator) == (".", ",") and not in_table
+        return None if mark in in_table or customary else False
+    is_count = kind in ("count", "trials")
+    if is_count and any(value % 1 for value in doubtful):
+        return False
+    if proofs:
+        return True
+    if is_count:
+        return False if in_table == {_OTHER_MARK[mark]} else None
+    if len(in_table) == 1:
+        return mark in in_table
+    if mark == ("," if separator == ";" else "."):
+        return True
+    return False if separator == "," and kind == "value" else None
 
 
 def _require_possible(sheet: Sheet, column: int, values: Floats, kind: Kind) -> None:

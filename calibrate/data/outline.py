@@ -1,6 +1,6 @@
 """A file's own columns and types of event, with what each was taken for, even after an error."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from difflib import SequenceMatcher
@@ -16,9 +16,9 @@ from calibrate.data import notice
 from calibrate.data.event_types import MOST_TYPES, LogTypes, names_type
 from calibrate.data.facets import vocabulary_of
 from calibrate.data.files import sheet_names
+from calibrate.data.headers import named_headers
 from calibrate.data.read import Trace, read_table
 from calibrate.data.sheet import Sheet
-from calibrate.data.tables import named_headers
 from calibrate.model.layout import Layout
 from calibrate.model.names import label_key, text_of
 from calibrate.model.table import Table
@@ -68,7 +68,7 @@ class Outline:
         for at in sheet.filled_columns:
             cells = sheet.cells[sheet.filled[:, at], at][:_SAMPLES]
             role = records.roles.get(at, IGNORED) if records else told.get(at)
-            found.append(FileColumn(sheet.titles([at])[0], tuple(map(text_of, cells)), role))
+            found.append(FileColumn(sheet.title(at), tuple(map(text_of, cells)), role))
         return found
 
     @property
@@ -147,7 +147,7 @@ class Outline:
     def _told(self, section: str) -> dict[int, str]:
         """The roles that the settings give."""
         sheet = self.trace.sheets[section]
-        own = self.settings if section == "data" else self.settings.hours or DatedSource()
+        own = _settings_of(section, self.settings)
         named = {IGNORED: own.ignore, **own.columns}
         return {
             at: role
@@ -167,32 +167,19 @@ def outline_of(layout: Layout, settings: DataSettings, folder: Path, today: date
         names["data.hours"] = sheet_names(folder / hours) if hours else names["data"]
         table = read_table(folder / settings.file, layout, settings, folder, today, trace)
     except InputError as error:
-        lost = _lost_sheet(settings, names) or _lost_header(settings, trace)
+        lost = _lost_header(settings, trace)
         return Outline(layout, settings, trace, names, None, lost or error)
     return Outline(layout, settings, trace, names, table, None)
 
 
-def _lost_sheet(settings: DataSettings, names: Mapping[str, Sequence[str]]) -> Question | None:
-    """`names` are the workbook's sheets, by the table of the study file."""
-    for section, own in _sources(settings):
-        if own.sheet is None or section not in names:
-            continue
-        held = set(map(label_key, names[section]))
-        for lost in as_list(own.sheet):
-            if isinstance(lost, str) and label_key(lost) not in held:
-                remedies = [
-                    Remedy(f'"{each}"', section, {"sheet": each}) for each in names[section]
-                ]
-                remedies.append(Remedy("Forget that choice", section, {"sheet": None}))
-                return Question(notice("sheet_lost", remedies=remedies, sheet=lost))
-    return None
+def _settings_of(section: str, settings: DataSettings) -> DatedSource:
+    return settings if section == "data" else settings.hours or DatedSource()
 
 
 def _lost_header(settings: DataSettings, trace: Trace) -> Question | None:
     """The headers are offered from the most alike."""
-    for section, own in _sources(settings):
-        if (sheet := trace.sheets.get(section)) is None:
-            continue
+    for section, sheet in trace.sheets.items():
+        own = _settings_of(section, settings)
         named = [*named_headers(own), *(own.cumulative or ())]
         lost = next((header for header in named if not sheet.find(header)), None)
         if lost is None:
@@ -204,12 +191,6 @@ def _lost_header(settings: DataSettings, trace: Trace) -> Question | None:
         remedies.append(Remedy("None: forget that choice", section, _renamed(own, lost, [])))
         return Question(notice("header_lost", remedies=remedies, header=lost))
     return None
-
-
-def _sources(settings: DataSettings) -> Iterator[tuple[str, DatedSource]]:
-    yield "data", settings
-    if settings.hours:
-        yield "data.hours", settings.hours
 
 
 def _renamed(own: DatedSource, lost: str, new: list[str]) -> dict[str, Any]:

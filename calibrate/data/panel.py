@@ -15,11 +15,10 @@ from calibrate.data import notice
 from calibrate.data.events import logged_periods, while_open, with_span_of_hours
 from calibrate.data.keys import in_order
 from calibrate.data.numbers import holds_amounts
-from calibrate.data.periods import Calendar, calendar_of, misdated_row, require_size, stray_row
 from calibrate.data.rates import FULL_TIME_HOURS
-from calibrate.data.records import Records, as_one_site
-from calibrate.data.sheet import Sheet, first_few
-from calibrate.data.times import Dates
+from calibrate.data.records import Records
+from calibrate.data.sheet import Sheet, first_few, require_size
+from calibrate.data.times import Calendar, Dates, calendar_of, misdated_row, period_of, stray_row
 from calibrate.model.names import label_key, text_of, words
 from calibrate.model.table import YEARS, Axis
 from calibrate.settings.data import DataSettings
@@ -86,15 +85,23 @@ def build_panel(main: Records, hours: Records | None, settings: DataSettings, to
         return _numbered_panel(main, hours, settings)
     calendar = _shared_calendar(main, hours, settings)
     main, hours, sites, merged = _shared_sites(main, hours)
-    numbers = _period_numbers(main, calendar)
-    worked = _period_numbers(hours, calendar) if hours else numbers[:0]
+    numbers = calendar.number(main.dates.days)
+    worked = calendar.number(hours.dates.days) if hours else numbers[:0]
     for records in filter(None, (main, hours)):
         _require_near_dates(records, calendar, settings, today)
     if main.is_log and hours and not settings.events:
         days = calendar.start(worked.min()), calendar.start(worked.max() + 1) - timedelta(days=1)
         settings = with_span_of_hours(main, days, settings, today)
     span = logged_periods(main, calendar, settings) if main.is_log else None
-    first, last = _edges(main, np.append(span or numbers, worked), calendar, settings, len(sites))
+    covered = np.append(span or numbers, worked)
+    first, last = int(covered.min()), int(covered.max())
+    if settings.start and (first := max(first, calendar.number_of(settings.start))) > last:
+        raise InputError(
+            f"{main.sheet.source} ends before {settings.start}, the first day to be read",
+            Remedy("Read it from its start", "data", {"from": None}),
+        )
+    dates = f" ({calendar.start(first)} to {calendar.start(last)})"
+    require_size(main.sheet.source, len(sites), last - first + 1, dates)
     panel = Panel(main.sheet, sites, calendar.axis(first, last))
     if span:
         logged = np.zeros(panel.shape, dtype=bool)
@@ -106,40 +113,23 @@ def build_panel(main: Records, hours: Records | None, settings: DataSettings, to
         _place(panel, main, numbers - first, settings.repeats == "sum", settings.period is not None)
     if hours:
         summed = (settings.hours or settings).repeats == "sum" or merged
-        finer = YEARS[_own_calendar(hours).period] < YEARS[calendar.period]
+        finer = YEARS[period_of(hours.dates, hours.sites)] < YEARS[calendar.period]
         _place(panel, hours, worked - first, summed, finer)
     if span:
         _warn_of_unlogged(panel, hours is not None, span[0] - first, span[1] - first, settings)
     return panel
 
 
-def _edges(
-    main: Records, periods: Integers, calendar: Calendar, settings: DataSettings, sites: int
-) -> tuple[int, int]:
-    first, last = int(periods.min()), int(periods.max())
-    if settings.start:
-        first = max(first, calendar.number_of(settings.start))
-    if first > last:
-        raise InputError(
-            f"{main.sheet.source} ends before {settings.start}, the first day to be read",
-            Remedy("Read it from its start", "data", {"from": None}),
-        )
-    dates = f" ({calendar.start(first)} to {calendar.start(last)})"
-    require_size(main.sheet.source, sites, last - first + 1, dates)
-    return first, last
-
-
 def _require_near_dates(
     records: Records, calendar: Calendar, settings: DataSettings, today: date
 ) -> None:
     """A slip in a year would stretch the table, and the forecast would start from there."""
-    assert isinstance(records.times, Dates) and records.time_column is not None
-    if (found := stray_row(records.times, today)) is None:
-        if not records.is_log and (slip := misdated_row(records.times)):
+    if (found := stray_row(records.dates, today)) is None:
+        if not records.is_log and (slip := misdated_row(records.dates)):
             row, year = slip
             records.sheet.notice("year_contradicted", row=records.sheet.line(row), year=year)
         return
-    (row, years), days, yearly = found, records.times.days, calendar.period == "year"
+    (row, years), days, yearly = found, records.dates.days, calendar.period == "year"
     day = days[row].item()
     # Yearly statistics do lapse for a decade or two, so only a year still to come must be a slip.
     if years < 1.9 or (yearly and (day <= today or years <= 10)):
@@ -158,57 +148,39 @@ def _require_near_dates(
         raise Question(notice("date_years_away", place, remedies=[right], day=day))
 
 
-def _own_calendar(records: Records) -> Calendar:
-    assert isinstance(records.times, Dates)
-    return calendar_of(records.times, records.sites, None)
-
-
 def _shared_calendar(main: Records, hours: Records | None, settings: DataSettings) -> Calendar:
-    assert isinstance(main.times, Dates)
     if hours and not isinstance(hours.times, Dates):
         raise InputError(f"{hours.sheet.source} has no dates to join it by; add a column of them")
-    if not main.is_log:
-        calendar = calendar_of(main.times, main.sites, settings.period)
-    elif hours and isinstance(hours.times, Dates):
-        calendar = calendar_of(hours.times, hours.sites, settings.period)
+    lengths = [(main, main.dates.precision)]
+    if table := hours if main.is_log else main:
+        calendar = calendar_of(table.dates, table.sites, settings.period)
     else:
-        precision = main.times.precision
+        precision = main.dates.precision
         calendar = Calendar.usual(settings.period or ("month" if precision == "day" else precision))
     if not main.is_log and settings.period is None and calendar.period == "day":
-        _doubt_days(main)
-    lengths = [(main, main.times.precision)]
+        _require_true_days(main)
     if hours:
-        lengths.append((hours, _own_calendar(hours).period))
+        lengths.append((hours, period_of(hours.dates, hours.sites)))
     for records, own in lengths:
         if YEARS[own] > YEARS[calendar.period]:
+            longer, place = Remedy("Yes", "data", {"period": own}), records.sheet.source
             raise Question(
                 notice(
-                    "period_too_short",
-                    records.sheet.source,
-                    remedies=[Remedy("Yes", "data", {"period": own})],
-                    own=own,
-                    period=calendar.period,
+                    "period_too_short", place, remedies=[longer], own=own, period=calendar.period
                 )
             )
     return calendar
 
 
-def _doubt_days(records: Records) -> None:
+def _require_true_days(records: Records) -> None:
     """A spreadsheet in another locale turns the first of each month into 1 to 12 January."""
-    assert isinstance(records.times, Dates) and records.time_column is not None
-    days, sheet = records.times.days, records.sheet
-    swapped = (days - days.astype("datetime64[Y]")).astype(np.int64).max() < 12
+    days, sheet, column = records.dates.days, records.sheet, records.time_column
+    assert column is not None
     right = Remedy("The dates are right", "data", {"period": "day"})
-    if "month" in words(sheet.headers[records.time_column]):
-        place = sheet.place(0, records.time_column)
-        raise Question(notice("months_days_apart", place, remedies=[right]))
-    if swapped:
+    if "month" in words(sheet.headers[column]):
+        raise Question(notice("months_days_apart", sheet.place(0, column), remedies=[right]))
+    if (days - days.astype("datetime64[Y]")).astype(np.int64).max() < 12:
         sheet.notice("dates_as_if_swapped", remedies=[right])
-
-
-def _period_numbers(records: Records, calendar: Calendar) -> Integers:
-    assert isinstance(records.times, Dates)
-    return calendar.number(records.times.days)
 
 
 def _shared_sites(
@@ -220,11 +192,14 @@ def _shared_sites(
     if any(main.site_names) and any(hours.site_names):
         names = {label_key(name): name for name in (*main.site_names, *hours.site_names)}
         return main, hours, in_order(names.values()), False
-    if len(main.site_names) == len(hours.site_names) == 1:
-        return as_one_site(main), as_one_site(hours), ("",), False
     named, other = (main, hours) if any(main.site_names) else (hours, main)
-    named.sheet.notice("sites_added_up", other=other.sheet.source)
-    return as_one_site(main), as_one_site(hours), ("",), named is hours
+    if len(named.site_names) > 1:
+        named.sheet.notice("sites_added_up", other=other.sheet.source)
+    summed = len(hours.site_names) > 1
+    main, hours = (
+        replace(r, site_names=("",), sites=np.zeros_like(r.sites)) for r in (main, hours)
+    )
+    return main, hours, ("",), summed
 
 
 def _cells(panel: Panel, records: Records, periods: Integers) -> Integers:
@@ -237,21 +212,18 @@ def _cells(panel: Panel, records: Records, periods: Integers) -> Integers:
 
 def _store(panel: Panel, records: Records, name: str, values: Floats, origin: Integers) -> None:
     if name in panel.columns:
-        raise _given_twice(panel.origins[name][0], records, name)
+        main, other = panel.origins[name][0], records.sheet.source
+        sheet, match = main.sheet, main.matches[name]
+        forget = Remedy(other, "data.columns", {name: None})
+        remedies = [
+            Remedy(sheet.source, "data", {"hours": None}),
+            forget if match.settled else sheet.ignoring(other, match.sources),
+        ]
+        raise Question(
+            notice("given_twice", sheet.source, remedies=remedies, other=other, column=name)
+        )
     panel.columns[name] = values.reshape(panel.shape)
     panel.origins[name] = records, origin.reshape(panel.shape)
-
-
-def _given_twice(main: Records, hours: Records, name: str) -> Question:
-    sheet, match, other = main.sheet, main.matches[name], hours.sheet.source
-    remedies = [Remedy(sheet.source, "data", {"hours": None})]
-    if match.settled:
-        remedies.append(Remedy(other, "data.columns", {name: None}))
-    else:
-        remedies.append(sheet.ignoring(other, match.sources))
-    return Question(
-        notice("given_twice", sheet.source, remedies=remedies, other=other, column=name)
-    )
 
 
 def _first_rows(size: int, cells: Integers, rows: Integers) -> Integers:
@@ -284,13 +256,13 @@ def count_causes(panel: Panel, name: str | None) -> dict[str, dict[str, int]]:
     if panel.event_cells is None or name is None or name not in panel.origins:
         return {}
     log, cells = panel.origins[name][0], panel.event_cells
-    if log.cause_column is None:
+    if (cause := next((at for at, role in log.roles.items() if role == "cause"), None)) is None:
         return {}
     counted = (cells >= 0) & (log.values[name] > 0) & (panel.columns[name].ravel()[cells] > 0)
     causes: dict[str, Counter[str]] = {}
     for row in np.flatnonzero(counted):
         of_site = causes.setdefault(panel.sites[cells[row] // len(panel.axis)], Counter())
-        of_site[text_of(log.sheet.cells[row, log.cause_column])] += int(log.values[name][row])
+        of_site[text_of(log.sheet.cells[row, cause])] += int(log.values[name][row])
     return {site: dict(sorted(causes[site].items())) for site in panel.sites if site in causes}
 
 
@@ -387,7 +359,14 @@ def _repeated(
         remedies.append(Remedy(merge, sheet.section, {"repeats": "sum"}))
     differ = (at for at, cell in enumerate(sheet.cells[row]) if cell != sheet.cells[earlier, at])
     names = [at for at in differ if at != records.time_column and not holds_amounts(sheet, at)]
-    remedies += [each for at in names for each in _only_some_rows(sheet, at)]
+    for at in names:
+        # A column with few values parts the rows into series, of which one may be wanted.
+        header, labels = sheet.title(at), sheet.labels(at)
+        if len(labels) <= _MOST_SERIES:
+            only = f'Keep only those whose "{header}" is'
+            remedies += [
+                Remedy(f'{only} "{t}"', sheet.section, {"where": {header: t}}) for t in labels
+            ]
     if not (site := records.site_names[records.sites[row]]):
         remedies += [sheet.taking("site", [at], "Take the sites from") for at in names]
     return Question(
@@ -401,19 +380,6 @@ def _repeated(
             earlier=sheet.line(earlier),
         )
     )
-
-
-def _only_some_rows(sheet: Sheet, column: int) -> list[Remedy]:
-    """An answer for each value of a column that parts the rows into a few series."""
-    header, labels = sheet.title(column), list(map(text_of, sheet.distinct(column)[1]))
-    return [
-        Remedy(
-            f'Keep only those whose "{header}" is "{label}"',
-            sheet.section,
-            {"where": {header: label}},
-        )
-        for label in (labels if len(labels) <= _MOST_SERIES else ())
-    ]
 
 
 def _numbered_panel(main: Records, hours: Records | None, settings: DataSettings) -> Panel:

@@ -7,12 +7,10 @@ import numpy as np
 import pandas as pd
 
 from calibrate._core.arrays import Booleans, Floats
-from calibrate._core.errors import Remedy
 from calibrate.data.exposure import after_last, observed, period_years
 from calibrate.data.panel import ADD_HOURS, Panel, first_of
-from calibrate.data.periods import CHOOSE_SITES
 from calibrate.data.running_totals import is_too_steady
-from calibrate.data.sheet import choosing_types
+from calibrate.data.sheet import CHOOSE_SITES, LONGER_PERIOD, choosing_types
 from calibrate.model.copies import is_copy, is_function
 from calibrate.model.layout import Layout
 
@@ -31,7 +29,8 @@ def warn_of_slips(panel: Panel, layout: Layout) -> None:
     name = layout.name_of("hours")
     if name in panel.columns:
         _warn_of_hours(panel, layout, name)
-        _warn_of_shared_hours(panel, name)
+        if len(panel.sites) > 1:
+            _warn_of_shared_hours(panel, name)
     elif name and any(
         column.kind == "count" and column.per not in panel.columns
         for column in observed(panel, layout)
@@ -95,11 +94,8 @@ def _warn_of_gaps(panel: Panel, layout: Layout) -> None:
         if 5 * held.sum() > 3 * inside.sum():
             panel.sheet.notice("periods_missing", **facts)
         else:
-            remedies = [
-                Remedy("Count by a longer period", "data", {"period": "year"}, example=True),
-                choosing_types("Count the rows as events", layout.observed[0].name),
-            ]
-            panel.sheet.notice("most_periods_missing", remedies=remedies, **facts)
+            as_events = choosing_types("Count the rows as events", layout.observed[0].name)
+            panel.sheet.notice("most_periods_missing", remedies=[LONGER_PERIOD, as_events], **facts)
     for column in observed(panel, layout):
         values = panel.columns[column.name]
         empty = np.isnan(values) & held & ~after_last(np.isfinite(values))
@@ -151,16 +147,13 @@ def _warn_of_hours(panel: Panel, layout: Layout, name: str) -> None:
         yearly = hours / panel.columns[crew] / period_years(panel)
         if (odd := (yearly < HOURS_A_WORKER_YEAR[0]) | (yearly > HOURS_A_WORKER_YEAR[1])).any():
             warn(odd, yearly[first_of(odd)])
-    for counts in (panel.columns.get(rate.rate_of or "") for rate in layout.of_kind("rate")):
-        if counts is not None:
-            cases, worked = np.nansum(counts), np.nansum(hours * np.isfinite(counts))
-            if worked < _HOURS_A_CASE[0] * (cases - 2) or worked > _HOURS_A_CASE[1] * (cases + 1):
-                panel.sheet.notice(
-                    "hours_a_case_implausible",
-                    cases=cases,
-                    hours=worked,
-                    headers=panel.titles(source),
-                )
+    if (counts := panel.columns.get(layout.cases or "")) is not None:
+        cases, worked = np.nansum(counts), np.nansum(hours * np.isfinite(counts))
+        if worked < _HOURS_A_CASE[0] * (cases - 2) or worked > _HOURS_A_CASE[1] * (cases + 1):
+            headers = panel.titles(source)
+            panel.sheet.notice(
+                "hours_a_case_implausible", cases=cases, hours=worked, headers=headers
+            )
 
 
 def _warn_of_shared_hours(panel: Panel, name: str) -> None:
@@ -176,7 +169,7 @@ def _warn_of_shared_hours(panel: Panel, name: str) -> None:
     # Among many sites, two agree by chance.
     least = 3 if len(hours) > 10 else 2
     ways += [(label, list(large[:, at]), least) for at, label in enumerate(panel.axis.labels())]
-    for when, keys, fewest in ways if len(hours) > 1 else ():
+    for when, keys, fewest in ways:
         codes = pd.factorize(pd.Series(keys))[0]
         if (sizes := np.bincount(codes[codes >= 0], minlength=1)).max() >= fewest:
             sites = [panel.sites[at] for at in np.flatnonzero(codes == sizes.argmax())]

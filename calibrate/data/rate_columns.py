@@ -53,7 +53,15 @@ def settle_rate(panel: Panel, layout: Layout, settings: DataSettings) -> Base:
         base = _with_span(panel, layout, column, base, is_chosen=chosen is not None)
     if settings.cumulative != [] and column.rate_of not in panel.columns:
         _undo_running_rate(panel, layout, column, base)
-    _square(panel, layout, column, base)
+    counts, exposure = panel.columns.get(column.rate_of or ""), _exposure(panel, layout, base)
+    has_counts = counts is not None and np.isfinite(counts).any()
+    if cases := column.rate_of:
+        if has_counts and exposure is not None:
+            _check(panel, column.name, cases, base, np.where(exposure > 0, exposure, np.nan))
+        elif has_counts:
+            _without_exposure(panel, layout, column.name, cases, base)
+        elif exposure is not None:
+            _recover_counts(panel, column.name, cases, base, exposure)
     return base
 
 
@@ -85,16 +93,17 @@ def _stated_base(panel: Panel, layout: Layout, column: Column, chosen: Base | No
     base, _ = find_base(header)
     if "rate_per" in records.declared:
         base = parse_base(records.declared["rate_per"], f'{sheet.source}, "rate_per"')
-    if (
-        base
-        and base.unit is None
-        and facets.column is column
-        and facets.clear
-        and base.size <= 1000
-    ):
+    names_rate = facets.column is column and facets.clear
+    if names_rate and base and base.unit is None and base.size <= 1000:
         base = replace(base, unit="workers")
+    if chosen and base and not base.agrees_with(chosen):
+        raise InputError(
+            f"{sheet.source}: {named} is per {base.label if base.unit else f'{base.size:,.0f}'}, "
+            f"but the study has it per {chosen.label}",
+            Remedy("Go by the file", "data", {"rate_per": None}),
+        )
     if chosen:
-        return _agreed(chosen, base, f"{sheet.source}: {named}")
+        return replace(chosen, span=chosen.span or base.span) if base else chosen
     if base or re.search(r"\bper\b|%", folded(header).replace("_", " ")):
         return base if base and base.unit else None
     base, origin = _implied_base(column, facets.names, sheet.captions)
@@ -103,18 +112,6 @@ def _stated_base(panel: Panel, layout: Layout, column: Column, chosen: Base | No
     rate = panel.titles(column.name)
     sheet.notice("base_implied", remedies=[_NAME_BASE], rate=rate, base=base.label, origin=origin)
     return base
-
-
-def _agreed(chosen: Base, stated: Base | None, place: str) -> Base:
-    if stated is None:
-        return chosen
-    if not stated.agrees_with(chosen):
-        raise InputError(
-            f"{place} is per {stated.label if stated.unit else f'{stated.size:,.0f}'}, "
-            f"but the study has it per {chosen.label}",
-            Remedy("Go by the file", "data", {"rate_per": None}),
-        )
-    return replace(chosen, span=chosen.span or stated.span)
 
 
 def _implied_base(
@@ -215,25 +212,9 @@ def _counts_to_date(rates: Floats, exposure: Floats, starts: Booleans) -> Floats
     return None if (counts < 0).any() else counts
 
 
-def _square(panel: Panel, layout: Layout, column: Column, base: Base) -> None:
-    counts = panel.columns.get(column.rate_of or "")
-    if counts is not None and np.isnan(counts).all():
-        counts = None
-    exposure = _exposure(panel, layout, base)
-    if column.rate_of is None or (counts is None and exposure is None):
-        return
-    if exposure is None:
-        _without_exposure(panel, layout, column, base)
-    elif counts is None:
-        _recover_counts(panel, column, base, exposure)
-    else:
-        _check(panel, column, base, np.where(exposure > 0, exposure, np.nan))
-
-
-def _without_exposure(panel: Panel, layout: Layout, column: Column, base: Base) -> None:
-    assert column.rate_of is not None
-    rates, counts = panel.columns[column.name], panel.columns[column.rate_of]
-    rate, count = panel.titles(column.name), panel.titles(column.rate_of)
+def _without_exposure(panel: Panel, layout: Layout, name: str, counted: str, base: Base) -> None:
+    rates, counts = panel.columns[name], panel.columns[counted]
+    rate, count = panel.titles(name), panel.titles(counted)
     hours = layout.name_of("hours")
     others = [
         panel.columns[each.name] for each in layout.of_kind("count") if each.name in panel.columns
@@ -243,20 +224,19 @@ def _without_exposure(panel: Panel, layout: Layout, column: Column, base: Base) 
         panel.columns[hours] = counts / rates * base.resolved(panel.hours_per_worker_year).hours
         panel.sheet.notice("hours_from_rate", cases=count, rate=rate)
     elif (rates > 0).sum() > np.isfinite(counts).sum():
-        del panel.columns[column.rate_of]
+        del panel.columns[counted]
         panel.sheet.notice("cases_set_aside", cases=count, rate=rate)
     else:
-        del panel.columns[column.name]
+        del panel.columns[name]
         panel.sheet.notice("rate_set_aside", cases=count, rate=rate)
 
 
-def _recover_counts(panel: Panel, column: Column, base: Base, exposure: Floats) -> None:
-    assert column.rate_of is not None
-    rates, rate = panel.columns[column.name], panel.titles(column.name)
+def _recover_counts(panel: Panel, name: str, counted: str, base: Base, exposure: Floats) -> None:
+    rates, rate = panel.columns[name], panel.titles(name)
     if (bare := (rates > 0) & (exposure == 0)).any():
         cell = first_of(bare)
         raise InputError(
-            f"{panel.place(column.name, *cell)}: a rate of {rates[cell]:g} has no hours; "
+            f"{panel.place(name, *cell)}: a rate of {rates[cell]:g} has no hours; "
             "fill in the hours, or remove the rate"
         )
     counts = pinned_counts(rates, exposure)
@@ -264,10 +244,10 @@ def _recover_counts(panel: Panel, column: Column, base: Base, exposure: Floats) 
         if counts is None and np.nanmedian(np.nan_to_num(leeway(rates, exposure))) < 0.2:
             panel.sheet.notice("rate_not_whole", remedies=[_NAME_BASE], rate=rate, base=base.label)
         return
-    panel.columns[column.rate_of] = counts
-    records, rows = panel.origins[column.name]
-    matches = {**records.matches, column.rate_of: records.matches[column.name]}
-    panel.origins[column.rate_of] = replace(records, matches=matches), rows
+    panel.columns[counted] = counts
+    records, rows = panel.origins[name]
+    matches = {**records.matches, counted: records.matches[name]}
+    panel.origins[counted] = replace(records, matches=matches), rows
     panel.sheet.notice("cases_from_rate", rate=rate)
     cases = counts[counts > 0].astype(np.int64)
     if len(cases) > 2 and (factor := int(np.gcd.reduce(cases))) > 2:
@@ -278,16 +258,15 @@ def _recover_counts(panel: Panel, column: Column, base: Base, exposure: Floats) 
         )
 
 
-def _check(panel: Panel, column: Column, base: Base, exposure: Floats) -> None:
-    assert column.rate_of is not None
-    rates, counts = panel.columns[column.name], panel.columns[column.rate_of]
-    rate, count = panel.titles(column.name), panel.titles(column.rate_of)
+def _check(panel: Panel, name: str, counted: str, base: Base, exposure: Floats) -> None:
+    rates, counts = panel.columns[name], panel.columns[counted]
+    rate, count = panel.titles(name), panel.titles(counted)
     verdicts = _disagrees(rates, counts, exposure)
     if (wrong := verdicts == 1).any():
         cell = first_of(wrong)
         panel.sheet.notice(
             "rate_disagrees",
-            panel.place(column.name, *cell),
+            panel.place(name, *cell),
             remedies=[_NAME_BASE],
             given=rates[cell],
             cases=count,

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -25,14 +25,7 @@ _BASE = re.compile(
     r"(?: ?(?:a |per |/ ?|each )?(?P<span>day|week|month|quarter|year|annum)s?\b)?"
 )
 _TIMES = {"hundred thousand": 1e5, "thousand": 1e3, "k": 1e3, "hundred": 1e2}
-_SPANS: dict[str, Period] = {
-    "day": "day",
-    "week": "week",
-    "month": "month",
-    "quarter": "quarter",
-    "year": "year",
-    "annum": "year",
-}
+_SPANS: dict[str, Period] = {period: period for period in get_args(Period)} | {"annum": "year"}
 
 
 @dataclass(frozen=True)

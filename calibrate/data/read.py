@@ -12,10 +12,8 @@ from calibrate._core.arrays import Floats
 from calibrate._core.errors import InputError, Remedy
 from calibrate._core.notices import Notice
 from calibrate.data import exposure
-from calibrate.data.accounting import require_same_people
 from calibrate.data.event_types import is_log
 from calibrate.data.events import read_events
-from calibrate.data.exposure import idle_periods, warn_of_outer_zeros
 from calibrate.data.files import read_grids
 from calibrate.data.hazards import count_hazards
 from calibrate.data.matching import require_known_names
@@ -70,7 +68,7 @@ def read_table(
         main = read_records(sheet, layout, settings, layout.columns, apart)
     trace.records["data"] = main
     hours = _hours(source, hours_sheet, layout, settings, folder, sheet.notices, trace)
-    _require_same_people(main, hours or main, layout)
+    exposure.require_same_people(main, hours or main, layout)
     panel = build_panel(main, hours, settings, today)
     settle_running_totals(panel, layout, settings)
     base = _settle_exposure(panel, layout, settings, today)
@@ -78,8 +76,8 @@ def read_table(
     emptied = empty_total_site(panel)
     causes = count_causes(panel, layout.cases)
     by_hazard, on_hazards = count_hazards(causes, hazards or {}, sheet.source)
-    warn_of_outer_zeros(panel, layout)
-    idle = idle_periods(panel, layout, settings.end, today)
+    exposure.warn_of_outer_zeros(panel, layout, settings.end)
+    idle = exposure.idle_periods(panel, layout, settings.end, today)
     panel = trimmed(panel, [column.name for column in layout.columns], emptied)
     warn_of_slips(panel, layout)
     labels = panel.axis.labels()
@@ -121,7 +119,7 @@ def _open(
     if hours and hours.sheet and not hours.file and len(grids) > 1:
         taken = [grid.title for grid in read_grids(source, hours, "data.hours")]
         grids = [grid for grid in grids if grid.title not in taken] or grids
-    sheet, hours_sheet = find_tables(grids, layout, settings, notices, section)
+    sheet, hours_sheet = find_tables(grids, layout, settings, notices)
     if hours_sheet:
         shared = {key: kept for key, kept in settings.where.items() if hours_sheet.find(key)}
         hours_sheet = hours_sheet.filtered(shared)
@@ -186,13 +184,6 @@ def _may_have_sheet(source: Path | pd.DataFrame, hours: DatedSource) -> bool:
     return hours.sheet is not None or len(read_grids(source, hours, "data.hours")) > 1
 
 
-def _require_same_people(main: Records, hours: Records, layout: Layout) -> None:
-    exposure = hours.matches.get(layout.name_of("hours"))
-    cases = main.matches.get(layout.cases or "")
-    if exposure and cases:
-        require_same_people((hours.sheet, exposure), (main.sheet, cases), layout)
-
-
 def _settle_exposure(panel: Panel, layout: Layout, settings: DataSettings, today: date) -> Base:
     """Gives the counts their hours, and returns what the rate is counted per."""
     panel.hours_per_worker_year = settings.hours_per_worker_year or FULL_TIME_HOURS
@@ -207,7 +198,6 @@ def _settle_exposure(panel: Panel, layout: Layout, settings: DataSettings, today
     exposure.drop_unexposed(panel, layout)
     if not settings.end:
         exposure.clear_future(panel, layout, None, today)
-        exposure.warn_of_final_zeros(panel, layout)
     return base
 
 

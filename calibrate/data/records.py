@@ -5,13 +5,14 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
 from calibrate._core.arrays import Booleans, Floats, Integers
 from calibrate._core.errors import InputError, Remedy
 from calibrate._core.notices import Question
 from calibrate.data import notice
 from calibrate.data.accounting import account_for, warn_of_uncounted_deaths
-from calibrate.data.dates import is_quarter_or_year
+from calibrate.data.dates import is_quarter_or_year, may_be_time
 from calibrate.data.facets import is_plan, vocabulary_of
 from calibrate.data.headers import (
     any_cell,
@@ -20,27 +21,21 @@ from calibrate.data.headers import (
     is_total,
     leave_out,
     require_rows,
+    time_role,
 )
-from calibrate.data.key_columns import holds_dates, time_role
 from calibrate.data.keys import (
     Keys,
     dated_rows,
     filled_down,
     find_keys,
     free_columns,
+    holds_dates,
     list_columns,
     read_sites,
     require_few_sites,
     total_rows,
 )
-from calibrate.data.matching import (
-    Figures,
-    figures_of,
-    is_spare,
-    match_breakdown,
-    match_columns,
-    sources_of,
-)
+from calibrate.data.matching import figures_of, is_spare, match_breakdown, match_columns, sources_of
 from calibrate.data.numbers import (
     holds_amounts,
     is_amount_of,
@@ -48,10 +43,9 @@ from calibrate.data.numbers import (
     read_numbers,
     rough_numbers,
 )
-from calibrate.data.periods import evenly_spaced
 from calibrate.data.sheet import Sheet
-from calibrate.data.times import Dates, at_local_midnights, may_be_time, read_times
-from calibrate.data.totals import Match
+from calibrate.data.times import Dates, at_local_midnights, evenly_spaced, read_times
+from calibrate.data.totals import Figures, Match
 from calibrate.model.layout import Column, Kind, Layout
 from calibrate.model.names import folded, is_faulty, is_missing, text_of, words
 from calibrate.settings.data import DatedSource
@@ -74,14 +68,19 @@ class Records:
     # The text columns that `Table.to_frame` adds, by their name.
     declared: Mapping[str, str] = field(default_factory=dict)
     is_log: bool = False
-    cause_column: int | None = None
     # The classes of the cases, their days and their cost.
     breakdown: Mapping[str, Floats] = field(default_factory=dict)
     # The columns of the sheet that are added up into one of `values`.
     parts: Mapping[int, Floats] = field(default_factory=dict)
     # What each used column was taken for: a key of `[data.columns]`, a class of case, or for a log
-    # "type" or "sum".
+    # "type", "sum" or "cause".
     roles: Mapping[int, str] = field(default_factory=dict)
+
+    @property
+    def dates(self) -> Dates:
+        """The times, where they are known to be dates."""
+        assert isinstance(self.times, Dates)
+        return self.times
 
 
 def read_records(
@@ -106,7 +105,7 @@ def read_records(
     site_names, sites = read_sites(sheet, keys.site)
     times: Dates | Floats
     if keys.main_time is None:
-        times = _numbered(sites)
+        times = pd.Series(sites).groupby(sites).cumcount().to_numpy(dtype=float)
         sheet.notice("rows_numbered")
     else:
         sheet = at_local_midnights(sheet, keys.main_time)
@@ -147,7 +146,6 @@ def _keys_and_matches(
     times = [at for at in figures.facets if time_role(sheet.headers[at], layout)]
     account_for(figures.without([*keys.columns, *times]), needed, matches, settings)
     _require_any(sheet, wanted, matches)
-    sheet.notices.extend(match.caveat for match in matches if match.caveat)
     return keys, matches
 
 
@@ -227,15 +225,11 @@ def _text_rows(sheet: Sheet, keys: Keys, matches: Sequence[Match]) -> Booleans:
         text &= np.cumsum(numeric[::-1])[::-1] == 0
     for row in np.flatnonzero(~dated & numeric):
         text[row] = keys.time and is_footnote(labels[row])
-    if keys.site is None:
-        _warn_of_headings(sheet, text, numeric & ~text)
-    return text
-
-
-def _warn_of_headings(sheet: Sheet, text: Booleans, data: Booleans) -> None:
+    data = numeric & ~text
     between = text & (np.cumsum(data) > 0) & (np.cumsum(data) < data.sum())
-    if headings := list(filter(None, map(text_of, first_cells(sheet)[between]))):
+    if keys.site is None and (headings := list(filter(None, map(text_of, labels[between])))):
         sheet.notice("headings_between_rows", quotes=headings, rows=sheet.lines(between))
+    return text
 
 
 def _unlabelled_totals(
@@ -243,7 +237,9 @@ def _unlabelled_totals(
 ) -> Booleans:
     """The rows with no time that hold a column's sum, since the start or since the last of them."""
     totals = np.zeros(len(sheet), dtype=bool)
-    for column in columns if others.any() else ():
+    if not others.any():
+        return totals
+    for column in columns:
         values = rough_numbers(sheet, column)
         so_far, before, last = np.nancumsum(values * data), 0.0, 0
         for row in np.flatnonzero(others & (values > 0)):
@@ -279,7 +275,7 @@ def _declared(sheet: Sheet, names: Sequence[str]) -> tuple[dict[str, str], dict[
     declared, roles = {}, {}
     for name in filter(sheet.find, names):
         column = sheet.find(name)[0]
-        texts = list(filter(None, map(text_of, sheet.distinct(column)[1])))
+        texts = list(filter(None, sheet.labels(column)))
         if len(texts) > 1:
             header = sheet.title(column)
             remedies = [Remedy(f'"{t}"', sheet.section, {"where": {header: t}}) for t in texts]
@@ -287,17 +283,6 @@ def _declared(sheet: Sheet, names: Sequence[str]) -> tuple[dict[str, str], dict[
         if texts:
             declared[name], roles[column] = texts[0], name
     return declared, roles
-
-
-def _numbered(sites: Integers) -> Floats:
-    times = np.zeros(len(sites))
-    for site in np.unique(sites):
-        times[sites == site] = np.arange((sites == site).sum())
-    return times
-
-
-def as_one_site(records: Records) -> Records:
-    return replace(records, site_names=("",), sites=np.zeros_like(records.sites))
 
 
 def read_amounts(
@@ -315,7 +300,7 @@ def read_amounts(
     numbers |= {
         at: rough_numbers(sheet, at) for at in sources_of(breakdown.values()) if at not in kinds
     }
-    for cases in (match for match in matches if match.column.classes):
+    if cases := next((match for match in matches if match.column.classes), None):
         _fill_zeros(sheet, layout, cases, sources_of(breakdown.values()), numbers)
     for match in (sums := [match for match in matches if len(match.sources) > 1]):
         _fill_dashes(sheet, match.sources, numbers)
@@ -323,7 +308,7 @@ def read_amounts(
         if kind in ("hours", "workers"):
             numbers[column] = numbers[column] * multiplier(sheet.headers[column])[0]
         _tell_of_gaps(sheet, column, kind, numbers[column])
-    values = {match.column.name: _added(sheet, match, numbers) for match in matches}
+    values = {match.column.name: added_up(sheet, match, numbers) for match in matches}
     beside = {name: np.sum([numbers[at] for at in m.sources], 0) for name, m in breakdown.items()}
     return values, beside, {at: numbers[at] for at in sources_of(sums)}
 
@@ -367,18 +352,17 @@ def _fill_zeros(
             if has_zeros:
                 sheet.notice("class_blanks_as_zero", **facts)
             else:
-                sheet.notice("unwritten_zeros", blanks=True, **facts)
+                sheet.notice("unwritten_zeros", **facts)
 
 
 def _fill_dashes(sheet: Sheet, parts: Sequence[int], numbers: dict[int, Floats]) -> None:
     """In a part of a sum that never shows a 0, a dash beside the other parts' figures is one."""
     recorded = np.isfinite([numbers[at] for at in parts]).any(axis=0)
-    for at in (at for at in parts if not (numbers[at] == 0).any()):
-        if (none := recorded & sheet.test(at, lambda cell: folded(cell) in _DASHES)).any():
+    for at in parts:
+        none = recorded & sheet.test(at, lambda cell: folded(cell) in _DASHES)
+        if none.any() and not (numbers[at] == 0).any():
             numbers[at][none] = 0
-            sheet.notice(
-                "unwritten_zeros", blanks=False, header=sheet.title(at), rows=sheet.lines(none)
-            )
+            sheet.notice("unwritten_zeros", header=sheet.title(at), rows=sheet.lines(none))
 
 
 def _tell_of_gaps(sheet: Sheet, column: int, kind: Kind, values: Floats) -> None:
@@ -391,13 +375,16 @@ def _tell_of_gaps(sheet: Sheet, column: int, kind: Kind, values: Floats) -> None
             sheet.notice("error_marks_as_missing", **facts)
         else:
             sheet.notice("marks_as_missing", **facts)
-    if sheet.opaque and kind != "rate" and (empty := np.isnan(values) & ~worded).any():
+    if sheet.grid.opaque and kind != "rate" and (empty := np.isnan(values) & ~worded).any():
         sheet.notice("errors_out_of_sight", header=sheet.title(column), rows=sheet.lines(empty))
 
 
-def _added(sheet: Sheet, match: Match, numbers: Mapping[int, Floats]) -> Floats:
+def added_up(
+    sheet: Sheet, match: Match, numbers: Mapping[int, Floats], is_log: bool = False
+) -> Floats:
+    """Missing where a part is. In a table, a row with no part at all is an ordinary gap."""
     parts = np.array([numbers[at] for at in match.sources])
-    if (partly := np.isnan(parts).any(axis=0) & ~np.isnan(parts).all(axis=0)).any():
+    if (partly := np.isnan(parts).any(axis=0) & (is_log | np.isfinite(parts).any(axis=0))).any():
         sheet.notice(
             "part_of_sum_empty",
             meaning=match.column.meaning,

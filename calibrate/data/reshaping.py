@@ -12,9 +12,18 @@ import pandas as pd
 from calibrate._core.arrays import Integers
 from calibrate.data.dates import find_year, is_date, read_part, read_year
 from calibrate.data.facets import Facets, Vocabulary, is_plan
-from calibrate.data.header_levels import Level, joined, with_headers
-from calibrate.data.headers import any_cell, first_cells, is_only_total, is_total, require_rows
-from calibrate.data.key_columns import holds_dates, names_site, time_role
+from calibrate.data.headers import (
+    Level,
+    any_cell,
+    first_cells,
+    is_only_total,
+    is_total,
+    joined,
+    names_site,
+    require_rows,
+    time_role,
+)
+from calibrate.data.keys import holds_dates
 from calibrate.data.numbers import holds_amounts, multiplier
 from calibrate.data.sheet import Sheet
 from calibrate.model.names import header_key, label_key, text_of
@@ -41,15 +50,17 @@ def unfolded(
                 # A year may be divided further by site.
                 parts.append(unfolded(part, own, vocabulary))
             return stacked(parts, list(blocks), vocabulary, is_site)
-    return with_headers(sheet, levels, vocabulary)
+    headers = tuple(joined(levels, vocabulary))
+    return replace(sheet, headers=headers, short_headers=tuple(levels[-1]))
 
 
 def _ways_to_divide(
     sheet: Sheet, levels: Sequence[Level], vocabulary: Vocabulary, site: int | None
 ) -> Iterator[tuple[Level, list[Level], bool]]:
     """Each level with the others, and then the names within the headers: "North hours"."""
-    for at in sorted(range(len(levels)), key=lambda at: at != site) if len(levels) > 1 else ():
-        yield *_without_level(levels, at, vocabulary), at == site
+    if len(levels) > 1:
+        for at in sorted(range(len(levels)), key=lambda at: at != site):
+            yield *_without_level(levels, at, vocabulary), at == site
     names, rests = zip(*(_name_within(header, vocabulary) for header in levels[-1]), strict=True)
     if any(names) and all(holds_amounts(sheet, at) for at, name in enumerate(names) if name):
         yield names, [*levels[:-1], rests], False
@@ -116,15 +127,8 @@ def _identity(header: str, vocabulary: Vocabulary) -> Hashable:
         return "date" if role in ("month", "period") else role
     if not facets.column or not facets.clear or facets.kind == "rate" or facets.stand_in:
         return header_key(header)
-    scale = multiplier(header)[0]
-    return (
-        facets.column.name,
-        facets.classes,
-        *facets.groups.items(),
-        facets.planned,
-        facets.running,
-        scale,
-    )
+    what = facets.column.name, facets.classes, multiplier(header)[0]
+    return what, *facets.groups.items(), facets.planned, facets.running
 
 
 def _identities(sheet: Sheet, vocabulary: Vocabulary) -> list[Hashable]:
@@ -299,7 +303,7 @@ def _roles(
 ) -> tuple[list[int], list[int], list[int]]:
     """The columns of the site and time, of labels, and of figures."""
     keys, texts, figures = list[int](), list[int](), list[int]()
-    for at in (at for at in sheet.filled_columns if at not in ignored):
+    for at in sorted(set(sheet.filled_columns) - set(ignored)):
         header = sheet.headers[at]
         if is_key(header, vocabulary) or (not header and holds_dates(sheet, at)):
             keys.append(at)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from math import lgamma, log
-from typing import Any
 
 import numpy as np
 
@@ -25,14 +24,24 @@ _Found = tuple[dict[str, list[int]], int | None]
 
 
 def settle_running_totals(panel: Panel, layout: Layout, settings: DataSettings) -> None:
-    listed = dict(_settings_by_column(panel, layout, settings))
-    declared = {name: own for name in listed if (own := _declared(panel, name, listed[name]))}
+    """Takes the rises of the columns that are said to run, and asks about those that seem to."""
+    if not panel.axis.period:
+        return
+    declared, unsaid = dict[str, list[int]](), []
+    for name in [column.name for column in layout.of_kind("hours", "count", "trials")]:
+        if name not in panel.origins or (records := panel.origins[name][0]).is_log:
+            continue
+        own = settings.hours if records.sheet.section == "data.hours" else None
+        listed = (own or settings).cumulative
+        if sources := _declared(panel, name, listed):
+            declared[name] = sources
+        elif listed is None:
+            unsaid.append(name)
     if declared:
-        _difference_parts(panel, declared, layout)
-    unsaid = [name for name in listed if name not in declared and listed[name] is None]
+        _difference(panel, declared, layout)
     if found := _find_sums(panel, unsaid, layout) or _find_part(panel, unsaid, layout):
         _report(panel, *found, own_hours=settings.hours is not None)
-    if settings.cumulative != [] and layout.cases in listed and layout.cases not in declared:
+    if settings.cumulative != [] and panel.event_cells is None and layout.cases not in declared:
         _drop_running_outcomes(panel, layout)
 
 
@@ -79,9 +88,9 @@ def _at_work(panel: Panel, layout: Layout) -> Panel:
 
 
 def _drop_running_outcomes(panel: Panel, layout: Layout) -> None:
-    for name in (column.name for column in layout.outcomes if column.name in panel.breakdown):
-        values = panel.breakdown[name]
-        if any(
+    for name in [column.name for column in layout.outcomes]:
+        values = panel.breakdown.get(name)
+        if values is not None and any(
             not (_steps(values, starts) < 0).any()
             and sum(_log_chance(row, starts) for row in values) < log(_CHANCE)
             for starts in year_starts(panel)
@@ -96,15 +105,6 @@ def _not_running(section: str) -> Remedy:
     return Remedy("Each row holds its own amount", section, {"cumulative": []})
 
 
-def _settings_by_column(
-    panel: Panel, layout: Layout, settings: DataSettings
-) -> Iterator[tuple[str, list[str] | None]]:
-    for column in layout.of_kind("hours", "count", "trials") if panel.axis.period else ():
-        if column.name in panel.origins and not (records := panel.origins[column.name][0]).is_log:
-            own = settings.hours if records.sheet.section == "data.hours" else None
-            yield column.name, (own or settings).cumulative
-
-
 def _declared(panel: Panel, name: str, listed: Sequence[str] | None) -> list[int]:
     """The columns of the sheet that a setting or their headers call running totals."""
     records, sources = panel.origins[name][0], _sources(panel, name)
@@ -114,19 +114,6 @@ def _declared(panel: Panel, name: str, listed: Sequence[str] | None) -> list[int
         if not any(each.sheet.find(header) for each, _ in panel.origins.values()):
             records.sheet.column(header, "cumulative")
     return [at for at in sources if any(at in records.sheet.find(header) for header in listed)]
-
-
-def _difference_parts(panel: Panel, declared: Mapping[str, list[int]], layout: Layout) -> None:
-    """The terms of a sum that do not run are taken out of it meanwhile."""
-    rests = {
-        name: sum(values for at, values in panel.parts[name].items() if at not in sources)
-        for name, sources in declared.items()
-    }
-    for name, rest in rests.items():
-        panel.columns[name] -= rest
-    _difference(panel, declared, layout)
-    for name, rest in rests.items():
-        panel.columns[name] += rest
 
 
 def year_starts(panel: Panel) -> Iterator[Booleans]:
@@ -170,6 +157,11 @@ def _falls(values: Floats, starts: Booleans) -> bool:
 
 
 def _difference(panel: Panel, declared: Mapping[str, list[int]], layout: Layout) -> None:
+    # The terms of a sum that do not run are taken out of it meanwhile.
+    rests = {}
+    for name, sources in declared.items():
+        rests[name] = sum(values for at, values in panel.parts[name].items() if at not in sources)
+        panel.columns[name] -= rests[name]
     # The headers, by the period in which they start again.
     names, restarting = list(declared), dict[str | None, list[str]]()
     hours, starts = layout.name_of("hours"), _restarts(panel, names)
@@ -196,6 +188,7 @@ def _difference(panel: Panel, declared: Mapping[str, list[int]], layout: Layout)
         lost &= np.isnan(values) & (name == hours)
         for other in panel.columns.keys() - set(names):
             panel.columns[other][lost] = np.nan
+        values += rests[name]
     for again, headers in restarting.items():
         panel.sheet.notice(
             "running_totals_undone", headers=headers, again=again, first_left_out=not whole.all()
@@ -304,20 +297,17 @@ def _report(
     sheet, own = records.sheet, [name for name in found if name in records.matches]
     sources = [at for name in own for at in found[name]]
     section = sheet.section if own_hours else "data"
-    headers, remedies = sheet.titles(sources), []
-    if site is None:
-        remedies.append(
-            Remedy("They are running totals: take each rise", section, {"cumulative": headers})
-        )
-    remedies.append(_not_running(section))
-    facts: dict[str, Any] = {
-        "headers": headers,
-        "site": None if site is None else panel.sites[site],
-    }
+    headers, name = sheet.titles(sources), None if site is None else panel.sites[site]
+    rises = Remedy("They are running totals: take each rise", section, {"cumulative": headers})
+    remedies = [rises, _not_running(section)] if site is None else [_not_running(section)]
     if panel.axis.period != "year":
-        raise Question(notice("like_running_total", sheet.source, remedies=remedies, **facts))
+        raise Question(
+            notice(
+                "like_running_total", sheet.source, remedies=remedies, headers=headers, site=name
+            )
+        )
     # A firm or a country may well grow for years on end, but hardly so fast.
     values = panel.columns[own[0]][site or 0]
     least, most = np.nanmin(values, initial=np.inf), np.nanmax(values, initial=0)
     if most >= np.isfinite(values).sum() / 2 * least:
-        sheet.notice("years_never_fall", remedies=remedies, **facts)
+        sheet.notice("years_never_fall", remedies=remedies, headers=headers, site=name)

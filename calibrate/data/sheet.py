@@ -25,6 +25,8 @@ CELLS = 60_000_000
 COLUMNS = 16_384
 # Titles and notes may take this many rows above the header.
 TOP_ROWS = 60
+LONGER_PERIOD = Remedy("Count by a longer period", "data", {"period": "year"}, example=True)
+CHOOSE_SITES = Remedy("Keep only some sites", "data", {"where": {"Site": ["…"]}}, example=True)
 Cells: TypeAlias = NDArray[np.object_]
 
 
@@ -34,13 +36,15 @@ class Grid:
 
     source: str
     cells: Cells
+    # The table of the study file that holds this file's settings.
+    section: str
     # Of a text file: its separator, and the number of fields in each of its first rows.
     separator: str = ""
     widths: tuple[int, ...] = ()
     # What the first row is called in messages.
     first_row: int = 1
     # What to tell the user if this grid is the one that is read.
-    notices: tuple[Notice, ...] = ()
+    notices: list[Notice] = field(default_factory=list)
     # Of a workbook's sheet. Rows and columns count from 0, and a range includes its last cell.
     title: str = ""
     merged: tuple[tuple[tuple[int, int], tuple[int, int]], ...] = ()
@@ -71,6 +75,16 @@ def require_cells(source: str, rows: int, columns: int) -> None:
                 f"{source} is over the limit of {limit:,} {noun}; "
                 "keep only the rows and columns that you need"
             )
+
+
+def require_size(source: str, sites: int, periods: int, span: str = "") -> None:
+    for size, limit, noun, remedy in (
+        (sites, limits.SITES, "sites", CHOOSE_SITES),
+        (periods, limits.PERIODS, f"periods{span}", LONGER_PERIOD),
+        (sites * periods, limits.SITE_PERIODS, "site-periods", LONGER_PERIOD),
+    ):
+        if size > limit:
+            raise InputError(f"{source} has {size:,} {noun}, over the limit of {limit:,}", remedy)
 
 
 def first_few(found: Integers, name: Callable[[Any], str]) -> str:
@@ -105,9 +119,8 @@ class Sheet:
     cells: Cells
     # Each row's number in the file.
     rows: Integers
-    # The table of the study file that holds this file's settings.
-    section: str = "data"
-    separator: str = ""
+    # What it was read from; of stacked tables, the first.
+    grid: Grid
     # Titles and footnotes, which may say what a rate is counted per.
     captions: tuple[str, ...] = ()
     # Whether the file has its periods across, so that these rows are its columns.
@@ -120,14 +133,15 @@ class Sheet:
     cell_rows: Integers | None = None
     # The lowest row of a header in several rows, by which a setting may name a column too.
     short_headers: tuple[str, ...] = ()
-    # See `Grid`.
-    counts_from_1904: bool = False
-    opaque: bool = False
     # What the reading has to tell so far. The sheets that are made from this one share the list.
     notices: list[Notice] = field(default_factory=list)
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    @property
+    def section(self) -> str:
+        return self.grid.section
 
     def keep(self, rows: Booleans) -> Self:
         if rows.all():
@@ -210,9 +224,17 @@ class Sheet:
     def filled_columns(self) -> list[int]:
         return [int(at) for at in np.flatnonzero(self.filled.any(axis=0))]
 
-    def test(self, column: int, holds: Callable[[object], object]) -> Booleans:
+    def labels(self, column: int) -> list[str]:
+        """A column's different cells, as text."""
+        return [text_of(cell) for cell in self.distinct(column)[1]]
+
+    def mapped(self, column: int, read: Callable[[Any], Any], dtype: type = object) -> NDArray[Any]:
+        """What `read` makes of each row's cell. Equal cells are read once."""
         codes, cells = self.distinct(column)
-        return np.array([bool(holds(cell)) for cell in cells], dtype=bool)[codes]
+        return np.array([read(cell) for cell in cells], dtype=dtype)[codes]
+
+    def test(self, column: int, holds: Callable[[object], object]) -> Booleans:
+        return self.mapped(column, lambda cell: bool(holds(cell)), bool)
 
     def find(self, header: str) -> list[int]:
         """The columns that have this header, or else that differ from it only in spelling."""
@@ -282,8 +304,8 @@ class Sheet:
             return self
         rows = self.matching(where, "where")
         if not rows.any():
-            held = {header: self.distinct(self.column(header, "where"))[1] for header in where}
-            said = [f'"{name}" holds {quoted(map(text_of, cells))}' for name, cells in held.items()]
+            held = {header: self.labels(self.column(header, "where")) for header in where}
+            said = [f'"{name}" holds {quoted(labels)}' for name, labels in held.items()]
             raise InputError(
                 f"{self.source}: no row is among those to be kept; {'; '.join(said)}",
                 self._choosing("where", next(iter(where))),

@@ -20,13 +20,15 @@ from calibrate.data.headers import (
     is_footnote,
     is_only_total,
     leave_out,
+    named_headers,
     require_rows,
 )
 from calibrate.data.keys import list_unused
 from calibrate.data.numbers import plain_number
 from calibrate.data.sheet import Sheet
+from calibrate.data.totals import only
 from calibrate.model.names import compact, folded, is_missing, label_key, text_of, words
-from calibrate.settings.data import Construct, SurveySettings, as_list
+from calibrate.settings.data import Construct, SurveySettings
 
 _FEW_RESPONDENTS = 10
 _LOW_RELIABILITY = 0.6
@@ -109,15 +111,10 @@ class AnswerKey:
 
 def read_survey(source: Path | pd.DataFrame, settings: SurveySettings) -> Survey:
     items = _items(settings)
-    named = [
-        *settings.where,
-        *(h for headers in settings.columns.values() for h in as_list(headers)),
-    ]
-    wanted = set(map(compact, named))
+    wanted = set(map(compact, named_headers(settings)))
     sheet = find_sheet(
         read_grids(source, settings, "survey"),
         lambda header: compact(header) in wanted or item_named(header, items) is not None,
-        "survey",
     ).filtered(settings.where)
     require_rows(sheet, ())
     columns = _item_columns(sheet, items, settings)
@@ -178,13 +175,7 @@ def _item_columns(
         if named and named[0] not in columns and column not in columns.values():
             candidates.setdefault(named[0], {}).setdefault(named[1], []).append(column)
     for item, by_exactness in candidates.items():
-        found = by_exactness[max(by_exactness)]
-        if len(found) > 1:
-            raise InputError(
-                f"{sheet.source}: {sheet.named(found, ' and ')} could each be the item {item}; "
-                f'rename one, or choose with "{item}" = "..." in [survey.columns]'
-            )
-        columns[item] = found[0]
+        columns[item] = only(sheet, item, by_exactness[max(by_exactness)])
     if not columns:
         raise InputError(
             f"{sheet.source}: none of {quoted(filter(None, sheet.headers), 5)} is one of the items "
@@ -296,23 +287,15 @@ def _agreement_scale(levels: set[int], scale: tuple[int, int]) -> dict[int, int]
 
 def read_answers(sheet: Sheet, column: int, key: AnswerKey, scale: tuple[int, int]) -> Floats:
     low, high = scale
-    codes, cells = sheet.distinct(column)
-    answers = [key(cell) for cell in cells]
-    for code, answer in enumerate(answers):
-        if answer is None or answer < low or answer > high:
-            raise _off_scale(sheet, int(np.argmax(codes == code)), column, answer, scale)
-    return np.array(answers, dtype=float)[codes]
-
-
-def _off_scale(
-    sheet: Sheet, row: int, column: int, answer: float | None, scale: tuple[int, int]
-) -> InputError:
-    span = f"the scale of {scale[0]} to {scale[1]}"
-    if answer is None:
+    span = f"the scale of {low} to {high}"
+    if (unread := sheet.test(column, lambda cell: key(cell) is None)).any():
         remedy = "give its number in [survey.labels], or set scale or missing in [survey]"
-        return sheet.refuse(row, column, f"is no answer on {span}; {remedy}")
-    remedy = f"correct it, or set scale or missing = [{answer:g}] in [survey]"
-    return sheet.refuse(row, column, f"is off {span}; {remedy}")
+        raise sheet.refuse(int(np.argmax(unread)), column, f"is no answer on {span}; {remedy}")
+    answers = sheet.mapped(column, key, float)
+    if (off := (answers < low) | (answers > high)).any():
+        remedy = f"correct it, or set scale or missing = [{answers[off][0]:g}] in [survey]"
+        raise sheet.refuse(int(np.argmax(off)), column, f"is off {span}; {remedy}")
+    return answers
 
 
 def item_weights(items: Sequence[str], published: Mapping[str, float]) -> Floats:

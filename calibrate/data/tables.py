@@ -10,9 +10,18 @@ from calibrate._core.notices import Notice
 from calibrate.data.dates import find_year
 from calibrate.data.event_types import is_log, names_type
 from calibrate.data.facets import Vocabulary, is_plan, vocabulary_of
-from calibrate.data.header_levels import Level, names_group, upright
-from calibrate.data.headers import header_row, is_only_total, notices_of, rival_sheets
-from calibrate.data.key_columns import holds_dates, time_role
+from calibrate.data.headers import (
+    Level,
+    header_row,
+    is_only_total,
+    named_headers,
+    names_group,
+    notices_of,
+    rival_sheets,
+    time_role,
+    upright,
+)
+from calibrate.data.keys import holds_dates
 from calibrate.data.matching import is_known
 from calibrate.data.numbers import holds_amounts, is_number, rough_numbers
 from calibrate.data.reshaping import (
@@ -92,17 +101,12 @@ class Contents:
         return any(column.classes or column.rate_of for column in self.columns)
 
 
-def named_headers(settings: DatedSource) -> list[str]:
-    named = [header for headers in settings.columns.values() for header in as_list(headers)]
-    for events in settings.events.values() if isinstance(settings, DataSettings) else ():
-        named += [*events.where, *as_list(events.sum)]
-    return [*named, *settings.where]
-
-
 def cut_at_headers(grid: Grid, layout: Layout) -> list[Grid]:
     """The tables below one another that have different headers, each with the titles above it."""
+    if len(grid.cells) > _MOST_ROWS or not layout.cases:
+        return [grid]
     vocabulary, starts, last, top = vocabulary_of(layout), list[int](), None, 0
-    for at, row in enumerate(grid.cells if len(grid.cells) <= _MOST_ROWS and layout.cases else ()):
+    for at, row in enumerate(grid.cells):
         texts = [text_of(cell) for cell in row if cell != ""]
         if len(texts) > 1 and any(map(is_number, texts)):
             top = at + 1
@@ -114,7 +118,7 @@ def cut_at_headers(grid: Grid, layout: Layout) -> list[Grid]:
     return [grid.between(*rows) for rows in pairwise([0, *starts[1:], len(grid.cells)])]
 
 
-def contents_of(grid: Grid, layout: Layout, settings: DatedSource, section: str) -> Contents:
+def contents_of(grid: Grid, layout: Layout, settings: DatedSource) -> Contents:
     vocabulary = vocabulary_of(layout)
     named = [*named_headers(settings), *(h for each in layout.formats for h in each.headers)]
     wanted = set(map(compact, named))
@@ -125,14 +129,14 @@ def contents_of(grid: Grid, layout: Layout, settings: DatedSource, section: str)
         return compact(text) in wanted or is_known(text, layout) or of_log
 
     row, score = header_row(grid, known)
-    sheet, levels = upright(grid, row, vocabulary, section)
+    sheet, levels = upright(grid, row, vocabulary)
     if not _counts_events(settings) and not any(map(sheet.find, named)):
         levels += _level_of_title(sheet, levels, grid.title, vocabulary)
     sheet = _in_year_of_title(unfolded(sheet, levels, vocabulary), grid.title)
     found = Contents(grid, _widened(sheet, layout, settings), score, layout, settings)
     if score > 1 and (_counts_events(settings) or found.columns):
         return found
-    if not (parts := list(turned(grid, vocabulary, section))):
+    if not (parts := list(turned(grid, vocabulary))):
         return found
     sheet = parts[0] if len(parts) == 1 else _below_one_another(parts, vocabulary)
     sheet = _in_year_of_title(sheet, grid.title)
@@ -192,14 +196,10 @@ def _widened(sheet: Sheet, layout: Layout, settings: DatedSource) -> Sheet:
 
 
 def find_tables(
-    grids: Sequence[Grid],
-    layout: Layout,
-    settings: DatedSource,
-    notices: list[Notice],
-    section: str,
+    grids: Sequence[Grid], layout: Layout, settings: DatedSource, notices: list[Notice]
 ) -> tuple[Sheet, Sheet | None]:
     """The table, and its hours if the workbook keeps them apart."""
-    found = [each for grid in grids for each in _tables_on(grid, layout, settings, section)]
+    found = [each for grid in grids for each in _tables_on(grid, layout, settings)]
     if len(found) == 1:
         return _as_one(found, notices), None
     main = _main(found, settings) or [max(found, key=lambda each: each.score)]
@@ -210,21 +210,24 @@ def find_tables(
     if not (hours or main[0].has("hours", "workers")):
         hours = [each for each in rest if _holds_only(each, "workers")]
     if hours and is_table and main[0].has("hours"):
-        raise rival_sheets([each.grid for each in main + hours], section)
+        raise rival_sheets([each.grid for each in main + hours])
     table = _as_one(main, notices)
     if others := [each.grid.title for each in found if each not in main + hours]:
         table.notice("sheets_unread", sheets=others)
     if alike := [each.grid.title for each in rest if each not in hours and each.is_obscure]:
         table.notice("sheets_not_understood", sheets=alike)
-    return table, replace(_as_one(hours, notices), section="data.hours") if hours else None
+    if not hours:
+        return table, None
+    apart = _as_one(hours, notices)
+    return table, replace(apart, grid=replace(apart.grid, section="data.hours"))
 
 
-def _tables_on(grid: Grid, layout: Layout, settings: DatedSource, section: str) -> list[Contents]:
+def _tables_on(grid: Grid, layout: Layout, settings: DatedSource) -> list[Contents]:
     """A sheet's one table, or its table of cases and its table of hours."""
-    whole = contents_of(grid, layout, settings, section)
+    whole = contents_of(grid, layout, settings)
     if len(pieces := cut_at_headers(grid, layout)) < 2:
         return [whole]
-    parts = [contents_of(piece, layout, settings, section) for piece in pieces]
+    parts = [contents_of(piece, layout, settings) for piece in pieces]
     hours = [each for each in parts if _holds_only(each, "hours")]
     cases = [each for each in parts if each.has_cases]
     if len(hours) == len(cases) == 1 and not cases[0].has("hours"):
@@ -237,19 +240,15 @@ def _tables_on(grid: Grid, layout: Layout, settings: DatedSource, section: str) 
 
 
 def _main(found: Sequence[Contents], settings: DatedSource) -> list[Contents]:
+    """The sheets of cases by period, or else those of events; for `[data.hours]`, of exposure."""
     named = named_headers(settings)
     fit = [each for each in found if all(map(each.sheet.find, named))] or found
     if not isinstance(settings, DataSettings):
         return [each for each in fit if each.has("hours", "workers")]
     if settings.events:
         return [each for each in fit if each.dated and not each.has("hours")]
-    return _tables_or_logs(fit)
-
-
-def _tables_or_logs(found: Sequence[Contents]) -> list[Contents]:
-    """The sheets of cases by period, or else those of events."""
-    logs = [each for each in found if each.dated and is_log(each.sheet, each.layout)]
-    tables = [each for each in found if each not in logs and each.has("count", "rate", "value")]
+    logs = [each for each in fit if each.dated and is_log(each.sheet, each.layout)]
+    tables = [each for each in fit if each not in logs and each.has("count", "rate", "value")]
     return tables if any(each.has_cases for each in tables) else logs or tables
 
 
@@ -287,7 +286,7 @@ def _parts(found: Sequence[Contents]) -> list[Contents]:
     alike = are_alike([each.sheet for each in kept], vocabulary)
     if not alike or len(names - {""}) < max(2, len(kept)) or _repeat_one_another(kept):
         grids = [each.grid for each in (kept if alike and len(kept) > 1 else found)]
-        raise rival_sheets(grids, found[0].sheet.section, may_stack=alike and len(kept) > 1)
+        raise rival_sheets(grids, may_stack=alike and len(kept) > 1)
     return kept
 
 

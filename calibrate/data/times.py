@@ -1,4 +1,4 @@
-"""Each row's time, from one column or several."""
+"""Each row's time, from one column or several, and the period that it stands for."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -13,14 +13,14 @@ from calibrate._core.arrays import Floats, Integers
 from calibrate._core.errors import InputError, Remedy
 from calibrate._core.notices import Question
 from calibrate.data import notice
-from calibrate.data.dates import SERIALS, Stamp, is_date, read_part, read_stamp, read_year
-from calibrate.data.key_columns import is_numeric_time
+from calibrate.data.dates import SERIALS, Stamp, read_part, read_stamp, read_year
+from calibrate.data.headers import is_numeric_time
 from calibrate.data.numbered_periods import place_parts
 from calibrate.data.numbers import is_number, number_or_nan, read_numbers
 from calibrate.data.sheet import Cells, Sheet, day_words
 from calibrate.model.layout import Layout
 from calibrate.model.names import compact, folded, text_of, words
-from calibrate.model.table import Period
+from calibrate.model.table import Axis, Period
 from calibrate.settings.data import DatedSource
 
 Days = NDArray[np.datetime64]
@@ -33,6 +33,10 @@ _MOMENT = re.compile(
 # Midnight in New Zealand's summer, and in Eastern Europe's.
 _EARLIEST, _EARLIEST_UNMARKED = 11, 21
 _ORDERS = ("dmy", "mdy")
+_MONTHS = {"month": 1, "quarter": 3, "year": 12}
+_DAYS = {"day": 1, "week": 7, "four-week period": 28}
+# NumPy counts days from Thursday, 1 January 1970.
+_MONDAY = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +59,14 @@ def read_times(
 ) -> Dates | Floats:
     """Each row's date or number. `regular` rows are one a period, which may settle 01/02/2024."""
     column = next(iter(roles.values()))
-    if len(roles) == 1 and settings.year is None and _is_numbered(sheet, column, layout, settings):
+    named = (
+        "time" in settings.columns and layout.numeric_time and sheet.test(column, is_number).all()
+    )
+    if (
+        len(roles) == 1
+        and settings.year is None
+        and (named or is_numeric_time(sheet, layout, column))
+    ):
         times = read_numbers(sheet, {column: "value"}, settings.decimal)[column]
         if np.isnan(times).any():
             raise sheet.refuse(int(np.argmax(np.isnan(times))), column, "is no time; fill it in")
@@ -69,12 +80,6 @@ def read_times(
     header = sheet.headers[column]
     ends = {"end", "ending", "ended", "ends", "to"} & set(words(header)) or compact(header) == "we"
     return Dates(days, precision, bool(ends) or folded(cells[0]).startswith(("w/e", "week end")))
-
-
-def _is_numbered(sheet: Sheet, column: int, layout: Layout, settings: DatedSource) -> bool:
-    if "time" in settings.columns and layout.numeric_time and sheet.test(column, is_number).all():
-        return True
-    return is_numeric_time(sheet, layout, column)
 
 
 @dataclass(frozen=True)
@@ -119,28 +124,21 @@ def _lack_years(cells: Sequence[object], stamps: Sequence[Stamp]) -> bool:
     return len(months) > 2 and bool(np.median(gaps) > 6 and (gaps != 12).any())
 
 
-def may_be_time(cell: object) -> bool:
-    return is_number(cell) or is_date(cell) or bool(read_part(cell) or read_year(cell))
-
-
 def _joined(
     sheet: Sheet, roles: Mapping[str, int], sites: Integers, settings: DatedSource
 ) -> Cells:
     """Each row's time in one cell, even if the file spreads it over several."""
     role, column = next(iter(roles.items()))
-    codes, distinct = sheet.distinct(column)
     if role == "year":
-        return np.array([_whole(cell) for cell in distinct], dtype=object)[codes]
+        return sheet.mapped(column, _whole)
     if role == "day" and roles.keys() >= {"month", "year"}:
         dates = sheet.cells[:, [roles["year"], roles["month"], column]]
         joined = ["-".join(map(_whole, row)) if is_number(row[2]) else row[2] for row in dates]
         return np.array(joined, dtype=object)
     cells = sheet.cells[:, column].copy()
     unit = role if role in ("month", "quarter", "week", "period") else ""
-    parts = [read_part(cell, unit) for cell in distinct]
-    if any(parts):
-        of_rows = [parts[code] for code in codes]
-        stamps = place_parts(sheet, (column, roles.get("year")), of_rows, sites, settings)
+    if any(parts := list(sheet.mapped(column, lambda cell: read_part(cell, unit)))):
+        stamps = place_parts(sheet, column, roles.get("year"), parts, sites, settings)
         cells[list(stamps)] = list(stamps.values())
     return cells
 
@@ -153,9 +151,9 @@ def _in_the_workbooks_era(written: _Written, stamps: list[Stamp]) -> list[Stamp]
     """Excel's serial numbers count from 1904 in some workbooks."""
     sheet = written.sheet
     serial = [SERIALS[0] <= number_or_nan(cell) <= SERIALS[1] for cell in written.cells]
-    if not any(serial) or not (sheet.counts_from_1904 or sheet.opaque):
+    if not any(serial) or not (sheet.grid.counts_from_1904 or sheet.grid.opaque):
         return stamps
-    later = timedelta(days=_FROM_1900_TO_1904 if sheet.counts_from_1904 else 0)
+    later = timedelta(days=_FROM_1900_TO_1904 if sheet.grid.counts_from_1904 else 0)
     code = serial.index(True)
     sheet.notice(
         "serial_dates",
@@ -185,7 +183,7 @@ def _split_years(written: _Written) -> list[Stamp] | None:
 
 
 def _stamps(written: _Written, settings: DatedSource, regular: bool) -> list[Stamp]:
-    orders = [settings.date_order] if settings.date_order else ["dmy", "mdy"]
+    orders = [settings.date_order] if settings.date_order else _ORDERS
     readings = {order: [read_stamp(cell, order) for cell in written.cells] for order in orders}
     for code, stamps in enumerate(zip(*readings.values(), strict=True)):
         if not any(stamps):
@@ -287,3 +285,115 @@ def _is_one_zone(moments: list[tuple[date, float, bool]]) -> bool:
         return False
     # Noon is a common way to write a day that no zone can move.
     return min(hours) >= _EARLIEST_UNMARKED or (all(marked) and set(hours) != {12})
+
+
+@dataclass(frozen=True)
+class Calendar:
+    """Numbers the periods. `offset` says on which weekday or in which month they start."""
+
+    period: Period
+    offset: int = 0
+
+    @classmethod
+    def usual(cls, period: Period) -> "Calendar":
+        return cls(period, _MONDAY if period == "week" else 0)
+
+    def number(self, days: Days) -> Integers:
+        unit, length = ("D", _DAYS) if self.period in _DAYS else ("M", _MONTHS)
+        counted = days.astype(f"datetime64[{unit}]").astype(np.int64)
+        return (counted - self.offset) // length[self.period]
+
+    def number_of(self, day: date) -> int:
+        return int(self.number(np.array([day], dtype="datetime64[D]"))[0])
+
+    def start(self, number: int) -> date:
+        unit, length = ("D", _DAYS) if self.period in _DAYS else ("M", _MONTHS)
+        counted = np.array(number * length[self.period] + self.offset)
+        day: date = counted.astype(f"datetime64[{unit}]").astype("datetime64[D]").item()
+        return day
+
+    def axis(self, first: int, last: int) -> Axis:
+        return Axis.dated(self.start(first), self.period, last - first + 1)
+
+
+def _gaps(values: Integers, sites: Integers) -> Integers:
+    """The steps between a site's successive values; between all of them if no site has two."""
+    order = np.lexsort((values, sites))
+    steps = np.diff(values[order])[np.diff(sites[order]) == 0]
+    return np.asarray(steps[steps > 0] if steps.any() else np.diff(np.unique(values)), np.int64)
+
+
+def period_of(dates: Dates, sites: Integers) -> Period:
+    if dates.precision not in ("day", "month"):
+        return dates.precision
+    gaps = _gaps(dates.days.astype(np.int64), sites)
+    if dates.precision == "day" and len(gaps):
+        if np.median(gaps) < 5:
+            return "day"
+        if np.median(gaps) < 25:
+            return "week"
+        # Calendars of 4, 4 and 5 weeks are months. A year's last four-week period may be longer.
+        if np.median(gaps) == 28 and len(gaps) > 2 and np.mean(gaps % 28 == 0) > 0.8:
+            return "four-week period"
+    months = _gaps(dates.days.astype("datetime64[M]").astype(np.int64), sites)
+    step = int(np.gcd.reduce(months)) if len(months) else 1
+    if step % 12 == 0:
+        return "year"
+    return "quarter" if step == 3 and len(months) > 1 else "month"
+
+
+def calendar_of(dates: Dates, sites: Integers, period: Period | None) -> Calendar:
+    """The calendar of a table that has one row a site and period, or finer rows than `period`."""
+    own = period_of(dates, sites)
+    period = period or own
+    one_row = len(np.unique(dates.days)) == 1
+    if period != own and not one_row:
+        return Calendar.usual(period)
+    if period in _DAYS:
+        usual = int(np.bincount(dates.days.astype(np.int64) % _DAYS[period]).argmax())
+        return Calendar(period, (usual + dates.ends) % _DAYS[period])
+    if period in ("quarter", "year"):
+        # A year may start in any month: dates on the first start it, and on the last end it.
+        for edge in (dates.days, dates.days + np.timedelta64(1, "D")):
+            months = edge.astype("datetime64[M]")
+            offsets = np.unique(months.astype(np.int64) % _MONTHS[period])
+            if (months == edge).all() and len(offsets) == 1:
+                names_last_month = period == "quarter" and offsets[0] == 2
+                return Calendar(period, 0 if names_last_month else int(offsets[0]))
+    return Calendar(period)
+
+
+def evenly_spaced(dates: Dates, sites: Integers) -> Dates:
+    """Four-week periods that start again with each year, moved onto one cycle of 28 days."""
+    if period_of(dates, sites) != "four-week period":
+        return dates
+    days = dates.days.astype(np.int64)
+    off = (days - np.bincount(days % 28).argmax() + 14) % 28 - 14
+    return replace(dates, days=dates.days - off.astype("timedelta64[D]"))
+
+
+def stray_row(dates: Dates, today: date) -> tuple[int, float] | None:
+    """A row that lies a year or more from nearly all the others, and that distance in years."""
+    days = np.unique(dates.days)
+    gaps = np.diff(days).astype(np.int64)
+    if len(days) < 4:
+        return None
+    few, future = max(1, min(2, len(days) // 4)), (days > np.datetime64(today)).sum()
+    # A slip may have been dragged down over the last rows.
+    last = max(few, future if 2 * future < len(days) else 0)
+    cuts = [*range(few), *range(len(gaps) - last, len(gaps))]
+    cut = max(cuts, key=lambda cut: gaps[cut])
+    if gaps[cut] <= max(360, 5 * np.median(gaps)):
+        return None
+    stray = days[cut] if cut < few else days[cut + 1]
+    return int(np.argmax(dates.days == stray)), gaps[cut] / 365
+
+
+def misdated_row(dates: Dates) -> tuple[int, int] | None:
+    """A row that fills the gap between its neighbours but for its year, and the year that would."""
+    months = dates.days.astype("datetime64[M]").astype(np.int64)
+    middle = (months[:-2] + months[2:]) // 2
+    off = months[1:-1] - middle
+    slips = np.flatnonzero((np.abs(months[2:] - months[:-2]) == 2) & (off != 0) & (off % 12 == 0))
+    slips = slips[~np.isin(middle[slips], months)]
+    return (int(slips[0]) + 1, 1970 + int(middle[slips[0]]) // 12) if len(slips) else None

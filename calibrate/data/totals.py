@@ -1,18 +1,18 @@
 """Builds hours or cases from their parts, and checks them against a total that the file gives."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
 from calibrate._core.arrays import Booleans, Floats
 from calibrate._core.errors import InputError
-from calibrate._core.notices import Notice, Question
+from calibrate._core.notices import Question
 from calibrate.data import notice
 from calibrate.data.facets import GROUPS, Facets
 from calibrate.data.sheet import Sheet
-from calibrate.model.layout import CaseClass, Column
+from calibrate.model.layout import CaseClass, Column, Layout
 from calibrate.model.names import words
 
 
@@ -34,10 +34,44 @@ class Match:
     running: bool = False
     # Whether the study names the sources, or they are a log's rows.
     settled: bool = False
-    # A doubt to tell if this match is the one that is used.
-    caveat: Notice | None = None
     # Of a log of several employers' cases, the column and the labels that mark the employees'.
     own_rows: tuple[int, tuple[str, ...]] | None = None
+
+
+@dataclass(frozen=True)
+class Figures:
+    """The columns of a sheet that hold numbers, and that no setting has set aside."""
+
+    sheet: Sheet
+    layout: Layout
+    facets: Mapping[int, Facets]
+    numbers: Callable[[int], Floats]
+    # Whether a header that names no employer leaves out the contractors, if a setting shows it.
+    plain_is_own: bool | None = field(default=None, kw_only=True)
+
+    def where(self, holds: Callable[[Facets], object]) -> list[int]:
+        return [at for at, facets in self.facets.items() if holds(facets)]
+
+    def usable_as(self, column: Column) -> list[int]:
+        return self.where(lambda each: each.column is column and each.usable)
+
+    def without(self, columns: Iterable[int]) -> Self:
+        taken = set(columns)
+        return replace(self, facets={at: f for at, f in self.facets.items() if at not in taken})
+
+    def sum(self, columns: Iterable[int]) -> Floats:
+        """Each row's, with NaN where every part is missing."""
+        parts = np.array([self.numbers(at) for at in columns])
+        return np.where(np.isnan(parts).all(axis=0), np.nan, np.nansum(parts, axis=0))
+
+    def size(self, columns: Iterable[int]) -> float:
+        return float(np.nansum(self.sum(columns)))
+
+    def total(self, column: Column, columns: Sequence[int]) -> Match:
+        return Totals(**vars(self), column=column).of(columns)
+
+    def classes(self, columns: Iterable[int]) -> set[CaseClass]:
+        return {each for at in columns for each in self.facets[at].classes}
 
 
 def people_of(facets: Iterable[Facets]) -> frozenset[str]:
@@ -87,15 +121,10 @@ def definition_of(column: Column, facets: Sequence[Facets], headers: Sequence[st
 
 
 @dataclass(frozen=True)
-class Totals:
+class Totals(Figures):
     """Adds up the columns of one thing, by group of people and by class of case."""
 
-    sheet: Sheet
     column: Column
-    facets: Mapping[int, Facets]
-    numbers: Callable[[int], Floats]
-    # Whether a header that names no employer leaves out the contractors, if that is known.
-    plain_is_own: bool | None = None
 
     def of(self, columns: Sequence[int], splits: Sequence[str] = tuple(GROUPS)) -> Match:
         split = next((by for by in splits for at in columns if by in self.facets[at].groups), None)
@@ -139,23 +168,21 @@ class Totals:
     def _titles(self, match: Match) -> list[str]:
         return self.sheet.titles(match.sources)
 
-    def _sum(self, match: Match) -> Floats:
-        """NaN where every part is missing."""
-        parts = np.array([self.numbers(at) for at in match.sources])
-        return np.where(np.isnan(parts).all(axis=0), np.nan, np.nansum(parts, axis=0))
-
     def _exceeds(self, one: Match, other: Match) -> Booleans:
-        rounding = 1e-9 if self.column.kind == "count" else 1.5 + 0.005 * self._sum(other)
-        return np.asarray(self._sum(one) > self._sum(other) + rounding)
+        limit = self.sum(other.sources)
+        rounding = 1e-9 if self.column.kind == "count" else 1.5 + 0.005 * limit
+        return np.asarray(self.sum(one.sources) > limit + rounding)
+
+    def _falls_short(self, parts: Match, total: Match, needed: Sequence[int]) -> Booleans:
+        """The rows whose parts lack something, though none of the `needed` ones is missing."""
+        whole = np.isfinite([self.numbers(at) for at in needed]).all(axis=0)
+        return np.asarray(self._exceeds(total, parts) & whole)
 
     def _agree(self, one: Match, other: Match) -> bool:
         return not (self._exceeds(one, other) | self._exceeds(other, one)).any()
 
-    def _classes(self, match: Match) -> set[CaseClass]:
-        return {each for at in match.sources for each in self.facets[at].classes}
-
     def _essentials(self, match: Match) -> frozenset[CaseClass]:
-        return frozenset(each for each in self._classes(match) if each.essential)
+        return frozenset(each for each in self.classes(match.sources) if each.essential)
 
     def _is_narrow(self, match: Match) -> bool:
         return self.column.kind == "count" and bool(match.definition)
@@ -173,30 +200,30 @@ class Totals:
             )
         )
 
-    def _mismatch(self, total: Match, parts: Match, rows: Booleans) -> dict[str, Any]:
-        """The facts of the first row in which they differ."""
-        row = int(np.argmax(rows))
-        return {
-            "row": self.sheet.line(row),
-            "total": self._titles(total),
-            "given": self._sum(total)[row],
-            "parts": self._titles(parts),
-            "added": self._sum(parts)[row],
-            "meaning": self.column.meaning,
-        }
-
-    def _contradiction(self, total: Match, parts: Match, rows: Booleans) -> Question:
-        remedies = [self.sheet.taking(self.column.name, each.sources) for each in (total, parts)]
-        facts = self._mismatch(total, parts, rows)
-        return Question(notice("total_or_parts", self.sheet.source, remedies=remedies, **facts))
+    def _require_equal(self, total: Match, parts: Match, wrong: Booleans) -> None:
+        """Asks which is right, with the figures of the first row that is `wrong`."""
+        if not wrong.any():
+            return
+        row = int(np.argmax(wrong))
+        raise Question(
+            notice(
+                "total_or_parts",
+                self.sheet.source,
+                remedies=[self.sheet.taking(self.column.name, m.sources) for m in (total, parts)],
+                row=self.sheet.line(row),
+                total=self._titles(total),
+                given=self.sum(total.sources)[row],
+                parts=self._titles(parts),
+                added=self.sum(parts.sources)[row],
+                meaning=self.column.meaning,
+            )
+        )
 
     def _added(self, groups: Sequence[Match]) -> Match:
         added = self._match(at for group in groups for at in group.sources)
         if len({self._essentials(each) if self._is_narrow(each) else None for each in groups}) > 1:
             raise self._doubt("kinds", groups, [added])
-        caveat = next((each.caveat for each in groups if each.caveat), None)
-        people = frozenset[str]().union(*(each.people for each in groups))
-        return replace(added, caveat=caveat, people=people)
+        return replace(added, people=frozenset[str]().union(*(each.people for each in groups)))
 
     def _total_of_all(
         self, undivided: Sequence[int], splits: Sequence[str], parts: Match
@@ -211,17 +238,21 @@ class Totals:
     def _beside(self, whole: Match, parts: Match, has_first: bool, groups: int) -> Match:
         """Columns that name no group may be everyone's, or those of the group that is left."""
         complete = has_first and groups > 1
-        if self._is_narrow(whole) and not self._essentials(whole) >= self._essentials(parts):
-            return self._with_further_classes(whole, parts, complete)
-        if self._is_narrow(whole) and not self._is_narrow(parts):
+        covers = self._is_narrow(parts) and self._essentials(whole) >= self._essentials(parts)
+        if self._is_narrow(whole) and not covers:
             return self._with_further_classes(whole, parts, complete)
         if whole.total or (complete and not self._exceeds(parts, whole).all()):
-            return self._checked(whole, parts, complete)
-        if not np.nansum(self._sum(parts)) or self._agree(whole, parts):
+            wrong = self._exceeds(parts, whole)
+            if complete and not self._is_narrow(parts):
+                wrong |= self._falls_short(parts, whole, parts.sources)
+            self._require_equal(whole, parts, wrong)
+            return replace(whole, total=True)
+        if not self.size(parts.sources) or self._agree(whole, parts):
             return whole
         return self._with_the_rest(whole, parts, has_first)
 
     def _with_the_rest(self, whole: Match, parts: Match, has_first: bool) -> Match:
+        """The two are added up only if a setting or some row shows that `whole` is a part."""
         both = self._match(whole.sources + parts.sources)
         alike = self._is_narrow(whole) == self._is_narrow(parts)
         known = self.plain_is_own if parts.people == {"hired"} and alike else None
@@ -229,32 +260,17 @@ class Totals:
             return whole
         if has_first or not alike or not (known or self._exceeds(parts, whole).any()):
             raise self._doubt("included", [whole, parts], [both, whole])
-        self.sheet.notice(
-            "plain_header_is_part",
-            plain=self._titles(whole),
-            parts=self._titles(parts),
-            too_small=self._exceeds(parts, whole).any(),
-        )
         people = parts.people and parts.people | {"own"}
         return replace(both, people=people, implied=bool(people))
 
     def _with_further_classes(self, narrow: Match, parts: Match, complete: bool) -> Match:
         """Such as everyone's deaths, beside the other classes by employer."""
-        held = self._classes(parts)
+        held = self.classes(parts.sources)
         further = [at for at in narrow.sources if held and {*self.facets[at].classes} - held]
         both = replace(self._match((*parts.sources, *further)), people=parts.people)
         if not complete:
             raise self._doubt("people", [narrow, parts], [both, narrow])
         return both
-
-    def _checked(self, total: Match, parts: Match, complete: bool) -> Match:
-        if (over := self._exceeds(parts, total)).any():
-            raise self._contradiction(total, parts, over)
-        under = self._exceeds(total, parts) & (complete and not self._is_narrow(parts))
-        if under.any():
-            facts = self._mismatch(total, parts, under)
-            total = replace(total, caveat=notice("total_over_parts", self.sheet.source, **facts))
-        return replace(total, total=True)
 
     def _of_classes(self, columns: Sequence[int]) -> Match:
         """One group's total, or else its classes, or else another definition of its cases."""
@@ -264,18 +280,15 @@ class Totals:
             total = self._match([self._only(named)])
             self._check_classes(total, classed)
             return total
-        return self._of_sums(classed, stand_ins)
-
-    def _of_sums(self, classed: list[int], stand_ins: list[int]) -> Match:
         sums = [self._under(known.classes, classed) for known in self.column.definitions]
         whole = next((each for each in sums if each.sources and not each.definition), None)
         if whole is None and stand_ins:
             rivals = classed if sums and self._essentials(sums[0]) else []
             return self._match([self._only(stand_ins + rivals)])
         for known, own in zip(self.column.definitions, sums, strict=True):
-            if whole is None and known.is_met_by(self._classes(own)):
+            if whole is None and known.is_met_by(self.classes(own.sources)):
                 return own
-        best = whole or max(sums, key=lambda each: (np.nansum(self._sum(each)), len(each.sources)))
+        best = whole or max(sums, key=lambda each: (self.size(each.sources), len(each.sources)))
         # A class of another definition overlaps these, unless it holds cases that they lack.
         for at in classed:
             if self._exceeds(other := self._match([at]), best).any():
@@ -287,7 +300,7 @@ class Totals:
     def _under(self, classes: Sequence[CaseClass], classed: Sequence[int]) -> Match:
         by_class = [[at for at in classed if each in self.facets[at].classes] for each in classes]
         deaths = [at for at in classed if self.facets[at].classes[0].rare][:1]
-        by_class = [sorted(found, key=self._size) for found in by_class if found]
+        by_class = [sorted(found, key=lambda at: self.size([at])) for found in by_class if found]
         least = self._match(found[0] for found in by_class)
         for first, *rivals in by_class:
             # Many count a death as a lost-time injury too, beside the cases with days away.
@@ -300,9 +313,6 @@ class Totals:
             raise self._doubt("class", alike, [least, self._match([*least.sources, *rivals])])
         return least
 
-    def _size(self, at: int) -> float:
-        return float(np.nansum(self.numbers(at)))
-
     def _check_classes(self, total: Match, classed: Sequence[int]) -> None:
         firsts = {self.facets[at].classes[0]: at for at in reversed(classed)}
         for known in self.column.definitions:
@@ -312,11 +322,9 @@ class Totals:
             if known.label or not common.sources:
                 continue
             parts, wrong = self._match(held.values()), self._exceeds(common, total)
-            short = self._exceeds(total, parts)
-            short &= np.isfinite([self.numbers(at) for at in common.sources]).all(axis=0)
+            short = self._falls_short(parts, total, common.sources)
             # One case that no class holds may be of a rare class that has no column.
             absent = set(known.classes) - held.keys()
             if all(each.rare for each in absent) and short.sum() > len(absent):
                 wrong |= short
-            if wrong.any():
-                raise self._contradiction(total, parts, wrong)
+            self._require_equal(total, parts, wrong)

@@ -8,18 +8,18 @@ from itertools import groupby, pairwise
 
 import numpy as np
 
-from calibrate.data.dates import (
-    find_year,
-    is_date,
-    is_quarter_or_year,
-    read_part,
-    read_stamp,
-    read_year,
-)
+from calibrate.data.dates import find_year, is_quarter_or_year, may_be_time, read_stamp, read_year
 from calibrate.data.facets import Vocabulary
-from calibrate.data.header_levels import Level, carried
-from calibrate.data.headers import caption, is_total, is_units, with_unit
-from calibrate.data.key_columns import names_site, time_role
+from calibrate.data.headers import (
+    Level,
+    caption,
+    carried,
+    is_total,
+    is_units,
+    names_site,
+    time_role,
+    with_unit,
+)
 from calibrate.data.numbers import is_number, number_or_nan
 from calibrate.data.reshaping import UNNAMED, unfolded
 from calibrate.data.sheet import TOP_ROWS, Cells, Grid, Sheet
@@ -64,7 +64,7 @@ def _periods(row: Cells, vocabulary: Vocabulary) -> list[int]:
         labels = (text_of(cell) for cell in row[: numbers[0] if numbers else 0])
         labelled = any(time_role(label, vocabulary.layout) for label in labels)
         return numbers if _count_periods(row[numbers], labelled) else []
-    named = [at for at in filled if not is_number(row[at]) and _is_time(row[at])]
+    named = [at for at in filled if not is_number(row[at]) and may_be_time(row[at])]
     return named if len(named) > 1 else []
 
 
@@ -78,10 +78,6 @@ def _count_periods(numbers: Cells, labelled: bool) -> bool:
         stamps = (read_stamp(cell, "dmy") for cell in numbers)
         return all(each and (each.day + timedelta(days=1)).day <= 2 for each in stamps)
     return len(numbers) > 2 and labelled and 1 in steps and all(s == 1 or s < -2 for s in steps)
-
-
-def _is_time(cell: object) -> bool:
-    return is_date(cell) or bool(read_part(cell) or read_year(cell))
 
 
 def _period_row(cells: Cells, row: int, periods: list[int], vocabulary: Vocabulary) -> PeriodRow:
@@ -139,7 +135,7 @@ def _years_above(cells: Cells, row: int, first: int) -> tuple[int, list[str]]:
     return row, []
 
 
-def turned(grid: Grid, vocabulary: Vocabulary, section: str) -> Iterator[Sheet]:
+def turned(grid: Grid, vocabulary: Vocabulary) -> Iterator[Sheet]:
     """Each table on the grid. The same periods again only head a further section of one."""
     heads = period_rows(grid.cells, vocabulary)
     tables = [list(same) for _, same in groupby(heads, lambda h: (h.columns, h.times, h.years))]
@@ -147,7 +143,7 @@ def turned(grid: Grid, vocabulary: Vocabulary, section: str) -> Iterator[Sheet]:
     for own, end in zip(tables, ends, strict=False):
         table = _Across(grid, vocabulary, own, end)
         if table.holds_figures():
-            yield table.turned(section)
+            yield table.turned()
 
 
 @dataclass(frozen=True)
@@ -279,7 +275,7 @@ class _Across:
         keys: dict[str, Sequence[object]] = {"Year": head.years, "Heading": head.headings}
         return {header: head.times, **{name: cells for name, cells in keys.items() if cells}}
 
-    def turned(self, section: str) -> Sheet:
+    def turned(self) -> Sheet:
         grid, head, keys = self.grid, self.head, self._keys()
         (*upper, lowest), site = self._levels()
         figures = grid.cells[np.ix_(self.rows, head.columns)]
@@ -292,12 +288,9 @@ class _Across:
             (*keys, *lowest),
             np.vstack([np.array(list(keys.values()), dtype=object), figures]).T,
             np.array(head.columns) + 1,
-            section,
-            grid.separator,
+            grid,
             captions=tuple(captions),
             sideways=True,
-            counts_from_1904=grid.counts_from_1904,
-            opaque=grid.opaque,
         )
         sheet.notice("periods_run_across")
         if others := [c for c in grid.cells[head.row, head.first :] if c not in ("", *head.times)]:

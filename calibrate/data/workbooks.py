@@ -6,14 +6,16 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from xml.etree import ElementTree
 
 import numpy as np
 import xlrd
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from calibrate._core.errors import InputError, Remedy, unknown
+from calibrate._core.errors import InputError, Remedy
+from calibrate._core.notices import Question
 from calibrate._core.words import quoted
 from calibrate.data import notice
 from calibrate.data.sheet import Grid, require_cells
@@ -48,61 +50,56 @@ def workbook_grids(
     name: str, content: bytes, sheets: Sequence[str | int], section: str
 ) -> list[Grid]:
     """The named sheets, or else the visible ones."""
-    try:
-        book = _opened(name, content)
-        marks, has_merges = _marks(name, content), not _is_ods(content)
+    with _opened(name, content) as book:
+        # calamine gives merged cells only on request, and refuses the request for ods.
+        has_merges = not any(member.filename == "content.xml" for member in _members(content))
+        shown = [each for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible]
         titles = [_title(book, name, sheet, section) for sheet in sheets] or [
-            each.name
-            for each in book.sheets_metadata
-            if each.typ == SheetTypeEnum.WorkSheet and each.visible == SheetVisibleEnum.Visible
+            each.name for each in shown if each.typ == SheetTypeEnum.WorkSheet
         ]
-        found = (_grid(book, name, title, marks.get(title), has_merges) for title in titles)
+        marks = _marks(name, content)
+        found = (
+            _grid(book, name, title, marks.get(title), has_merges, section) for title in titles
+        )
         grids = list(filter(None, found))
-    except _DAMAGE as error:
-        raise _damaged(name, error) from None
     if not grids:
         where = f"{name}, sheet {quoted(sheets)}" if sheets else name
         raise InputError(f"{where} is empty; export it again")
-    shown = (each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible)
-    if not sheets and (hidden := sorted(set(book.sheet_names) - set(shown))):
+    if not sheets and (hidden := sorted(set(book.sheet_names) - {each.name for each in shown})):
         named = Remedy("Read a hidden sheet", section, {"sheet": hidden[0]}, example=True)
-        note = notice("hidden_sheets_unread", name, remedies=[named], sheets=hidden)
-        grids = [replace(grid, notices=(note,)) for grid in grids]
+        for grid in grids:
+            grid.notices.append(
+                notice("hidden_sheets_unread", name, remedies=[named], sheets=hidden)
+            )
     return grids
 
 
 def workbook_titles(name: str, content: bytes) -> list[str]:
     """The names of the worksheets, with no cell read."""
+    with _opened(name, content) as book:
+        return [each.name for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
+
+
+@contextmanager
+def _opened(name: str, content: bytes) -> Iterator[CalamineWorkbook]:
+    """Damage that comes to light while it is open is refused too."""
     try:
-        sheets = _opened(name, content).sheets_metadata
+        if sum(member.file_size for member in _members(content)) > UNPACKED_BYTES:
+            raise InputError(
+                f"{name} unpacks to over {UNPACKED_BYTES // 10**6:,} MB, which is the limit; "
+                "save the sheet that you need as CSV"
+            )
+        yield CalamineWorkbook.from_filelike(io.BytesIO(content))
     except _DAMAGE as error:
-        raise _damaged(name, error) from None
-    return [each.name for each in sheets if each.typ == SheetTypeEnum.WorkSheet]
-
-
-def _opened(name: str, content: bytes) -> CalamineWorkbook:
-    if sum(member.file_size for member in _members(content)) > UNPACKED_BYTES:
         raise InputError(
-            f"{name} unpacks to over {UNPACKED_BYTES // 10**6:,} MB, which is the limit; "
-            "save the sheet that you need as CSV"
-        )
-    return CalamineWorkbook.from_filelike(io.BytesIO(content))
+            f"{name} cannot be opened as a workbook ({error}); "
+            "save it again as xlsx or CSV, without a password"
+        ) from None
 
 
 def _members(content: bytes) -> list[zipfile.ZipInfo]:
     """Every format but xls is a zip archive."""
     return zipfile.ZipFile(io.BytesIO(content)).infolist() if content.startswith(b"PK") else []
-
-
-def _is_ods(content: bytes) -> bool:
-    return any(member.filename == "content.xml" for member in _members(content))
-
-
-def _damaged(name: str, error: Exception) -> InputError:
-    return InputError(
-        f"{name} cannot be opened as a workbook ({error}); "
-        "save it again as xlsx or CSV, without a password"
-    )
 
 
 def _title(book: CalamineWorkbook, name: str, sheet: str | int, section: str) -> str:
@@ -111,16 +108,16 @@ def _title(book: CalamineWorkbook, name: str, sheet: str | int, section: str) ->
         return named[0]
     if isinstance(sheet, int) and 1 <= sheet <= len(book.sheet_names):
         return book.sheet_names[sheet - 1]
-    fault = unknown("sheet", str(sheet), book.sheet_names, name).fault
-    other = Remedy("Choose a sheet", section, {"sheet": book.sheet_names[0]}, example=True)
-    raise InputError(fault, other)
+    remedies = [Remedy(f'"{title}"', section, {"sheet": title}) for title in book.sheet_names]
+    remedies.append(Remedy("Forget that choice", section, {"sheet": None}))
+    raise Question(notice("sheet_lost", name, remedies=remedies, sheet=sheet))
 
 
 def _grid(
-    book: CalamineWorkbook, name: str, title: str, known: _Marks | None, has_merges: bool
+    book: CalamineWorkbook, name: str, title: str, known: _Marks | None, merges: bool, section: str
 ) -> Grid | None:
-    """calamine gives merged cells only on request, and refuses the request for ods."""
-    found, marks = book.get_sheet_by_name(title, load_merged_cells=has_merges), known or _Marks()
+    """None for an empty sheet."""
+    found, marks = book.get_sheet_by_name(title, load_merged_cells=merges), known or _Marks()
     if found.end is None:
         return None
     height, width = np.max([found.end, *marks.faults], axis=0) + 1
@@ -132,8 +129,9 @@ def _grid(
     return Grid(
         f'{name}, sheet "{title}"' if len(book.sheet_names) > 1 else name,
         cells,
+        section,
         title=title,
-        merged=tuple(found.merged_cell_ranges) if has_merges else (),
+        merged=tuple(found.merged_cell_ranges) if merges else (),
         hidden_rows=tuple(row for row in marks.hidden_rows if row < height),
         counts_from_1904=marks.counts_from_1904,
         opaque=known is None,
@@ -200,7 +198,12 @@ def _xlsx_marks(name: str, chunks: Iterator[bytes], book: bytes) -> _Marks:
             columns = max(columns, *map(_column_number, {at[0] for at in filled}))
             require_cells(name, int(filled[-1][1]), columns)
         marks.hidden_rows += [int(row) - 1 for row in _HIDDEN.findall(chunk)]
-        for place, attributes, formula, value in _computed_cells(chunk):
+        for attributes, written, stored in _COMPUTED.findall(chunk):
+            if not (at := re.search(rb'\br="([A-Z]{1,3})(\d{1,9})"', attributes)):
+                continue
+            place = int(at[2]) - 1, _column_number(at[1]) - 1
+            formula = "=" + html.unescape(written.decode(errors="replace"))
+            value = stored.decode(errors="replace")
             if b't="e"' in attributes:
                 marks.faults[place] = value or formula
             elif not value and b't="str"' not in attributes:
@@ -211,12 +214,3 @@ def _xlsx_marks(name: str, chunks: Iterator[bytes], book: bytes) -> _Marks:
                 zeros_stand_in = False
     marks.faults |= zeros if zeros_stand_in else {}
     return marks
-
-
-def _computed_cells(chunk: bytes) -> Iterator[tuple[tuple[int, int], bytes, str, str]]:
-    """The place, attributes, formula and stored value of each."""
-    for attributes, formula, value in _COMPUTED.findall(chunk):
-        if at := re.search(rb'\br="([A-Z]{1,3})(\d{1,9})"', attributes):
-            place = int(at[2]) - 1, _column_number(at[1]) - 1
-            text = html.unescape(formula.decode(errors="replace"))
-            yield place, attributes, f"={text}", value.decode(errors="replace")

@@ -45,9 +45,13 @@ def test_an_old_plan_filled_with_zeros_is_flagged(read):
     log = monthly(hours=[9000] * 7, recordables=[1, 0, 1, 0, 0, 0, 0])
     assert not caveats(read(log))
     log["near_misses"] = [5, 7, 4, 6, 0, 0, 0]
-    assert offered(noted(read(log), "final_zeros")) == [{"to": date(2023, 4, 30)}]
+    assert offered(noted(read(log), "outer_zeros")) == [{"to": date(2023, 4, 30)}]
     table = read(log, to="2023-04-30")
     assert np.isnan(column(table, "near_misses")[4:]).all() and len(table.axis) == 7
+
+
+def test_zeros_before_a_busy_record_with_no_hours_are_flagged(read):
+    assert_noted(read(monthly(recordables=[0, 0, 0, 5, 3, 6, 2])), "outer_zeros", count=3, due=12)
 
 
 def test_a_log_of_zeros_is_ordinary(read):

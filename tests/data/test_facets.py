@@ -19,7 +19,6 @@ from data.known_log import (
     assert_noted,
     caveats,
     down,
-    noted,
     offered,
 )
 
@@ -168,6 +167,14 @@ def test_a_header_that_is_too_small_to_be_the_total_is_one_groups(read):
     assert_holds(own, OWN, OWN_CASES)
 
 
+def test_what_the_cases_show_of_their_people_is_not_assumed_of_the_hours(question, read):
+    cases = {"Recordables": OWN_CASES, "Subcontractor recordables": SUB_CASES}
+    asked = question(down({"Hours": HOURS, "Subcontractor hours": SUB} | cases))
+    assert offered(asked) == [{"hours": ["Hours", "Subcontractor hours"]}, {"hours": "Hours"}]
+    text = down({"Hours": OWN, "Subcontractor hours": SUB} | cases)
+    assert_holds(read(text, columns={"hours": "Hours"}), OWN, OWN_CASES)
+
+
 @pytest.mark.parametrize(
     "columns",
     [
@@ -197,10 +204,14 @@ def test_a_total_must_agree_with_its_parts(question, follow, columns, said):
     assert_holds(follow(down(columns), 1))
 
 
-def test_a_total_that_holds_more_than_its_parts_is_flagged(read):
-    table = read(down({"Own hours": OWN, "Sub hours": SUB - 900, "Total hours": HOURS} | TRC))
-    assert_holds(table)
-    assert_noted(table, "total_over_parts", total=["Total hours"], given=36_500)
+def test_a_total_that_holds_more_than_its_parts(read, question, follow):
+    text = down({"Own hours": OWN, "Sub hours": SUB - 900, "Total hours": HOURS} | TRC)
+    asked = question(text)
+    assert (asked.code, asked.values["given"]) == ("total_or_parts", 36_500)
+    assert_holds(follow(text))
+    assert_holds(
+        read(down({"Own hours": OWN, "Sub hours": ["", *SUB[1:]], "Total hours": HOURS} | TRC))
+    )
     table = read(down({"Hours": HOURS} | TRC) + "Total,407700,14\n")
     assert_noted(table, "total_row_differs", given=14, added=13)
 
@@ -261,16 +272,24 @@ def test_short_names_and_bystanders(read, columns):
     assert not table.definitions and not caveats(table)
 
 
-def test_a_nameless_column_that_would_fit_is_flagged_wherever_it_stands(read, follow):
-    table = read(down({"Hours": OWN} | TRC | {"Bolt Ltd": SUB}))
-    assert offered(noted(table, "column_not_understood")) == [{"hours": ["Hours", "Bolt Ltd"]}]
-    table = read(
-        down({"Hours": HOURS, "LTI": LTI, "MTC": MTC, "FAC": FIRST_AID, "Alt. tasks": RWC})
-    )
-    assert offered(noted(table, "column_not_understood")) == [
-        {"recordables": ["LTI", "MTC", "Alt. tasks"]}
-    ]
-    assert_holds(follow(down({"Hours": HOURS, "Injuries": CASES - RWC, "Illnesses": RWC})))
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"Hours": OWN} | TRC | {"Bolt Ltd": SUB},
+        {"Hours": HOURS, "LTI": LTI + FAT, "MTC": MTC, "FAC": FIRST_AID, "Alt. tasks": RWC},
+        {"Tote": FAT, "Hours": HOURS, "LTI": LTI, "RWC": RWC, "MTC": MTC},
+        {"Hours": HOURS, "Injuries": CASES - RWC, "Illnesses": RWC},
+        {"Illnesses": RWC, "Hours": HOURS, "Injuries": CASES - RWC},
+    ],
+)
+def test_a_column_that_would_fit_is_asked_about_wherever_it_stands(question, follow, columns):
+    assert question(down(columns)).code == "column_could_count"
+    assert_holds(follow(down(columns)))
+
+
+def test_the_numbers_of_the_rows_are_no_class(read):
+    table = read(down({"Line": range(1, 13), "Hours": HOURS, "LTI": 3 * CASES, "MTC": CASES}))
+    assert_holds(table, cases=4 * CASES)
 
 
 @pytest.mark.parametrize(

@@ -205,7 +205,7 @@ def test_workbooks(read, refusal, workbook):
     assert 'sheet = "Old"' in refusal(two)
     assert_clean(read(two, sheet="new"))
     assert_clean(read(two, sheet=2))
-    assert 'did you mean "New"' in refusal(two, sheet="Neww")
+    assert 'sheet = "New"' in refusal(two, sheet="Neww")
 
 
 @pytest.mark.parametrize(

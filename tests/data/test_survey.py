@@ -78,7 +78,7 @@ def test_words_on_other_scales(survey):
         (CLEAN + "-99,3\n", {}, "missing = [-99]"),
         (CLEAN + "Agree,Somewhat agree\n", {}, '"Somewhat agree" is no answer'),
         (CLEAN + "Often,Never\n", {}, "[survey.labels]"),
-        ("SMP1.3 a,SMP1.3 b\n1,2\n", {}, "could each be"),
+        ("SMP1.3 a,SMP1.3 b\n1,2\n", {}, '"SMP1.3" = "SMP1.3 b"'),
         ("Q1,Q2\n1,2\n", {}, "[survey.columns]"),
         (CLEAN, {"reversed": ["SMP1.5"]}, "unknown item"),
         (CLEAN, {"constructs": {}}, "no constructs"),

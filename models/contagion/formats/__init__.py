@@ -38,8 +38,7 @@ _CONSTRUCTION = Remedy("Keep only construction", "data", {"naics": 23})
 
 
 def _numbers(sheet: Sheet, header: str) -> Floats:
-    codes, cells = sheet.distinct(sheet.column(header, "columns"))
-    return np.array([number_or_nan(cell) for cell in cells], dtype=float)[codes]
+    return sheet.mapped(sheet.column(header, "columns"), number_or_nan, float)
 
 
 def _of_industry(sheet: Sheet, naics: int | str | list[int | str] | None) -> Sheet:
@@ -204,10 +203,12 @@ def _prepare_flat_file(sheet: Sheet, settings: DataSettings) -> tuple[Sheet, Dat
     period = sheet.column("period", "columns")
     annual = sheet.test(period, lambda cell: text_of(cell).upper().rstrip(".") in _ANNUAL)
     columns = {"rate": headers[value], "year": "year"}
+    ignored = []
     if annual.all():
-        ignored = [headers[period]]
+        ignored.append(headers[period])
     else:
-        sheet, ignored = sheet.keep(~annual), []
+        sheet = sheet.keep(~annual)
+        columns["month"] = headers[period]
     added = np.tile(np.array(list(told.values()), dtype=object), (len(sheet), 1))
     width = sheet.width or len(headers)
     sheet = replace(
@@ -218,8 +219,6 @@ def _prepare_flat_file(sheet: Sheet, settings: DataSettings) -> tuple[Sheet, Dat
         width=None,
     )
     sheet.notices.append(notice("bls_series", sheet.source, series=series))
-    if not annual.all():
-        columns["month"] = headers[period]
     changes = {"columns": columns | settings.columns, "ignore": settings.ignore + ignored}
     return sheet, settings.model_copy(update=changes)
 
