@@ -52,9 +52,14 @@ def is_dated(study: Study) -> bool:
     return study.table is not None and study.table.axis.period is not None
 
 
+def as_run(study: Study) -> Study:
+    """The study that `main_job` would fit, which with dates is of the year under way."""
+    return scope_of(study, None).study if is_dated(study) else study
+
+
 def posed(study: Study) -> Problem:
     """The problem that `main_job` would fit."""
-    problem = build_problem(scope_of(study, None).study if is_dated(study) else study)
+    problem = build_problem(as_run(study))
     require_storable(problem)
     return problem
 
@@ -108,7 +113,7 @@ def hours_by_site(problem: Problem) -> dict[str, Hours]:
 
 def target_words(problem: Problem) -> str:
     """What a target would be of. Empty where these data can judge none."""
-    measure, table = Measure(problem), problem.table
+    measure = Measure(problem)
     noun = measure.series.label or measure.series.column
     if measure.quantity == "cases":
         return f"the number of {noun}"
@@ -117,8 +122,7 @@ def target_words(problem: Problem) -> str:
         return problem.goal.label if judged else ""
     if measure.series.family in families.OUT_OF_TRIALS:
         return f"the share of {noun}, from 0 to 1"
-    name = problem.study.settings.review.rate_name or table.rate_name or "rate"
-    return f"the {name}, per {table.rate_base.label}"
+    return f"the {measure.rate_name}, per {problem.table.rate_base.label}"
 
 
 def require_sensible_target(problem: Problem) -> None:

@@ -9,7 +9,6 @@ from flask import abort, current_app, g, redirect, request, url_for
 from werkzeug import Response
 
 from calibrate._core.errors import InputError, Remedy
-from calibrate.app.fits import Fits
 from calibrate.app.runner import Runner
 from calibrate.app.study_folder import Conflict, StudyFolder
 from calibrate.app.workspace import Workspace
@@ -24,7 +23,6 @@ class Services:
 
     workspace: Workspace
     runner: Runner
-    fits: Fits
     # The remedies that buttons have stood for, by the buttons' values.
     offered: dict[str, Remedy] = field(default_factory=dict)
 

@@ -37,10 +37,8 @@ def refuse_strangers() -> None:
         return
     # A browser always sends one of the two. What sends neither is a program on this machine.
     origin = request.headers.get("Origin", f"http://{host}")
-    if origin != f"http://{host}" or request.headers.get("Sec-Fetch-Site") not in (
-        None,
-        "same-origin",
-    ):
+    site = request.headers.get("Sec-Fetch-Site", "same-origin")
+    if origin != f"http://{host}" or site != "same-origin":
         abort(Response("Requests from another site are refused.", 403, mimetype="text/plain"))
 
 

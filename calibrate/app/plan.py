@@ -1,23 +1,25 @@
-"""The plan screen: the year, target, hours, trade and money, to and from a study's keys."""
+"""The Plan screen: the year, target, hours, programmes and money, to and from a study's keys."""
 
 import calendar
 import csv
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
 from importlib.resources import files
 
 from flask import Blueprint, render_template, request
 from werkzeug import Response
+from werkzeug.datastructures import MultiDict
 
 from calibrate._core.errors import InputError
 from calibrate.api import drafts
 from calibrate.app import results_pages
-from calibrate.app.context import Form, amount, go_to, status_of
-from calibrate.app.programme_rows import Programmes
-from calibrate.app.reading import reading_of
+from calibrate.app.context import Form, amount, day, go_to, status_of
+from calibrate.app.data_page import reading_of
 from calibrate.app.study_folder import Keys, StudyFolder
 from calibrate.inference.problem import Problem
+from calibrate.interventions import catalogue
+from calibrate.interventions.catalogue import Programme
 from calibrate.settings import limits
 from calibrate.study.study import Study
 
@@ -25,6 +27,134 @@ from calibrate.study.study import Study
 _PLANNED = ("interventions", "changes", "in_place", "parameters")
 TRADE = "trade"
 screen = Blueprint("plan", __name__)
+CONSIDERED, BEGUN, IN_PLACE = "considered", "begun", "in_place"
+_LISTS = ("interventions", "changes", "in_place")
+
+
+@dataclass
+class Row:
+    """One programme, as its fields hold it."""
+
+    key: str
+    programme: Programme
+    # That of a programme that the catalogue lacks; None for the catalogue's own.
+    name: str | None = None
+    ticked: bool = False
+    stage: str = CONSIDERED
+    cost: str = ""
+    # Sites with their dates. An empty site stands for all.
+    starts: list[tuple[str, str]] = field(default_factory=list)
+    # The study file's entries for it, whose other keys are kept.
+    offer: Keys = field(default_factory=dict)
+    change: Keys = field(default_factory=dict)
+
+    @property
+    def label(self) -> str:
+        return self.name or self.programme.label
+
+
+@dataclass
+class Programmes:
+    """The rows, and the study file's entries that no row stands for."""
+
+    rows: list[Row]
+    others: dict[str, list[object]]
+
+    @classmethod
+    def of(cls, keys: Keys) -> "Programmes":
+        rows = {name: Row(name, each) for name, each in catalogue.programmes().items()}
+        others: dict[str, list[object]] = {name: [] for name in _LISTS}
+
+        def row_for(use: str | None, name: str) -> Row:
+            key = catalogue.find(use, "", [catalogue.UNSTUDIED]) if use else catalogue.UNSTUDIED
+            own = Row(f"own{len(rows)}", catalogue.unstudied(), name)
+            return rows.get(key) or rows.setdefault(f"own {name}", own)
+
+        for entry in keys.get("interventions", ()):
+            if "use" in entry and not (row := row_for(entry["use"], entry.get("name", ""))).offer:
+                row.ticked, row.offer, row.cost = True, entry, str(entry.get("cost", ""))
+            else:
+                others["interventions"].append(entry)
+        for entry in keys.get("changes", ()):
+            starts = _starts(entry)
+            if starts and not (row := row_for(entry.get("use"), entry["name"])).change:
+                row.ticked, row.stage, row.change, row.starts = True, BEGUN, entry, starts
+            else:
+                others["changes"].append(entry)
+        for name in keys.get("in_place", ()):
+            if name in rows and not rows[name].ticked:
+                rows[name].ticked, rows[name].stage = True, IN_PLACE
+            else:
+                others["in_place"].append(name)
+        return cls([*rows.values(), Row("new", catalogue.unstudied(), "")], others)
+
+    def fill(self, form: "MultiDict[str, str]") -> None:
+        """Takes the fields as they were typed."""
+        for row in self.rows:
+            row.ticked = f"{row.key}:on" in form
+            row.stage = form.get(f"{row.key}:stage", CONSIDERED)
+            row.cost = form.get(f"{row.key}:cost", "")
+            dates = form.getlist(f"{row.key}:date")
+            sites = form.getlist(f"{row.key}:site") or [""] * len(dates)
+            row.starts = [each for each in zip(sites, dates, strict=False) if any(each)]
+            if row.name is not None:
+                row.name = form.get(f"{row.key}:name", row.name).strip()
+
+    def keys(self, problem: Problem) -> dict[str, list[object]]:
+        """The three lists of the study file."""
+        found = {name: list(entries) for name, entries in self.others.items()}
+        for row in self.rows:
+            if not row.ticked:
+                continue
+            if row.name == "":
+                raise InputError("Give the other programme a name, or untick it")
+            if row.stage == IN_PLACE:
+                if row.name is None:
+                    found["in_place"].append(row.key)
+                continue
+            change = _change(row, problem) if row.stage == BEGUN else None
+            if change:
+                found["changes"].append(change)
+            # One that some sites have is still on offer to the others, once it has a cost.
+            partial = change and "sites" in change and row.name is None and (row.cost or row.offer)
+            if change is None or partial:
+                found["interventions"].append(_offer(row))
+        return found
+
+
+def _starts(change: Keys) -> list[tuple[str, str]]:
+    """Empty where a moment is no date."""
+    sites = change.get("sites", [""])
+    starts = sites if isinstance(sites, dict) else dict.fromkeys(sites, change["from"])
+    dated = all(isinstance(each, date) for each in starts.values())
+    return [(str(site), str(each)) for site, each in starts.items()] if dated else []
+
+
+def _offer(row: Row) -> Keys:
+    entry = {name: each for name, each in row.offer.items() if name != "cost"}
+    entry |= (
+        {"use": row.key} if row.name is None else {"use": catalogue.UNSTUDIED, "name": row.name}
+    )
+    cost = amount(row.cost, f'The cost of "{row.label}"')
+    return entry if cost is None else entry | {"cost": cost}
+
+
+def _change(row: Row, problem: Problem) -> Keys:
+    place = f'The start of "{row.label}"'
+    starts = {site: day(text, place) for site, text in row.starts}
+    if not starts or None in starts.values():
+        raise InputError(f"{place} needs a date; give one in each line")
+    if len(starts) < len(row.starts) or ("" in starts and len(starts) > 1):
+        raise InputError(f"{place} is given twice for a site; give each site one date")
+    first = problem.table.axis.start(0)
+    if all(each and each <= first for each in starts.values()):
+        raise InputError(
+            f"{place} is before the records, which begin on {first}, so they cannot show its "
+            'effect; choose "In place before these records"'
+        )
+    entry: Keys = {"name": row.name or row.change.get("name", row.label)}
+    entry |= {"use": row.key} if row.name is None else {}
+    return entry | ({"from": starts[""]} if "" in starts else {"sites": starts})
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +167,7 @@ class Plan:
     @cached_property
     def problem(self) -> Problem:
         """For the study's window, with no hours or programmes planned."""
-        return self._bare(_without(self.keys.get("forecast", {}), "hours"))
+        return drafts.posed(self._bare(_without(self.keys.get("forecast", {}), "hours")))
 
     @property
     def has_year(self) -> bool:
@@ -46,15 +176,13 @@ class Plan:
 
     @property
     def start_month(self) -> int:
-        return _window(self.problem)["from"].month
+        return _window(self.problem.study)["from"].month
 
     @property
     def year_is_over(self) -> bool:
         """Whether the hours in the study file were planned for an earlier year."""
         given = self.keys.get("forecast", {})
-        if "hours" not in given or not drafts.is_dated(self.data):
-            return False
-        return self._bare(given, known_sites=True).study.settings.forecast.hours is None
+        return "hours" in given and drafts.as_run(self._bare(given)).settings.forecast.hours is None
 
     @property
     def planned_hours(self) -> dict[str, float]:
@@ -110,9 +238,10 @@ class Plan:
             undated = _without(forecast, "from", "to")
             if month and month != self.start_month:
                 limits.require_between("The year's first month", month, 1, 12)
-                problem = self._bare(undated | {"from": date(1900, month, 1)})
-            usual = _window(self._bare(undated)) == _window(problem)
-            forecast = undated if usual and not hours else undated | _window(problem)
+                problem = drafts.posed(self._bare(undated | {"from": date(1900, month, 1)}))
+            year = _window(problem.study)
+            usual = _window(drafts.as_run(self._bare(undated))) == year
+            forecast = undated if usual and not hours else undated | year
         for site, each in drafts.hours_by_site(problem).items():
             if 0 < hours.get(site, 0) <= each.worked:
                 where = f" at “{site}”" if site else ""
@@ -128,13 +257,9 @@ class Plan:
         _require_runnable(drafts.with_keys(self.data, keys))
         return keys
 
-    def _bare(self, forecast: Keys, *, known_sites: bool = False) -> Problem:
-        assert self.data.table is not None
-        if known_sites:
-            # Only whether the hours apply is asked, so any that suit these sites will do.
-            forecast = forecast | {"hours": dict.fromkeys(self.data.table.sites, 1.0)}
-        keys = _without(self.keys, *_PLANNED) | {"forecast": forecast}
-        return drafts.posed(drafts.with_keys(self.data, keys))
+    def _bare(self, forecast: Keys) -> Study:
+        """With this `[forecast]`, and no programmes."""
+        return drafts.with_keys(self.data, _without(self.keys, *_PLANNED) | {"forecast": forecast})
 
 
 def _require_runnable(study: Study) -> None:
@@ -153,8 +278,8 @@ def _require_runnable(study: Study) -> None:
     limits.require_between("Programmes under a budget", len(problem.actions), 1, most)
 
 
-def _window(problem: Problem) -> dict[str, date]:
-    forecast = problem.study.settings.forecast
+def _window(study: Study) -> dict[str, date]:
+    forecast = study.settings.forecast
     assert isinstance(forecast.start, date) and isinstance(forecast.end, date)
     return {"from": forecast.start, "to": forecast.end}
 

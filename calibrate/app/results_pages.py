@@ -1,14 +1,22 @@
-"""The review screen, with a run's progress and its results, and the screen of files to download."""
+"""A run's results: the review screen with its progress, the fit to try things on, and the files."""
+
+from __future__ import annotations
 
 import io
+import threading
 import time
 import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from flask import Blueprint, abort, flash, render_template, request, send_file
 from werkzeug import Response
 
+from calibrate._core.errors import InputError
+from calibrate.api import functions
 from calibrate.app.context import go_to, services
 from calibrate.app.runner import Run
 from calibrate.app.study_folder import (
@@ -25,6 +33,9 @@ from calibrate.store import folder as disk
 from calibrate.store import format as store
 from calibrate.store.table_files import to_workbook
 
+if TYPE_CHECKING:
+    from calibrate.forecast.fit import Fit
+
 review = Blueprint("review", __name__)
 downloads = Blueprint("downloads", __name__)
 REVIEW, REPORT, WORKBOOK = "review.html", "report.html", "review.xlsx"
@@ -40,13 +51,48 @@ STAGES = {
 }
 
 
+# One request at a time works on the fits in memory.
+_trying = threading.Lock()
+
+
+@contextmanager
+def latest_fit(study: StudyFolder) -> Iterator[Fit]:
+    """It is held in memory, so that trying something needs no refit and no reading."""
+    if (ran_at := study.ran_at) is None:
+        raise InputError("There is nothing to try yet; run the study first")
+    with _trying:
+        yield _loaded(study.results, ran_at)
+
+
+@lru_cache(maxsize=2)
+def _loaded(results: Path, _ran_at: object) -> Fit:
+    return functions.as_fit(functions.load(results))
+
+
+def prepare_trying(study: StudyFolder) -> None:
+    """Loads the fit and runs it once while the user reads the review."""
+
+    def work() -> None:
+        from calibrate.api.what_if import what_if
+
+        # A fault is reported when the user asks for the fit.
+        with suppress(InputError, OSError), latest_fit(study) as fit:
+            planned = what_if(fit, None, ())
+            _ = planned.forecast.predictive, planned.ranking
+            # The first programme that is switched on has its code compiled.
+            first = tuple(each.name for each in fit.problem.actions[:1])
+            _ = what_if(fit, None, first).forecast.predictive
+
+    threading.Thread(target=work, daemon=True).start()
+
+
 @review.get("/review")
 def show(study: StudyFolder) -> str:
     run = services().runner.latest(study)
     if run and run.is_active:
         return render_template("running.html", study=study, stages=STAGES, now=_progress(run))
     if study.ran_at:
-        services().fits.prepare(study)
+        prepare_trying(study)
     page = REVIEW if (study.results / REVIEW).exists() else REPORT
     return render_template("review.html", study=study, run=run, page=page)
 

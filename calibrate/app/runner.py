@@ -19,10 +19,11 @@ from typing import Literal
 
 from calibrate._core import progress
 from calibrate._core.errors import FailedFit, InputError
+from calibrate._core.files import cache_folder
 from calibrate._core.notices import Question, log
 from calibrate.api import drafts
-from calibrate.app.confinement import keep_arviz_in_cache, keep_libraries_in
 from calibrate.app.study_folder import STARTED, StudyFolder
+from calibrate.app.workspace import keep_libraries_in
 
 State = Literal[
     "waiting", "running", "finished", "fit_failed", "failed", "cancelled", "interrupted"
@@ -195,7 +196,8 @@ def _work(connection: Connection, workspace: Path) -> None:
     threading.Thread(target=_end_with_parent, daemon=True).start()
     gc.set_threshold(200_000)
     keep_libraries_in(workspace)
-    keep_arviz_in_cache()
+    # For ArviZ. A browser that the server opens would obey it too, so only the worker sets it.
+    os.environ.setdefault("XDG_CACHE_HOME", str(cache_folder().absolute() / "libraries"))
     # The pages repeat every warning.
     log.addHandler(logging.NullHandler())
     for name in _SLOW_IMPORTS:

@@ -14,11 +14,10 @@ from waitress import create_server
 
 from calibrate._core.errors import InputError
 from calibrate._core.files import make_private, write_atomically
-from calibrate.app.confinement import keep_libraries_in
 from calibrate.app.guards import behind_token
 from calibrate.app.runner import Runner
 from calibrate.app.web import REQUEST_BYTES, create_app
-from calibrate.app.workspace import Workspace
+from calibrate.app.workspace import Workspace, keep_libraries_in
 
 _LOOPBACK = "127.0.0.1"
 _USUAL_PORT = 8347

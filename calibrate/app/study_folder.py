@@ -5,6 +5,7 @@ import itertools
 import json
 import threading
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -106,10 +107,7 @@ class StudyFolder:
         """The first of KIND/1, KIND/2, ... that is free."""
         parent = self.inside(kind)
         parent.mkdir(exist_ok=True)
-        with _saving:
-            path = next(p for n in itertools.count(1) if not (p := parent / str(n)).exists())
-            path.mkdir()
-        return path
+        return first_made(parent / str(number) for number in itertools.count(1))
 
     def begin_run(self) -> None:
         write_atomically(self.inside(STARTED), self.inside(CURRENT).read_bytes())
@@ -170,6 +168,15 @@ class StudyFolder:
         if store.is_results_folder(self.results) and store.holds_results(self.results):
             return self._record.stat().st_mtime
         return None
+
+
+def first_made(paths: Iterator[Path]) -> Path:
+    """Makes the first of these folders that is not there yet, even if another request does too."""
+    while True:
+        path = next(paths)
+        with suppress(FileExistsError):
+            path.mkdir()
+            return path
 
 
 def tables_with_files(keys: Keys) -> Iterator[Keys]:

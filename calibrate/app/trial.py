@@ -1,6 +1,6 @@
 """What the Try screen shows: a what-if, beside the same plan with no programme switched on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -8,31 +8,28 @@ import pandas as pd
 
 from calibrate._core.errors import unknown
 from calibrate._core.words import sentence_case
+from calibrate.api.drafts import require_sensible_target
 from calibrate.api.what_if import WhatIf
 from calibrate.decisions.findings import Budget, Ranking
 from calibrate.forecast.findings import Estimate, Summary
 from calibrate.forecast.fit import Fit
+from calibrate.forecast.outlook import totals
 from calibrate.inference.problem import ALL_SITES, Problem
 from calibrate.model.observation import Series
 from calibrate.monitoring.findings import Target
 from calibrate.monitoring.year import Measure
 from calibrate.reporting.view import View
 from calibrate.store.results import Results
+from calibrate.study.study import with_window
 
 _CHARTED = ["time", "kind", "observed", "q05", "q50", "q95"]
-
-
-def headlines(fit: Fit) -> list[str]:
-    """What the model itself says at the head of the report, where effects rest on its equations."""
-    if fit.problem.model.injury_rate:
-        return []
-    return [each.headline for each in View(Results(fit.study, fit)).model_findings if each.headline]
 
 
 @dataclass(frozen=True, eq=False)
 class Trial:
     """The findings of one site, or of all together. Each list has an entry for each of `cases`."""
 
+    fit: Fit
     base: WhatIf
     changed: WhatIf
     target: float | None
@@ -42,7 +39,12 @@ class Trial:
 
     @cached_property
     def problem(self) -> Problem:
-        return self.base.problem(self.target)
+        """That of the window, with this target in place of the study's. It needs no new draws."""
+        problem = self.base.forecast.problem
+        window = problem.study.settings.forecast.model_copy(update={"target": self.target})
+        problem = replace(problem, study=with_window(problem.study, window))
+        require_sensible_target(problem)
+        return problem
 
     @property
     def cases(self) -> list[WhatIf]:
@@ -64,15 +66,15 @@ class Trial:
 
     @cached_property
     def summaries(self) -> list[Summary]:
-        return [each.summary(self.target) for each in self.cases]
+        return [totals(each.forecast, self.target) for each in self.cases]
 
     @property
     def quantities(self) -> list[str]:
         """The rate and the cases or, failing both, the main series and the objective."""
-        totals = self.summaries[0].totals[self.site]
+        known = self.summaries[0].totals[self.site]
         others = dict.fromkeys([self.view.measure.quantity, self.view.objective_quantity])
-        usual: list[str] = [name for name in ("rate", "cases") if name in totals]
-        return usual or [name for name in others if name in totals]
+        usual: list[str] = [name for name in ("rate", "cases") if name in known]
+        return usual or [name for name in others if name in known]
 
     @property
     def targets(self) -> list[Target]:
@@ -92,7 +94,7 @@ class Trial:
     @cached_property
     def view(self) -> View:
         """For the macros that the report words the same findings with."""
-        results = Results(self.base.fit.study, self.base.fit)
+        results = Results(self.fit.study, self.fit)
         return View(results.adding(*filter(None, [self.ranking, self.spent])))
 
     @property
@@ -102,7 +104,8 @@ class Trial:
 
     @cached_property
     def _bands(self) -> list[pd.DataFrame]:
-        return [each.bands(self.series.column, self.site)[_CHARTED] for each in self.cases]
+        column = self.series.column
+        return [each.charted.predictive.band(column, self.site)[_CHARTED] for each in self.cases]
 
     @cached_property
     def chart(self) -> dict[str, Any] | None:

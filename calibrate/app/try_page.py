@@ -5,9 +5,10 @@ from werkzeug import Response
 
 from calibrate._core.errors import InputError
 from calibrate.api import drafts
-from calibrate.app.context import amount, go_to, services
+from calibrate.app.context import amount, go_to
+from calibrate.app.data_page import reading_of
 from calibrate.app.plan import Plan
-from calibrate.app.reading import reading_of
+from calibrate.app.results_pages import latest_fit, prepare_trying
 from calibrate.app.study_folder import FINISHED, StudyFolder
 from calibrate.inference.problem import ALL_SITES
 
@@ -16,20 +17,20 @@ screen = Blueprint("try", __name__)
 
 @screen.get("/try")
 def show(study: StudyFolder) -> Response | str:
-    from calibrate.app.trial import headlines
-
     if not study.ran_at:
         return go_to("review.show", study)
-    with services().fits.of(study) as planned:
-        problem, caveats = planned.fit.problem, headlines(planned.fit)
-    services().fits.prepare(study)
+    with latest_fit(study) as fit:
+        problem = fit.problem
+        # The model's own words matter here only where effects rest on its equations.
+        findings = () if problem.model.injury_rate else fit.model_findings
+    prepare_trying(study)
     table = problem.table
     open_sites = [site for site in table.sites if site not in problem.finished]
     return render_template(
         "try.html",
         study=study,
         problem=problem,
-        caveats=caveats,
+        caveats=[each.headline for each in findings if each.headline],
         settings=problem.study.settings,
         target=drafts.target_words(problem),
         hours=drafts.hours_by_site(problem).values(),
@@ -41,6 +42,7 @@ def show(study: StudyFolder) -> Response | str:
 @screen.post("/try")
 def answer(study: StudyFolder) -> str | tuple[str, int]:
     """The part of the screen that follows the fields. Nothing is saved."""
+    from calibrate.api.what_if import what_if
     from calibrate.app.trial import Trial
     from calibrate.reporting import wording
 
@@ -48,11 +50,12 @@ def answer(study: StudyFolder) -> str | tuple[str, int]:
     try:
         if form["run"] != str(study.ran_at):
             raise InputError("The study has been run again since this page was opened; reload it")
-        with services().fits.of(study) as planned:
+        with latest_fit(study) as fit:
             hours = amount(form.get("hours"), "The hours")
             trial = Trial(
-                planned.under(hours),
-                planned.under(hours, form.getlist("apply")),
+                fit,
+                what_if(fit, hours, ()),
+                what_if(fit, hours, tuple(form.getlist("apply"))),
                 amount(form.get("target"), "The target"),
                 amount(form.get("budget"), "The budget"),
                 form.get("site", ""),
@@ -82,8 +85,8 @@ def keep(study: StudyFolder) -> Response:
     plan = Plan(keys, reading_of(study, keys).study)
     hours = plan.planned_hours
     if (total := amount(form.get("hours"), "The hours")) is not None:
-        with services().fits.of(study) as planned:
-            given = planned_hours(planned.fit.problem, total)
+        with latest_fit(study) as fit:
+            given = planned_hours(fit.problem, total)
         hours = hours | (given if isinstance(given, dict) else {plan.problem.table.sites[0]: given})
     study.save(Plan(plan.with_figures(form), plan.data).with_hours(hours), version)
     flash("The figures are in the plan. Run it to bring the review up to date")

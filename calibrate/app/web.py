@@ -10,7 +10,6 @@ from werkzeug.exceptions import HTTPException
 from calibrate._core.errors import InputError
 from calibrate.app import controls, data_page, guards, home_page, plan, results_pages, try_page
 from calibrate.app.context import Services, find_study
-from calibrate.app.fits import Fits
 from calibrate.app.runner import Runner, disk_error
 from calibrate.app.workspace import Workspace
 from calibrate.settings import limits
@@ -48,7 +47,7 @@ def create_app(workspace: Workspace, runner: Runner) -> Flask:
         MAX_CONTENT_LENGTH=REQUEST_BYTES,
         MAX_FORM_MEMORY_SIZE=10 * limits.STUDY_BYTES,
     )
-    app.extensions["calibrate"] = Services(workspace, runner, Fits())
+    app.extensions["calibrate"] = Services(workspace, runner)
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
     app.jinja_env.filters["plain"] = _sentence
     app.jinja_env.globals |= {

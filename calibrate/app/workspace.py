@@ -1,7 +1,9 @@
-"""The page's folder, which has a folder for each study, and the files that it takes in."""
+"""The page's folder: its studies, the files that it takes in, and those that libraries write."""
 
 import itertools
+import os
 import re
+import shlex
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -13,8 +15,16 @@ from werkzeug.datastructures import FileStorage
 from werkzeug.utils import secure_filename
 
 from calibrate._core.errors import InputError, unknown
+from calibrate._core.files import cache_folder
 from calibrate.api import drafts
-from calibrate.app.study_folder import CURRENT, EXAMPLE, Keys, StudyFolder, tables_with_files
+from calibrate.app.study_folder import (
+    CURRENT,
+    EXAMPLE,
+    Keys,
+    StudyFolder,
+    first_made,
+    tables_with_files,
+)
 from calibrate.data.files import read_grids
 from calibrate.settings.data import Source, merged
 from calibrate.settings.study_file import read_keys
@@ -42,7 +52,8 @@ class Workspace:
 
     def studies(self) -> list[StudyFolder]:
         """From the one changed last."""
-        files = (file for file in self.path.glob(f"*/{CURRENT}") if self._holds(file))
+        found, own = self.path.glob(f"*/{CURRENT}"), self.path.resolve()
+        files = (file for file in found if file.resolve().is_relative_to(own))
         return [StudyFolder(f.parent) for f in sorted(files, key=lambda f: -f.stat().st_mtime)]
 
     def find(self, name: str) -> StudyFolder | None:
@@ -51,7 +62,7 @@ class Workspace:
     def new_study(self, title: str) -> StudyFolder:
         """An empty folder, which is listed once it has a study file."""
         stem = re.sub(r"[\W_]+", "-", secure_filename(title).lower())[:40].strip("-")
-        return StudyFolder(_new_folder(self.path, stem or "study"))
+        return StudyFolder(first_made(_numbered(self.path, stem or "study")))
 
     def example(self, name: str) -> StudyFolder:
         """The copy of a bundled study, which is made the first time."""
@@ -69,10 +80,9 @@ class Workspace:
 
     def remove(self, study: StudyFolder) -> Path:
         """Moves a study out of the list. Nothing is deleted."""
-        (self.path / REMOVED).mkdir(exist_ok=True)
-        target = next(
-            path for path in _numbered(self.path / REMOVED, study.name) if not path.exists()
-        )
+        aside = self.path / REMOVED
+        aside.mkdir(exist_ok=True)
+        target = next(path for path in _numbered(aside, study.name) if not path.exists())
         return study.path.rename(target)
 
     @property
@@ -81,28 +91,10 @@ class Workspace:
         path.mkdir(parents=True, exist_ok=True)
         return path
 
-    @contextmanager
-    def scratch(self) -> Iterator[Path]:
-        with tempfile.TemporaryDirectory(dir=self.temporary) as folder:
-            yield Path(folder)
-
-    def _holds(self, file: Path) -> bool:
-        return file.resolve().is_relative_to(self.path.resolve())
-
 
 def _numbered(parent: Path, stem: str) -> Iterator[Path]:
     yield parent / stem
     yield from (parent / f"{stem}-{number}" for number in itertools.count(2))
-
-
-def _new_folder(parent: Path, stem: str) -> Path:
-    paths = _numbered(parent, stem)
-    while True:
-        try:
-            (path := next(paths)).mkdir()
-        except FileExistsError:
-            continue
-        return path
 
 
 def file_name(given: str) -> str:
@@ -160,10 +152,11 @@ def _received(workspace: Workspace, upload: FileStorage | None) -> Iterator[Path
             f'"{name}" is a model or a study file, and the page takes only data; choose a '
             "workbook or a CSV file. A model of your own runs on the command line"
         )
-    with workspace.scratch() as folder:
-        upload.save(folder / name)
-        read_grids(folder / name, Source(), "data")
-        yield folder / name
+    with tempfile.TemporaryDirectory(dir=workspace.temporary) as folder:
+        file = Path(folder, name)
+        upload.save(file)
+        read_grids(file, Source(), "data")
+        yield file
 
 
 def _kept(study: StudyFolder, file: Path) -> str:
@@ -178,3 +171,14 @@ def _likeliest_model(file: Path) -> str:
         if found.has_series:
             return name
     return names[0]
+
+
+def keep_libraries_in(folder: Path) -> None:
+    """For this process. Call it before JAX is imported. A cache that the user chose is kept."""
+    tempfile.tempdir = str(Workspace(folder).temporary)
+    os.environ.setdefault("CALIBRATE_CACHE", str(folder / ".cache"))
+    libraries = cache_folder().absolute() / "libraries"
+    os.environ.setdefault("MPLCONFIGDIR", str(libraries / "matplotlib"))
+    if "compiledir" not in (flags := os.environ.get("PYTENSOR_FLAGS", "")):
+        own = shlex.quote(f"base_compiledir={libraries / 'pytensor'}")
+        os.environ["PYTENSOR_FLAGS"] = f"{own},{flags}"

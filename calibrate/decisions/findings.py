@@ -12,7 +12,7 @@ import pandas as pd
 
 from calibrate._core.notices import Notice
 from calibrate._core.result import Result
-from calibrate.forecast.findings import Estimate, rows_as
+from calibrate.forecast.findings import Estimate, Row, rows_as, rows_of
 from calibrate.forecast.plausibility import beyond_measured
 from calibrate.inference.problem import ALL_SITES, NEW_SITE, Problem
 from calibrate.interventions.actions import Action
@@ -289,16 +289,6 @@ class Budget(Result):
         return Outlay(sum(each.cost for each in self.plan), cases, price)
 
 
-@dataclass(frozen=True)
-class Worth:
-    """A row of `information.csv`."""
-
-    parameter: str
-    value: float
-    low: float
-    chance_of_change: float
-
-
 @dataclass(frozen=True, eq=False)
 class Information(Result):
     """`information.csv`: what it would be worth to know each unknown first."""
@@ -307,11 +297,11 @@ class Information(Result):
     budget: float | None
 
     @cached_property
-    def worths(self) -> list[Worth]:
+    def worths(self) -> list[Row]:
         """That of knowing everything, and then each unknown's, the largest first."""
-        return rows_as(Worth, self.table)
+        return rows_of(self.table)
 
-    def worth_knowing(self, ranking: Ranking) -> list[Worth]:
+    def worth_knowing(self, ranking: Ranking) -> list[Row]:
         """The unknowns whose worth is clearly above 0, and not tiny beside the largest effect."""
         least = _WORTH_KNOWING * max(abs(each.gain.value) for each in ranking.options)
         return [each for each in self.worths[1:] if each.value > least and each.low > 0]

@@ -13,8 +13,7 @@ from calibrate._core.errors import InputError, unknown
 from calibrate._core.notices import tell
 from calibrate.decisions import notice
 from calibrate.decisions.findings import NOTHING, Ranking
-from calibrate.decisions.order import SiteGains
-from calibrate.decisions.outcomes import Outcomes, chance_of_least, outcomes, singles
+from calibrate.decisions.outcomes import Outcomes, SiteGains, chance_of_least, outcomes, singles
 from calibrate.forecast.findings import Estimate
 from calibrate.forecast.forecast import Forecast
 from calibrate.forecast.joint_draws import JointDraws
@@ -24,8 +23,8 @@ from calibrate.inference.problem import ALL_SITES
 from calibrate.interventions.actions import Action, to_safe_end
 from calibrate.sensitivity.experiment import FitExperiment
 from calibrate.sensitivity.findings import Indices
-from calibrate.sensitivity.morris_effects import MorrisEffects, morris_effects
-from calibrate.sensitivity.sobol import SobolIndices, sobol_indices
+from calibrate.sensitivity.morris_effects import morris_effects
+from calibrate.sensitivity.sobol import sobol_indices
 
 ORDERS = ("index", "effect", "value")
 
@@ -37,7 +36,10 @@ def rank(
     earlier: Indices | None = None,
 ) -> tuple[Ranking, Indices]:
     """The ranking, and the indices that it rests on. `earlier` gives their samples and seeds."""
-    _check_order(forecast, by)
+    if by not in ORDERS:
+        raise unknown("order", by, ORDERS, "by")
+    if by == "value" and all(action.cost is None for action in forecast.problem.actions):
+        raise InputError("ranking by value needs costs; give each of [[interventions]] a cost")
     if cost_per_case is None:
         cost_per_case = forecast.problem.study.settings.objective.cost_per_case
     elif not (math.isfinite(cost_per_case) and cost_per_case > 0):
@@ -50,16 +52,15 @@ def rank(
 
     sobol = sobol_indices(experiment, *asked("sobol"))
     morris = morris_effects(experiment, *asked("morris"))
-    ranking = _with_indices(forecast, by, sobol, morris, cost_per_case)
+    overall = {each.site: place for place, each in enumerate(experiment.columns) if not each.time}
+    sites = (*forecast.joint.site_names, ALL_SITES)
+    columns = {site: overall.get(site, experiment.focus) for site in sites}
+    totals = {site: sobol.resampled["ST"][:, :-1, column] for site, column in columns.items()}
+    ranking = _ranking(forecast, forecast.problem.actions, by, cost_per_case, totals)
+    mu_stars = {site: morris.mu_star[:, column] for site, column in columns.items()}
+    _add_columns(ranking.table, forecast, by, totals, mu_stars)
     tell(*ranking.caveats(forecast.problem))
     return ranking, sobol.indices().updated(morris.indices())
-
-
-def _check_order(forecast: Forecast, by: str) -> None:
-    if by not in ORDERS:
-        raise unknown("order", by, ORDERS, "by")
-    if by == "value" and all(action.cost is None for action in forecast.problem.actions):
-        raise InputError("ranking by value needs costs; give each of [[interventions]] a cost")
 
 
 def rank_additions(forecast: Forecast, offered: Sequence[Action]) -> Ranking:
@@ -101,7 +102,7 @@ def _ranking(
                     "intervention": action.name if action else NOTHING,
                     "output": problem.goal.output.name,
                     **_interval("effect", objective[option] - objective[0]),
-                    "p_improves": site.chance_improves(option),
+                    "p_improves": (site.gain[option] > 0).mean(),
                     "p_best": p_best[option],
                     "cost": costs[option],
                     "verdict": site.verdict(option),
@@ -116,35 +117,26 @@ def _ranking(
     return Ranking(pd.DataFrame(rows), by, window, cost_per_case, problem.in_percent)
 
 
-def _with_indices(
+def _add_columns(
+    table: pd.DataFrame,
     forecast: Forecast,
     by: str,
-    sobol: SobolIndices,
-    morris: MorrisEffects,
-    cost_per_case: float | None,
-) -> Ranking:
-    """`ranking.csv`: the ranking with each option's indices, its ceiling and its prior rank."""
-    experiment, joint, actions = sobol.experiment, forecast.joint, forecast.problem.actions
-    assert isinstance(experiment, FitExperiment)
-    overall = {each.site: place for place, each in enumerate(experiment.columns) if not each.time}
-    columns = {site: overall.get(site, experiment.focus) for site in (*joint.site_names, ALL_SITES)}
-    totals = {site: sobol.resampled["ST"][:, :-1, column] for site, column in columns.items()}
-    ranking = _ranking(forecast, actions, by, cost_per_case, totals)
-    table, ceilings = ranking.table, _ceilings(joint, forecast.key)
+    totals: Mapping[str, Floats],
+    mu_stars: Mapping[str, Floats],
+) -> None:
+    """Completes `ranking.csv` with each option's indices, its ceiling and its prior rank."""
+    actions, ceilings = forecast.problem.actions, _ceilings(forecast.joint, forecast.key)
     prior_ranks, prior_p_best = _before_the_data(forecast, by)
     options = table["intervention"].map([NOTHING, *(each.name for each in actions)].index)
     cells = list(zip(table["site"], options, strict=True))
     total_index = [totals[site][0, option - 1] if option else 0.0 for site, option in cells]
-    mu_star = [
-        morris.mu_star[option - 1, columns[site]] if option else 0.0 for site, option in cells
-    ]
+    mu_star = [mu_stars[site][option - 1] if option else 0.0 for site, option in cells]
     table.insert(table.columns.get_loc("effect"), "total_index", total_index)
     table.insert(table.columns.get_loc("effect"), "mu_star", mu_star)
     prior_rank = options.map(prior_ranks).astype("Int64")
     table.insert(table.columns.get_loc("cost"), "prior_rank", prior_rank)
     table["ceiling_percent"] = [ceilings.get(cell, np.nan) for cell in cells]
     table["prior_p_best"] = options.map(prior_p_best).astype(float)
-    return ranking
 
 
 def _interval(name: str, draws: Floats) -> dict[str, float]:
@@ -219,23 +211,19 @@ def _gains_on(
 
 def _before_the_data(forecast: Forecast, by: str) -> tuple[dict[int, int], dict[int, float]]:
     """Each option's rank and chance of being best under the prior, which all sites share."""
-    prior = forecast.prior
-    joint = _that_run(prior.at_site(prior.sites[-1]), forecast.problem.actions)
-    if joint is None:
+    problem, goal = forecast.problem, forecast.problem.goal.output.name
+    joint = forecast.prior.at_site(forecast.prior.sites[-1])
+    failed = failed_rows(joint.outputs([goal], problem.actions, 0.0, strict=False))
+    if failed.any():
+        tell(notice("prior_draws_left_out", failed=int(failed.sum()), draws=len(failed)))
+    if failed.all():
         return {}, {}
+    joint = joint.take(~failed)
     # Prior injury rates span orders of magnitude, so a few draws would decide any mean in cases.
-    relative = forecast.problem.goal.output.name == forecast.problem.model.injury_rate
+    relative = goal == problem.model.injury_rate
     try:
         gains = _gains_on(joint, f"prior {forecast.key}", by, forecast.seed, relative=relative)
     except InputError as error:
         tell(notice("no_prior_ranks", fault=error.fault))
         return {}, {}
     return gains.ranks(by), dict(enumerate(chance_of_least(-gains.scores(by))))
-
-
-def _that_run(joint: JointDraws, actions: Sequence[Action]) -> JointDraws | None:
-    name = joint.problem.goal.output.name
-    failed = failed_rows(joint.outputs([name], actions, 0.0, strict=False))
-    if failed.any():
-        tell(notice("prior_draws_left_out", failed=int(failed.sum()), draws=len(failed)))
-    return None if failed.all() else joint.take(~failed)

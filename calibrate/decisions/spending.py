@@ -1,20 +1,23 @@
-"""The best set of interventions for a budget, and what it would be worth to know more first."""
+"""The best set of interventions for a budget, and the value of information.
+
+That value is how much less a choice would lose if something were known first.
+"""
 
 import math
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass
-from functools import partial
+from functools import lru_cache, partial
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
+from scipy import interpolate, sparse, special, stats
 from threadpoolctl import threadpool_limits
 
 from calibrate._core.arrays import Floats
 from calibrate._core.errors import InputError
 from calibrate._core.workers import parallel_map
 from calibrate.decisions.findings import EVERYTHING, Budget, Information
-from calibrate.decisions.information import partial_information, perfect_information
 from calibrate.decisions.outcomes import Outcomes, Plan, outcomes, singles
 from calibrate.forecast.findings import Estimate
 from calibrate.forecast.forecast import Forecast
@@ -27,6 +30,13 @@ _MOST_RUNS = 20_000_000
 _LEAST_DRAWS = 200
 # Losses that differ by less than this part of their size are equal, and so are sums of money.
 _EQUAL = 1e-10
+# Two knots make a straight line.
+_KNOTS = (2, 3, 4, 6, 9, 14)
+_DRAWS_FOR_A_KNOT = 10
+_RESAMPLES = 200
+# The curves are smooth, so they are compared at the means of this many runs of neighbouring draws.
+_GROUPS = 200
+_ROUND_OFF = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,18 +53,8 @@ class Choice:
 
 def affordable_sets(costs: Sequence[float] | Floats, budget: float) -> list[tuple[int, ...]]:
     """Every set of items within the budget, by size, from the empty set on."""
-    if not budget >= 0:
-        raise InputError(f"budget: {budget:g} cannot be spent; give 0 or more")
-    for cost in costs:
-        if not 0 <= cost < math.inf:
-            raise InputError(f"cost: {cost:g} is not an amount of money; give 0 or more")
     most = budget * (1 + _EQUAL)
     items = [item for item, cost in enumerate(costs) if cost <= most]
-    if len(items) > limits.BUDGET_INTERVENTIONS:
-        raise InputError(
-            f"budget: {len(items)} interventions are affordable, too many to try in every "
-            f"combination; keep at most {limits.BUDGET_INTERVENTIONS}"
-        )
     every = (each for size in range(len(items) + 1) for each in combinations(items, size))
     return [each for each in every if _cost(each, costs) <= most]
 
@@ -192,3 +192,104 @@ def _uncertain(joint: JointDraws) -> dict[str, Floats]:
         for name, each in joint.values.items()
         if each.ndim == 2 and np.ptp(each) > 0
     }
+
+
+@dataclass(frozen=True)
+class PartialInformation:
+    """In the loss's units, with the 90% interval of the error that comes from having few draws."""
+
+    value: float
+    low: float
+    high: float
+    # The chance that knowing the parameter would lead to another choice.
+    chance_of_change: float
+
+
+def perfect_information(loss: Floats) -> float:
+    """The expected value of knowing everything, from `loss` [draw, option]."""
+    return float(-_beside_the_best(loss).min(axis=1).mean()) + 0.0
+
+
+def partial_information(loss: Floats, parameter: Floats, seed: int = 0) -> PartialInformation:
+    """The expected value of knowing one parameter, by regression on a natural spline of it.
+
+    Taking the least of noisy curves overstates the value. So the spline has only the knots that
+    the Bayesian information criterion grants, which is none for an irrelevant parameter, and the
+    bootstrap's estimate of the remaining bias is taken off.
+    """
+    if parameter.shape != loss.shape[:1] or not np.isfinite(parameter).all():
+        raise ValueError("the parameter needs one finite value for each draw of the loss")
+    ceiling = perfect_information(loss)
+    if ceiling == 0 or np.ptp(parameter) == 0:
+        return PartialInformation(0.0, 0.0, 0.0, 0.0)
+    excess = _beside_the_best(loss)
+    basis, relevant = _supported_basis(parameter, excess)
+    # An irrelevant parameter needs only a rough upper bound.
+    weights = _weights(len(loss), seed)[: 1 + (_RESAMPLES if relevant else _RESAMPLES // 8)]
+    gains, chances = _gains(parameter, basis, excess, weights)
+    gain, chance, resampled = gains[0], float(chances[0]), gains[1:]
+    if not relevant:
+        return PartialInformation(0.0, 0.0, min(float(np.quantile(resampled, 0.95)), ceiling), 0.0)
+    centre = 2 * gain - resampled.mean()
+    ends = centre + np.quantile(resampled, [0.05, 0.95]) - resampled.mean()
+    value, low, high = np.clip([centre, *ends], 0, ceiling).tolist()
+    return PartialInformation(value, min(low, value), max(high, value), chance)
+
+
+def _beside_the_best(loss: Floats) -> Floats:
+    """Each loss minus that of the option that is best on average, without round-off."""
+    if loss.ndim != 2 or not loss.size or not np.isfinite(loss).all():
+        raise ValueError("the loss needs a finite value for each draw and option")
+    excess = loss - loss[:, [loss.mean(axis=0).argmin()]]
+    return np.where(np.abs(excess) > _ROUND_OFF * np.abs(loss).max(axis=1)[:, None], excess, 0.0)
+
+
+def _supported_basis(parameter: Floats, excess: Floats) -> tuple[Floats, bool]:
+    """The richest orthonormal basis that any option needs, and whether any needs more than a mean.
+
+    All options share it, so that the errors of like options cancel.
+    """
+    count = len(parameter)
+    scores = special.ndtri((stats.rankdata(parameter) - 0.5) / count)
+    centred = (excess - excess.mean(axis=0))[:, np.ptp(excess, axis=0) > 0]
+    total = (centred**2).sum(axis=0)
+    bases: list[Floats] = []
+    criteria = [np.zeros_like(total)]
+    for asked in _KNOTS:
+        if bases and asked * _DRAWS_FOR_A_KNOT > count:
+            break
+        knots = np.unique(np.quantile(scores, np.linspace(0, 1, asked), method="nearest"))
+        splines = interpolate.CubicSpline(knots, np.eye(len(knots)), bc_type="natural")
+        basis = np.linalg.qr(splines(scores))[0]
+        unexplained = np.maximum(1 - ((basis.T @ centred) ** 2).sum(axis=0) / total, _ROUND_OFF)
+        bases.append(basis)
+        criteria.append(count * np.log(unexplained) + (len(knots) - 1) * np.log(count))
+    richest = int(np.argmin(criteria, axis=0).max(initial=0))
+    return bases[max(richest - 1, 0)], richest > 0
+
+
+@lru_cache(maxsize=1)
+def _weights(count: int, seed: int) -> Floats:
+    """[1 + resample, draw]: equal weights, and then those of a Bayesian bootstrap."""
+    drawn = np.random.default_rng(seed).exponential(size=(_RESAMPLES, count))
+    weights = np.vstack([np.ones(count), drawn])
+    return np.asarray(weights / weights.sum(axis=1, keepdims=True))
+
+
+def _gains(
+    parameter: Floats, basis: Floats, excess: Floats, weights: Floats
+) -> tuple[Floats, Floats]:
+    """For each weighting: what choosing by the fitted curves saves, and how often it differs."""
+    count, size = basis.shape
+    both = np.hstack([basis, excess])
+    moments = np.stack([weights @ (column[:, None] * both) for column in basis.T], axis=1)
+    coefficients = np.linalg.solve(moments[..., :size], moments[..., size:])
+    groups = np.unique(stats.rankdata(parameter) * _GROUPS // (count + 1), return_inverse=True)[1]
+    members = sparse.csr_array((np.ones(count), (groups, np.arange(count))))
+    shares = weights @ members.T
+    # [weighting, option, group]
+    curves = coefficients.mT @ (members @ basis / members.sum(axis=1)[:, None]).T
+    usual = np.vecdot(curves, shares[:, None]).argmin(axis=1)
+    saved = curves[np.arange(len(curves)), usual] - curves.min(axis=1)
+    differs = saved > _ROUND_OFF * np.abs(curves).max()
+    return np.vecdot(shares, saved), np.vecdot(shares, differs)

@@ -1,20 +1,22 @@
 """Draws from a prior or a posterior predictive, and their bands in each period."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
 
 from calibrate._core.arrays import Booleans, Floats
 from calibrate._core.distributions import stream
+from calibrate.forecast.coupling import Coupling
 from calibrate.forecast.joint_draws import JointDraws
 from calibrate.forecast.running import failed_rows
 from calibrate.inference.prior_draws import Draws
 from calibrate.inference.problem import ALL_SITES
 from calibrate.interventions.actions import Action
 from calibrate.model import families
+from calibrate.model.observation import Series
 
 QUANTILES = {
     "q025": 0.025,
@@ -36,6 +38,24 @@ class Predictive:
     outputs: Draws
     series: Draws
     seed: int
+
+    def under(self, actions: Sequence[Action]) -> "Predictive":
+        """With these interventions applied, and the same observation noise."""
+        joint = self.joint
+        outputs, series = joint.outputs(list(self.outputs), actions), {}
+        for each, coupling in self._couplings.items():
+            # These keep their values even where a user's `draw` takes its noise from elsewhere.
+            same = joint.level(each, outputs) == joint.level(each, self.outputs)
+            series[each.column] = np.where(same, self.series[each.column], coupling.at(outputs))
+        return replace(self, outputs=outputs, series=series)
+
+    @cached_property
+    def _couplings(self) -> dict[Series, Coupling[Draws]]:
+        observe = self.joint.observe
+        return {
+            each: Coupling(partial(observe, each), self.outputs, self.seed, "noise", each.column)
+            for each in self.joint.problem.series
+        }
 
     def bands(self) -> pd.DataFrame:
         """`bands.csv`."""
@@ -122,10 +142,8 @@ def predictive(
     names = list(dict.fromkeys([*names, *problem.likelihood_outputs, problem.goal.output.name]))
     outputs = joint.outputs(names, actions, strict=strict)
     if not strict and (failed := failed_rows(outputs)).any() and not failed.all():
-        joint, outputs = (
-            joint.take(~failed),
-            {name: each[~failed] for name, each in outputs.items()},
-        )
+        joint = joint.take(~failed)
+        outputs = {name: each[~failed] for name, each in outputs.items()}
     series = {
         each.column: joint.observe(each, outputs, stream(seed, "noise", each.column))
         for each in problem.series

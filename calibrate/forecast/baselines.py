@@ -11,8 +11,9 @@ Each is a `Forecaster`, as is `local_level`. Values and forecasts are in the dat
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, Protocol, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 from scipy import special, stats
@@ -87,12 +88,8 @@ class Rates(NamedTuple):
     rate: Floats
 
 
-class Forecaster(Protocol):
-    """Forecasts later times from a record alone, which must hold a value."""
-
-    def __call__(
-        self, record: Record, times: Floats, rng: np.random.Generator, draws: int
-    ) -> Rates: ...
+# From a record that holds a value: the later times, a generator and the number of draws.
+Forecaster = Callable[[Record, Floats, np.random.Generator, int], Rates]
 
 
 def constant(record: Record, times: Floats, rng: np.random.Generator, draws: int) -> Rates:
@@ -137,12 +134,8 @@ def recorded(rate: Floats, exposure: Floats, kind: Kind, rng: np.random.Generato
     return families.poisson(rate * exposure, rng) if kind == "count" else rate * exposure
 
 
-def fitted(
-    times: Floats, values: Floats, exposure: Floats | None, kind: Kind, slope: bool
-) -> Floats:
+def fitted(times: Floats, values: Floats, exposure: Floats, kind: Kind, slope: bool) -> Floats:
     """The constant's or the trend's fitted mean at each time, even where the value is missing."""
-    if exposure is None:
-        exposure = np.ones(len(times))
     record = Record.of(times, values, exposure, kind)
     if not record:
         return np.full(len(times), np.nan)

@@ -25,10 +25,16 @@ SURELY_WORSE, MATERIALLY_WORSE = 0.95, 0.2
 # A model whose error is this share of a baseline's, or more, fits no better.
 _NO_BETTER = 0.95
 
-Row = TypeVar("Row")
+# A row of a table as a named tuple, for one that needs no more than its columns.
+Row = Any
+Typed = TypeVar("Typed")
 
 
-def rows_as(kind: type[Row], table: pd.DataFrame) -> list[Row]:
+def rows_of(table: pd.DataFrame) -> list[Row]:
+    return list(table.itertuples(index=False))
+
+
+def rows_as(kind: type[Typed], table: pd.DataFrame) -> list[Typed]:
     """Each row as a dataclass whose fields are named as the columns. An absent column is NaN."""
     columns: Any = kind
     chosen = table.reindex(columns=[each.name for each in fields(columns)])

@@ -1,6 +1,7 @@
 """A finished fit, as a user holds it."""
 
 import html
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,12 +13,14 @@ from calibrate._core.errors import unknown
 from calibrate._core.notices import Notice
 from calibrate.forecast.baseline_scores import BaselineScores
 from calibrate.forecast.forecast import Forecast
+from calibrate.forecast.model_view import ModelView
 from calibrate.forecast.scoring import score
 from calibrate.forecast.tree import for_arviz, to_tree
 from calibrate.inference.posterior import Posterior
 from calibrate.inference.problem import Problem
 from calibrate.inference.region import within_emulator
 from calibrate.inference.sampling import sample
+from calibrate.model.definition import Finding
 from calibrate.study.study import Study
 
 
@@ -64,6 +67,12 @@ class Fit:
     def forecast(self) -> Forecast:
         """Over the study's own window, with no intervention."""
         return Forecast(self.posterior, self.baselines, self.problem)
+
+    @cached_property
+    def model_findings(self) -> Sequence[Finding]:
+        """What the model's own author has it say of this fit."""
+        findings = self.problem.model.findings
+        return findings(ModelView(self.forecast)) if findings else ()
 
     @cached_property
     def idata(self) -> xr.DataTree:

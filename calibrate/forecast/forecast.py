@@ -9,7 +9,6 @@ from functools import cached_property
 from calibrate._core.files import digest
 from calibrate.forecast.bands import Predictive, predictive
 from calibrate.forecast.baseline_scores import BaselineScores
-from calibrate.forecast.coupling import SharedNoise
 from calibrate.forecast.joint_draws import JointDraws
 from calibrate.forecast.stacking import stacked
 from calibrate.inference.posterior import Posterior
@@ -39,6 +38,8 @@ class Forecast:
     # The interventions that are applied, and the forecast without them, whose draws this shares.
     actions: tuple[Action, ...] = ()
     as_fitted: Forecast | None = None
+    # Fewer draws than usual, where those are enough.
+    most_draws: int | None = None
 
     def under(self, actions: Sequence[Action]) -> Forecast:
         """The same futures, with these interventions applied in place of its own."""
@@ -80,12 +81,8 @@ class Forecast:
         Every scenario shares the observation noise of the forecast as fitted.
         """
         if self.as_fitted:
-            return self.as_fitted._noise.under(self.actions)
+            return self.as_fitted.predictive.under(self.actions)
         return predictive(self.joint, self.seed)
-
-    @cached_property
-    def _noise(self) -> SharedNoise:
-        return SharedNoise(self.predictive)
 
     @cached_property
     def prior_draws(self) -> Draws:
@@ -107,4 +104,6 @@ class Forecast:
     def _usual_count(self) -> int:
         cells = len(self.problem.table.sites) * len(self.problem.timeline.axis)
         affordable = 4 * self.posterior.equations.batching.samples
+        if self.most_draws is not None:
+            affordable = min(affordable, self.most_draws)
         return max(_LEAST_DRAWS, min(affordable, _MOST_CELLS // cells))

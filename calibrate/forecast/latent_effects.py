@@ -17,7 +17,6 @@ from calibrate.forecast.joint_draws import JointDraws
 from calibrate.forecast.objective import main_series, periods_a_year
 from calibrate.latent.changes import DatedChange
 from calibrate.latent.covariates import Covariate
-from calibrate.latent.discrepancy import Discrepancy
 from calibrate.latent.seasons import Seasons
 from calibrate.model import families
 from calibrate.model.observation import Series
@@ -53,29 +52,12 @@ class Jump:
 
 
 @dataclass(frozen=True)
-class Slope:
-    """The main series' mean move in a year of the data."""
-
-    move: Move
-    fades: bool
-
-
-@dataclass(frozen=True)
 class Swing:
     """The seasons' move from the trough to the peak, with a day in each."""
 
     move: Move
     trough: date
     peak: date
-
-
-@dataclass(frozen=True)
-class Association:
-    """The move that goes with one standard deviation of a covariate."""
-
-    input: str
-    sd: float
-    move: Move
 
 
 @dataclass(frozen=True)
@@ -92,12 +74,14 @@ class Step:
     nearby: Jump | None
 
 
-@dataclass(frozen=True, eq=False)
 class LatentEffects:
     """The jumps of every series, and the other components of the main one."""
 
-    # At the data's own sites.
-    joint: JointDraws
+    def __init__(self, joint: JointDraws) -> None:
+        self.joint = joint.known_sites()
+        self._series = main_series(joint.problem)
+        self._discrepancy = joint.problem.discrepancy
+        self.trend = self._discrepancy.trend(self._series)
 
     @cached_property
     def jumps(self) -> list[Jump]:
@@ -133,13 +117,14 @@ class LatentEffects:
         return [each for each in self._main_jumps if each.period >= first]
 
     @cached_property
-    def trend(self) -> Slope | None:
-        timeline, trend = self.joint.problem.timeline, self._discrepancy.trend(self._series)
-        if trend is None or timeline.axis.period is None or timeline.fitted < 2:
+    def slope(self) -> Move | None:
+        """The trend's mean move in a year of the data."""
+        timeline = self.joint.problem.timeline
+        if self.trend is None or timeline.axis.period is None or timeline.fitted < 2:
             return None
         years = (timeline.fitted - 1) * YEARS[timeline.axis.period]
         slope = (self._trend_path[:, -1] - self._trend_path[:, 0]) / years
-        return Slope(_move(self._series, slope), trend.fades) if _has_one_sign(slope) else None
+        return _move(self._series, slope) if _has_one_sign(slope) else None
 
     @cached_property
     def swing(self) -> Swing | None:
@@ -158,10 +143,11 @@ class LatentEffects:
         return Swing(_move(self._series, swing), trough, peak)
 
     @property
-    def associations(self) -> list[Association]:
+    def associations(self) -> list[tuple[Covariate, Move]]:
+        """The move that goes with one standard deviation of each covariate."""
         values = self.joint.values
         return [
-            Association(each.input, each.sd, _move(self._series, values[each.name][:, 0]))
+            (each, _move(self._series, values[each.name][:, 0]))
             for each in self._discrepancy.of(self._series)
             if isinstance(each, Covariate)
         ]
@@ -198,21 +184,13 @@ class LatentEffects:
         return bool(((years > -0.5) & (years <= 1)).any())
 
     @property
-    def _series(self) -> Series:
-        return main_series(self.joint.problem)
-
-    @property
-    def _discrepancy(self) -> Discrepancy:
-        return self.joint.problem.discrepancy
-
-    @property
     def _main_jumps(self) -> list[Jump]:
         return [each for each in self.jumps if each.series.column == self._series.column]
 
     @cached_property
     def _trend_path(self) -> Floats:
         """[draw, fitted period], as the mean over the sites."""
-        fitted, trend = self.joint.problem.timeline.fitted, self._discrepancy.trend(self._series)
+        fitted, trend = self.joint.problem.timeline.fitted, self.trend
         if trend is None:
             return np.zeros((len(self.joint), fitted))
         return np.asarray(trend.effect(self.joint.values, trend.design(fitted)).mean(axis=1))

@@ -1,7 +1,5 @@
 """Sites side by side, by their pooled estimates, so that one accident does not damn a small one."""
 
-from functools import lru_cache
-
 import numpy as np
 import pandas as pd
 
@@ -12,8 +10,6 @@ from calibrate.forecast.objective import main_series, periods_a_year, rate_base,
 from calibrate.model import families
 
 
-# A review asks for it after the forecast has.
-@lru_cache(maxsize=1)
 def league(prediction: Predictive) -> League:
     """`league.csv`, best first: each site's underlying level now, and its change in a year."""
     joint = prediction.joint

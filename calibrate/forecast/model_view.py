@@ -1,7 +1,6 @@
 """A forecast as a model's own `findings` see it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -10,36 +9,20 @@ from calibrate._core.arrays import Floats
 from calibrate._core.errors import unknown
 from calibrate.forecast.forecast import Forecast
 from calibrate.forecast.joint_draws import JointDraws
-from calibrate.model.definition import FitScope, Model
-from calibrate.model.equations import Equations
-from calibrate.model.table import Table
+from calibrate.model.definition import FitScope
 
 
-@dataclass(frozen=True, eq=False)
 class ModelView:
     """Follows the protocol `calibrate.model.FittedModel`."""
 
-    forecast: Forecast
-
-    @property
-    def model(self) -> Model:
-        return self.forecast.problem.model
-
-    @property
-    def options(self) -> dict[str, str]:
-        return self.forecast.problem.study.options
-
-    @property
-    def table(self) -> Table:
-        return self.forecast.problem.table
-
-    @property
-    def equations(self) -> Equations:
-        return self.forecast.posterior.equations
-
-    @property
-    def parameters(self) -> pd.DataFrame:
-        return self.forecast.posterior.parameters
+    def __init__(self, forecast: Forecast) -> None:
+        problem, posterior = forecast.problem, forecast.posterior
+        self.forecast = forecast
+        self.model = problem.model
+        self.options = problem.study.options
+        self.table = problem.table
+        self.equations = posterior.equations
+        self.parameters = posterior.parameters
 
     @property
     def scope(self) -> FitScope:

@@ -9,10 +9,10 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from calibrate._core.arrays import Floats
+from calibrate._core.arrays import Floats, Integers
 from calibrate._core.distributions import stream
 from calibrate._core.errors import InputError, unknown
-from calibrate.forecast.running import State, map_reduce, require_finite
+from calibrate.forecast.running import State, joined, map_reduce, require_finite
 from calibrate.inference import step
 from calibrate.inference.unknowns import central_value, model_parameters
 from calibrate.model.definition import require_within_bounds
@@ -65,8 +65,10 @@ def simulate(
         repr((replicates, seed)),
         *(each.tobytes() for each in varied.values()),
     )
-    sums = map_reduce("Simulating", key, work, pieces, _joined_sums, equations, total)
-    outputs = {name: sums["sums"][:, :, index] / len(seeds) for index, name in enumerate(names)}
+    parts = map_reduce("Simulating", key, work, pieces, joined, equations, total)
+    # A run's replicates may lie in several pieces.
+    means = _by_run(parts["runs"], parts["sums"])["sums"] / len(seeds)
+    outputs = {name: means[:, :, index] for index, name in enumerate(names)}
     outputs |= {name: each.of_runs(outputs) for name, each in study.derived.items()}
     columns = {"run": np.repeat(np.arange(runs), len(times)), "time": np.tile(times, runs)}
     for name, each in outputs.items():
@@ -91,19 +93,13 @@ def _piece(
         assert isinstance(equations, Stochastic)
         outputs = equations.run_noisy(own, seeds[replicates], times)
     require_finite(outputs, own, equations, times)
-    touched, starts = np.unique(runs, return_index=True)
-    stacked = np.stack([outputs[name] for name in names], axis=-1)
-    return {"runs": touched[[0, -1]], "sums": np.add.reduceat(stacked, starts)}
+    return _by_run(runs, np.stack([outputs[name] for name in names], axis=-1))
 
 
-def _joined_sums(first: State, second: State) -> State:
-    """The pieces in order. A run's replicates may lie in both."""
-    if first["runs"][1] == second["runs"][0]:
-        shared = first["sums"][-1:] + second["sums"][:1]
-        sums = np.concatenate([first["sums"][:-1], shared, second["sums"][1:]])
-    else:
-        sums = np.concatenate([first["sums"], second["sums"]])
-    return {"runs": np.array([first["runs"][0], second["runs"][1]]), "sums": sums}
+def _by_run(runs: Integers, values: Floats) -> State:
+    """The sum of each run's rows, which lie together."""
+    distinct, starts = np.unique(runs, return_index=True)
+    return {"runs": distinct, "sums": np.add.reduceat(values, starts)}
 
 
 def _settable(study: Study) -> list[str]:

@@ -133,13 +133,25 @@ class Plan:
         direct: Array = 1.0
         for action, ratio in self._rate_ratios(begun):
             if lever := action.lever:
-                response = _response_of(self.problem, self.equations, lever)
-                factor, rest = response.split(ratio)
+                factor, rest = self._split(ratio, lever)
                 now = values[lever.name]
                 values[lever.name] = _moved(lever, now, factor)
                 ratio = np.where(_has_room(lever, now), rest, 1.0)
             direct = direct * ratio
         return Stage(values, direct)
+
+    def _split(self, ratio: Floats, lever: Lever) -> tuple[Floats, Floats]:
+        """The multiple of a lever's gap that gives a typical site a rate ratio, and what is left.
+
+        The gap is that between the lever and its safe end. So a site that is near that end gains
+        little, and a second programme on the lever has less left to work on.
+        """
+        problem, wanted = self.problem, np.log(ratio)
+        options, time = tuple(problem.study.options.items()), float(problem.times[-1])
+        log_ratios = _response(problem.model, options, self.equations, lever, time)
+        carried = np.clip(wanted, log_ratios[0], log_ratios[-1])
+        factor = np.where(wanted == 0, 1.0, np.interp(carried, log_ratios, _FACTORS))
+        return factor, np.exp(wanted - carried)
 
     def _rate_ratios(self, begun: Dosed) -> Iterator[tuple[Action, Floats]]:
         """Each programme's rate ratio at a typical site, for its reach and its hazard's share."""
@@ -176,25 +188,6 @@ def _target(operation: str, now: Floats, amount: Array) -> Array:
     return amount
 
 
-@dataclass(frozen=True, eq=False)
-class _LeverResponse:
-    """How far a lever must move for a typical site to get a given rate ratio.
-
-    A move multiplies the gap between the lever and its safe end. So a site that is near that end
-    gains little, and a second programme on the lever has less left to work on.
-    """
-
-    # The typical site's log rate ratio at each multiple of the gap.
-    log_ratios: Floats
-
-    def split(self, ratio: Floats) -> tuple[Floats, Floats]:
-        """The multiple of the gap that gives a rate ratio, and what it leaves of that ratio."""
-        wanted = np.log(ratio)
-        carried = np.clip(wanted, self.log_ratios[0], self.log_ratios[-1])
-        factor = np.where(wanted == 0, 1.0, np.interp(carried, self.log_ratios, _FACTORS))
-        return factor, np.exp(wanted - carried)
-
-
 def _has_room(lever: Lever, value: Floats) -> Booleans:
     """Whether a lever is still short of its safe end."""
     safe, unsafe = lever.ends
@@ -208,11 +201,6 @@ def _moved(lever: Lever, value: Floats, factor: Floats) -> Floats:
     return np.where(_has_room(lever, value), new, value)
 
 
-def _response_of(problem: Problem, equations: Equations, lever: Lever) -> _LeverResponse:
-    options = tuple(problem.study.options.items())
-    return _response(problem.model, options, equations, lever, float(problem.times[-1]))
-
-
 @lru_cache(maxsize=16)
 def _response(
     model: Model,
@@ -220,8 +208,11 @@ def _response(
     equations: Equations,
     lever: Lever,
     time: float,
-) -> _LeverResponse:
-    """Studies measure a mean over sites, so this is one over draws of the default priors."""
+) -> Floats:
+    """The typical site's log rate ratio at each multiple of the lever's gap.
+
+    Studies measure a mean over sites, so this is one over draws of the default priors.
+    """
     assert model.injury_rate is not None
     count = equations.batching.samples // 8
     sites = {name: np.full(count, value) for name, value in model.defaults(dict(options)).items()}
@@ -235,4 +226,4 @@ def _response(
     rates = equations.run_many(schedule, np.array([time]), [model.injury_rate])[model.injury_rate]
     logs = np.log(rates).reshape(grid.shape).mean(axis=1)
     # Interpolation needs a rising curve.
-    return _LeverResponse(np.maximum.accumulate(logs - logs[_FACTORS == 1]))
+    return np.asarray(np.maximum.accumulate(logs - logs[_FACTORS == 1]))

@@ -11,7 +11,7 @@ from typing import Literal
 
 from calibrate._core.notices import Notice
 from calibrate._core.result import Result
-from calibrate.forecast.findings import Estimate, rows_as
+from calibrate.forecast.findings import Estimate, Row, rows_as, rows_of
 
 # The most that the chance may be of any signal in a period in which nothing has changed.
 FALSE_ALARMS = 0.05
@@ -109,22 +109,6 @@ class Signal:
     expected: float
 
 
-@dataclass(frozen=True)
-class Judged:
-    """A row of `signals.csv`: a value, and the range that earlier periods gave for it."""
-
-    site: str
-    output: str
-    observed: float
-    q05: float
-    q95: float
-    p: float
-
-    @property
-    def is_usual(self) -> bool:
-        return self.q05 <= self.observed <= self.q95
-
-
 @dataclass(frozen=True, eq=False)
 class Signals(Result):
     """`signals.csv`: each period beside its forecast from earlier periods."""
@@ -133,11 +117,12 @@ class Signals(Result):
     # The loudest first.
     latest: list[Signal]
 
-    def judged(self, time: str) -> list[Judged]:
-        """The values of one period that could be judged."""
-        return rows_as(Judged, self.table[(self.table["time"] == time) & self.table["p"].notna()])
+    def judged(self, time: str) -> list[Row]:
+        """The values of one period that could be judged, and whether each `is_usual`."""
+        own = self.table[(self.table["time"] == time) & self.table["p"].notna()]
+        return rows_of(own.assign(is_usual=own["observed"].between(own["q05"], own["q95"])))
 
-    def nearest(self, time: str, output: str, sites: Collection[str]) -> Judged | None:
+    def nearest(self, time: str, output: str, sites: Collection[str]) -> Row | None:
         """The site farthest above its range, if it is beyond its share of the false alarms."""
         own = [each for each in self.judged(time) if each.output == output and each.site in sites]
         level = FALSE_ALARMS / len(sites)
@@ -205,17 +190,6 @@ class Severity(Result):
         return cost.per_case if cost and cost.per_case > 0 else None
 
 
-@dataclass(frozen=True)
-class SiteFlags:
-    """A row of `sites.csv`. `ratio` is the site's level over the firm's."""
-
-    site: str
-    ratio: float
-    p_worse: float
-    visit: str
-    check: str
-
-
 @dataclass(frozen=True, eq=False)
 class Sites(Result):
     """`sites.csv`: the sites to visit, and those whose reporting needs a check."""
@@ -223,23 +197,23 @@ class Sites(Result):
     stem = "sites"
 
     @cached_property
-    def flags(self) -> list[SiteFlags]:
-        """The most pressing first."""
-        return rows_as(SiteFlags, self.table)
+    def flags(self) -> list[Row]:
+        """The most pressing first. `ratio` is a site's level over the firm's."""
+        return rows_of(self.table)
 
     @property
-    def visits(self) -> list[SiteFlags]:
+    def visits(self) -> list[Row]:
         return [each for each in self.flags if each.visit]
 
     @property
-    def checks(self) -> list[SiteFlags]:
+    def checks(self) -> list[Row]:
         return [each for each in self.flags if each.check]
 
     @property
-    def flagged(self) -> list[SiteFlags]:
+    def flagged(self) -> list[Row]:
         return [each for each in self.flags if each.visit or each.check]
 
-    def foremost(self, most: int) -> list[SiteFlags]:
+    def foremost(self, most: int) -> list[Row]:
         """The visits, with two places kept for checks. Failing any, the three that come nearest."""
         if not self.flagged:
             return [each for each in self.flags if each.p_worse >= _NEAR][:3]
@@ -261,26 +235,6 @@ class Trial:
     months_if_clear: int | None = None
 
 
-@dataclass(frozen=True)
-class ChangeVerdict:
-    """A row of `changes.csv`. `ratio` is the level with the change over that without."""
-
-    change: str
-    output: str
-    ratio: float
-    low: float
-    high: float
-    verdict: str
-
-    @property
-    def is_open(self) -> bool:
-        return self.verdict == TOO_EARLY
-
-    @property
-    def allows_clear_fall(self) -> bool:
-        return self.low < 1 - CLEAR_CHANGE
-
-
 @dataclass(frozen=True, eq=False)
 class Changes(Result):
     """`changes.csv`: a verdict on each dated change."""
@@ -289,9 +243,13 @@ class Changes(Result):
     # For each row.
     more: list[Trial]
 
-    def on(self, output: str) -> list[tuple[ChangeVerdict, Trial]]:
-        """The verdicts on one series."""
-        pairs = zip(rows_as(ChangeVerdict, self.table), self.more, strict=True)
+    def on(self, output: str) -> list[tuple[Row, Trial]]:
+        """The verdicts on one series. `ratio` is the level with the change over that without."""
+        table = self.table.assign(
+            is_open=self.table["verdict"] == TOO_EARLY,
+            allows_clear_fall=self.table["low"] < 1 - CLEAR_CHANGE,
+        )
+        pairs = zip(rows_of(table), self.more, strict=True)
         return [(verdict, trial) for verdict, trial in pairs if verdict.output == output]
 
 
@@ -323,26 +281,15 @@ class PastForecasts(Result):
     stem = "forecasts"
 
 
-@dataclass(frozen=True)
-class Revision:
-    """A row of `revisions.csv`. A blank figure is NaN."""
-
-    site: str
-    column: str
-    time: str
-    before: float
-    after: float
-
-
 @dataclass(frozen=True, eq=False)
 class Revisions(Result):
     """`revisions.csv`: the past figures that each review found altered."""
 
     stem = "revisions"
 
-    def found_by(self, review: int, main_column: str) -> list[Revision]:
+    def found_by(self, review: int, main_column: str) -> list[Row]:
         """The main series' come first, since a changed count matters more than changed hours."""
-        found = rows_as(Revision, self.table[self.table["review"] == review])
+        found = rows_of(self.table[self.table["review"] == review])
         return sorted(found, key=lambda each: each.column != main_column)
 
 

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from calibrate._core.result import Result
 from calibrate.inference.problem import NEW_SITE
 from calibrate.model.table import Table
+from calibrate.monitoring.findings import PastForecasts, Reviews, Revisions
 from calibrate.monitoring.year import Measure
 
 KEPT = ("reviews", "forecasts", "revisions")
@@ -58,7 +60,7 @@ def revisions(before: Table, after: Table) -> pd.DataFrame:
 
 def history(
     measure: Measure, year: pd.DataFrame, bands: pd.DataFrame, earlier: Earlier | None
-) -> dict[str, pd.DataFrame]:
+) -> list[Result]:
     """`reviews.csv`, `forecasts.csv` and `revisions.csv`, with this review's rows added."""
     problem, timeline = measure.problem, measure.problem.timeline
     kept = dict(earlier.tables) if earlier else {}
@@ -71,19 +73,18 @@ def history(
     columns = ["site", "output", "time", "mean", "q05", "q50", "q95"]
     window = timeline.describe_window(whole=True)
     new = {
-        "reviews": year.tail(1).drop(columns="site").assign(window=window, passed=True),
-        "forecasts": bands.loc[ahead & (bands["site"] != NEW_SITE), columns],
-        "revisions": altered,
+        Reviews: year.tail(1).drop(columns="site").assign(window=window, passed=True),
+        PastForecasts: bands.loc[ahead & (bands["site"] != NEW_SITE), columns],
+        Revisions: altered,
     }
-    found = {}
-    for name, rows in new.items():
+    found = []
+    for kind, rows in new.items():
         rows = rows.assign(review=number, as_of=as_of)[["review", "as_of", *rows]]
-        old = kept.get(name, rows[:0])
-        if repeated and name != "revisions":
+        old = kept.get(kind.stem, rows[:0])
+        if repeated and kind is not Revisions:
             old = old[old["review"] != number]
-        found[name] = pd.concat(
-            [each for each in (old, rows) if len(each)] or [rows], ignore_index=True
-        )
+        filled = [each for each in (old, rows) if len(each)]
+        found.append(kind(pd.concat(filled or [rows], ignore_index=True)))
     return found
 
 

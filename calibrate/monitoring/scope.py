@@ -24,8 +24,6 @@ class Scope:
 
     # With the review's data and window. A change that cannot be judged yet is pending.
     study: Study
-    # The changes that have no data after them yet.
-    waiting: tuple[str, ...]
     # Whether the latest period ended a year to which the study's target applied.
     closed: bool
     # On the study's window and planned hours, where they are not this year's.
@@ -44,9 +42,8 @@ def scope_of(study: Study, as_of: date | None) -> Scope:
     forecast, closed, notices = _year(study, table, fitted)
     changes = [_begun(study, each, whole, table, fitted) for each in settings.changes]
     update = {"forecast": forecast, "changes": changes}
-    waiting = [each.name for each in changes if each.pending]
     narrowed = with_parts(study, table=table, settings=settings.model_copy(update=update))
-    return Scope(narrowed, tuple(waiting), closed, notices)
+    return Scope(narrowed, closed, notices)
 
 
 def year_ahead(problem: Problem) -> ForecastSettings:

@@ -19,7 +19,6 @@ import numpy as np
 from scipy import special
 
 from calibrate._core.arrays import Booleans, Floats, Integers
-from calibrate.monitoring.mixture import Mixture
 
 # The grid's axes, in order: noise, half-life, season and gamma shape. The priors are our judgement.
 # A period's coefficient of variation about the site's rate.
@@ -38,6 +37,67 @@ _LONGEST_PAST = 1100
 # The tail probability beyond which a period is an outlier, or a run of them a shift.
 OUTLYING = 0.002
 _SHIFT_YEARS = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    """Negative binomials for counts, or else log-normals. Each array is [component, ...]."""
+
+    weights: Floats
+    means: Floats
+    # The squared coefficient of variation, apart from a count's Poisson part.
+    squared_cvs: Floats
+    counts: bool
+
+    @property
+    def mean(self) -> Floats:
+        return self._mixed(self.means)
+
+    def at(self, period: int) -> "Mixture":
+        """One place on the last axis."""
+        at = (..., period)
+        return Mixture(self.weights[at], self.means[at], self.squared_cvs[at], self.counts)
+
+    def log_densities(self, values: Floats) -> Floats:
+        """Each component's, up to a term that they share."""
+        if not self.counts:
+            variance = np.log1p(self.squared_cvs)
+            return np.asarray(-(self._scores(values) ** 2 + np.log(variance)) / 2)
+        shape, odds = 1 / self.squared_cvs, self.means * self.squared_cvs
+        ways = special.gammaln(values + shape) - special.gammaln(shape)
+        return np.asarray(ways + special.xlogy(values, odds) - (values + shape) * np.log1p(odds))
+
+    def at_most(self, values: Floats) -> Floats:
+        if not self.counts:
+            return self._mixed(special.ndtr(self._scores(values)))
+        chance = 1 / (1 + self.means * self.squared_cvs)
+        return self._mixed(special.betainc(1 / self.squared_cvs, values + 1, chance))
+
+    def at_least(self, values: Floats) -> Floats:
+        if not self.counts:
+            return self._mixed(special.ndtr(-self._scores(values)))
+        odds = self.means * self.squared_cvs
+        return self._mixed(special.betainc(values, 1 / self.squared_cvs, odds / (1 + odds)))
+
+    def quantile(self, level: float) -> Floats:
+        """By bisection, from the bound of Markov's inequality."""
+        mean = self.mean
+        low, high = 0 * mean, mean / (1 - level)
+        if self.counts:
+            low, high = low - 1, np.ceil(high)
+        steps = int(np.log2(np.nanmax(high, initial=0) + 1)) + 1 if self.counts else 24
+        for _ in range(steps):
+            middle = np.ceil((low + high) / 2) if self.counts else (low + high) / 2
+            enough = self.at_most(middle) >= level
+            low, high = np.where(enough, low, middle), np.where(enough, middle, high)
+        return high + 0.0
+
+    def _scores(self, values: Floats) -> Floats:
+        variance = np.log1p(self.squared_cvs)
+        return np.asarray((np.log(values / self.means) + variance / 2) / np.sqrt(variance))
+
+    def _mixed(self, each: Floats) -> Floats:
+        return np.asarray((self.weights * each).sum(axis=0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +155,9 @@ def predictives(record: Record, spans: Sequence[int]) -> dict[int, Mixture]:
         cases, work = (each[:, past] * current[:, past] for each in (values, exposure))
         rates, drift = _posterior(record, cases, work, seasons[:, past], gamma_shapes)
         weights = special.softmax(prior + scores)[..., None]
-        for span in (each for each in found if origin + each <= periods):
+        for span in found:
+            if origin + span > periods:
+                continue
             ahead = slice(origin, origin + span)
             to_come = exposure[:, ahead] * seasons[:, None, ahead]
             total = _total(rates, drift, to_come, season_variance, record)

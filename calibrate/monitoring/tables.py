@@ -6,20 +6,11 @@ from calibrate.forecast.findings import Bands, Summary
 from calibrate.forecast.forecast import Forecast
 from calibrate.forecast.objective import periods_a_year
 from calibrate.monitoring.changes import changes
-from calibrate.monitoring.findings import (
-    PastForecasts,
-    Reviews,
-    Revisions,
-    Rolling,
-    Severity,
-    Sites,
-    Year,
-)
+from calibrate.monitoring.findings import Rolling, Severity, Sites, Year
 from calibrate.monitoring.history import Earlier, history
 from calibrate.monitoring.scope import Scope
 from calibrate.monitoring.severity import severity
-from calibrate.monitoring.signals import signals
-from calibrate.monitoring.sites import sites
+from calibrate.monitoring.signals import signals, sites
 from calibrate.monitoring.year import Measure, rolling, year
 
 
@@ -32,13 +23,13 @@ def review_findings(
     measure, flags = Measure(problem), signals(problem)
     standing = year(measure, summary)
     whole_year = problem.timeline.fitted >= periods_a_year(problem.table.axis)
-    kept = history(measure, standing, bands.table, earlier)
+    waiting = [each.name for each in scope.study.settings.changes if each.pending]
     return [
         Year(standing, scope.closed and whole_year, scope.notices),
         flags,
         Rolling(rolling(measure)),
         Severity(severity(measure, prediction)),
         Sites(sites(measure, prediction, standing, flags)),
-        changes(measure, prediction, scope.waiting),
-        *(kind(kept[kind.stem]) for kind in (Reviews, PastForecasts, Revisions)),
+        changes(measure, prediction, waiting),
+        *history(measure, standing, bands.table, earlier),
     ]

@@ -50,6 +50,11 @@ class Measure:
         return target if self.quantity in ("rate", "cases") else None
 
     @property
+    def rate_name(self) -> str:
+        given = self.problem.study.settings.review.rate_name
+        return given or self.problem.table.rate_name or "rate"
+
+    @property
     def base(self) -> float:
         return rate_base(self.problem, self.series)
 
@@ -72,7 +77,7 @@ class Measure:
         if self.quantity == "rate" and not self.counts:
             weights = problem.exposures.get("hours", weights)
         weights = np.where(np.isfinite(values), np.nan_to_num(weights[:, : values.shape[1]]), 0.0)
-        values = np.nan_to_num(values) * (1 if self.counts else weights)
+        values = np.nan_to_num(values if self.counts else values * weights)
         if problem.table.pooled:
             values, weights = (np.vstack([each, each.sum(axis=0)]) for each in (values, weights))
         return values, weights

@@ -8,8 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from calibrate.decisions.findings import HARMS, HELPS, UNCERTAIN, Ranking
-from calibrate.reporting.forecast_plots import time_axis, time_values
-from calibrate.reporting.style import (
+from calibrate.reporting.plots import (
     BLUE,
     GREY,
     INK,
@@ -18,6 +17,8 @@ from calibrate.reporting.style import (
     panels,
     rows_panel,
     shortened,
+    time_axis,
+    time_values,
 )
 
 # Between the factors of an interaction.

@@ -31,9 +31,8 @@ def methods(results: Results) -> pd.DataFrame:
     rows.append(
         ("software", "versions", ", ".join(" ".join(each) for each in software.items()), "")
     )
-    return pd.DataFrame(
-        dict.fromkeys(rows).keys(), columns=["part", "item", "specification", "source"]
-    )
+    table = pd.DataFrame(rows, columns=["part", "item", "specification", "source"])
+    return table.drop_duplicates(ignore_index=True)
 
 
 def _of_fit(fit: Fit) -> Iterator[Row]:
@@ -48,8 +47,10 @@ def _of_fit(fit: Fit) -> Iterator[Row]:
     for series in problem.series:
         yield "likelihood", series.column, _likelihood(fit, series), fit.problem.table.source
     for each in problem.evidence:
-        link = (lambda text: text) if each.link == "identity" else f"{each.link}({{}})".format
-        words = f"{link(f'{each.value:.4g}')} ~ Normal({link(each.about)}, {each.sd:.3g})"
+        value, about = f"{each.value:.4g}", each.about
+        if each.link != "identity":
+            value, about = f"{each.link}({value})", f"{each.link}({about})"
+        words = f"{value} ~ Normal({about}, {each.sd:.3g})"
         yield "likelihood", each.name, words, each.source
     for action in problem.actions:
         moves = "; ".join(
@@ -64,12 +65,8 @@ def _of_fit(fit: Fit) -> Iterator[Row]:
         yield "stacking", column, weights, "The least CRPS in a rolling-origin backtest"
     sampler = "Metropolis-Hastings" if fit.posterior.fit_equations.direct else "NUTS"
     chains, draws = fit.posterior.statistics["lp"].shape
-    yield (
-        "sample size",
-        "posterior",
-        f"{sampler}, {chains} chains of {draws:,} draws, seed {fit.seed}",
-        "",
-    )
+    size = f"{sampler}, {chains} chains of {draws:,} draws, seed {fit.seed}"
+    yield "sample size", "posterior", size, ""
 
 
 def _likelihood(fit: Fit, series: Series) -> str:

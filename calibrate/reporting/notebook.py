@@ -10,8 +10,8 @@ from calibrate._core.errors import InputError, unknown
 from calibrate.decisions.findings import Ranking
 from calibrate.forecast.findings import League
 from calibrate.inference.problem import ALL_SITES
-from calibrate.reporting import forecast_plots, index_plots
-from calibrate.reporting.style import styled
+from calibrate.reporting import index_plots, plots
+from calibrate.reporting.plots import styled
 from calibrate.store import schemas
 from calibrate.store.table_files import typed
 
@@ -52,7 +52,7 @@ def _bands(table: pd.DataFrame) -> Figure:
     titles = {(site, output): f"{site} {output}".strip() for site, output in shown.to_numpy()}
     if observed.empty:
         titles = {key: f"{title} (the model's; not observed)" for key, title in titles.items()}
-    return forecast_plots.fans(table, titles)
+    return plots.fans(table, titles)
 
 
 def _indices(table: pd.DataFrame) -> Figure:
@@ -66,7 +66,7 @@ def _indices(table: pd.DataFrame) -> Figure:
 
 def _league(table: pd.DataFrame) -> Figure:
     league = League(table, table.attrs.get("unit", ""))
-    return forecast_plots.league(league.levels, league.unit)
+    return plots.league(league.levels, league.unit)
 
 
 def _ranking(table: pd.DataFrame) -> Figure:

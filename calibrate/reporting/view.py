@@ -1,9 +1,9 @@
 """Results as the templates see them: with the reader's words for their names and their periods."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import pandas as pd
 
@@ -11,14 +11,12 @@ from calibrate._core.words import how_many, sentence_case
 from calibrate.decisions.findings import Budget, Ranking
 from calibrate.forecast.fit import Fit
 from calibrate.forecast.latent_effects import LatentEffects
-from calibrate.forecast.model_view import ModelView
 from calibrate.forecast.objective import periods_a_year, rate_unit
-from calibrate.forecast.totals import objective_quantity
+from calibrate.forecast.outlook import objective_quantity
 from calibrate.inference.problem import Problem
 from calibrate.interventions import catalogue
 from calibrate.interventions.actions import Action, ratio_name, share_name
 from calibrate.model import families
-from calibrate.model.definition import Finding
 from calibrate.model.equations import EMULATOR_ERROR
 from calibrate.monitoring.year import Measure
 from calibrate.sensitivity.experiment import NOISE, POSTERIOR
@@ -63,11 +61,7 @@ class View:
 
     @cached_property
     def latent(self) -> LatentEffects:
-        return LatentEffects(self.fit.forecast.joint.known_sites())
-
-    @property
-    def model_findings(self) -> Sequence[Finding]:
-        return _model_findings(self.fit)
+        return LatentEffects(self.fit.forecast.joint)
 
     @property
     def cost_per_case(self) -> float | None:
@@ -182,12 +176,7 @@ class View:
             return f"{'count' if self.measure.counts else 'level'} of {self.cases}"
         if self.measure.series.family in families.OUT_OF_TRIALS:
             return f"share of {self.cases}"
-        return self.rate_name
-
-    @property
-    def rate_name(self) -> str:
-        given = self.results.study.settings.review.rate_name
-        return given or self.problem.table.rate_name or "rate"
+        return self.measure.rate_name
 
     @property
     def objective_quantity(self) -> str:
@@ -247,13 +236,6 @@ class View:
         if fitted >= self.periods_a_year:
             return "the last 12 months"
         return f"the {how_many(fitted, f'{self.period}s')} recorded"
-
-
-# The report, the terminal and the Try screen each ask for them.
-@lru_cache(maxsize=1)
-def _model_findings(fit: Fit) -> Sequence[Finding]:
-    findings = fit.problem.model.findings
-    return findings(ModelView(fit.forecast)) if findings else ()
 
 
 def _distinct(labels: Mapping[str, str]) -> Labels:

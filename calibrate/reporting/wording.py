@@ -19,7 +19,7 @@ from calibrate.forecast.latent_effects import Move
 from calibrate.inference import diagnostics
 from calibrate.monitoring import findings as monitoring
 from calibrate.monitoring.findings import Target
-from calibrate.reporting.style import shortened
+from calibrate.reporting.plots import shortened
 from calibrate.reporting.view import View
 
 Form = Callable[[float], str]

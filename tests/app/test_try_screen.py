@@ -10,8 +10,10 @@ import toy
 
 import calibrate
 from calibrate._core.errors import InputError
-from calibrate.api.what_if import WhatIf
+from calibrate.api.what_if import what_if
+from calibrate.app import results_pages
 from calibrate.forecast.baseline_scores import BaselineScores, SeriesScores
+from calibrate.forecast.outlook import totals
 from calibrate.reporting import screens
 
 STUDY = "/studies/log"
@@ -40,8 +42,12 @@ def words_of(page):
     return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", page)).split())
 
 
-def avoided(what_if):
-    options = what_if.ranking.options
+def bands_of(tried, column, site):
+    return tried.charted.predictive.band(column, site)
+
+
+def avoided(tried):
+    options = tried.ranking.options
     return {each.intervention: each.cases_avoided for each in options if not each.is_nothing}
 
 
@@ -64,26 +70,28 @@ def test_every_screen_gives_the_same_year_end_figure_range_and_chance(finished, 
 
 
 def test_with_nothing_changed_a_what_if_gives_the_reviews_tables(results):
-    planned, tables = WhatIf.of(results.fit), results.tables
-    pd.testing.assert_frame_equal(planned.summary(5).table, tables["summary"], **CLOSE)
+    planned, tables = what_if(results.fit, None, ()), results.tables
+    pd.testing.assert_frame_equal(totals(planned.forecast, 5).table, tables["summary"], **CLOSE)
     ranking = planned.ranking.table
     pd.testing.assert_frame_equal(ranking, tables["ranking"][ranking.columns], **CLOSE)
     pd.testing.assert_frame_equal(planned.best_sets(9000).table, tables["budget"], **CLOSE)
 
 
 def test_the_bands_and_the_ranking_follow_the_hours_and_the_programmes(results):
-    planned = WhatIf.of(results.fit)
+    planned = what_if(results.fit, None, ())
     # Nine months of 40,000 hours are worked, so this doubles the three to come.
-    doubled = planned.under(600_000)
+    doubled = what_if(results.fit, 600_000, ())
     assert avoided(doubled) == pytest.approx({k: 2 * v for k, v in avoided(planned).items()})
-    ahead = [each.bands("recordables", "")["mean"].tail(12).sum() for each in (planned, doubled)]
+    ahead = [
+        bands_of(each, "recordables", "")["mean"].tail(12).sum() for each in (planned, doubled)
+    ]
     assert ahead[1] / ahead[0] == pytest.approx(2, rel=0.1)
-    on = planned.under(None, ["fall_protection"])
+    on = what_if(results.fit, None, ("fall_protection",))
     assert list(avoided(on)) == ["training"]
     assert 0 < avoided(on)["training"] < avoided(planned)["training"]
-    assert on.bands("recordables", "")["mean"].tail(12).sum() < ahead[0]
+    assert bands_of(on, "recordables", "")["mean"].tail(12).sum() < ahead[0]
     with pytest.raises(InputError, match="360,000 hours have been worked"):
-        planned.under(1000)
+        what_if(results.fit, 1000, ())
 
 
 def test_trying_shows_the_new_figures_and_saves_nothing(finished):
@@ -106,9 +114,9 @@ def portfolio(finished, monkeypatch):
     offers = [{"name": name, "scale": {name: 0.5}, "cost": 10} for name in "ab"]
     study = toy.study(sites=("A", "B"), interventions=offers)
     lost = BaselineScores(series=(SeriesScores("cases", 8, 2.0, {"constant": 1.0}, "worse", {}),))
-    planned = WhatIf.of(replace(toy.fit_of(study, 400), baselines=lost))
-    monkeypatch.setattr(finished.app.extensions["calibrate"].fits, "_load", lambda *_: planned)
-    return planned, finished.open(f"{STUDY}/try")
+    fit = replace(toy.fit_of(study, 400), baselines=lost)
+    monkeypatch.setattr(results_pages, "_loaded", lambda *_: fit)
+    return fit, finished.open(f"{STUDY}/try")
 
 
 @pytest.mark.parametrize(
@@ -120,9 +128,10 @@ def test_equations_that_lost_to_a_baseline_are_advised_against(portfolio, fields
 
 
 def test_the_chart_of_a_site_is_its_bands_and_that_of_all_sites_their_sum(portfolio):
-    planned, _ = portfolio
-    bands = calibrate.predict(planned.fit).query("output == 'cases' and site in ('A', 'B')")
+    fit, _ = portfolio
+    planned = what_if(fit, None, ())
+    bands = calibrate.predict(fit).query("output == 'cases' and site in ('A', 'B')")
     own = bands.query("site == 'B'").reset_index(drop=True)
-    pd.testing.assert_frame_equal(planned.bands("cases", "B").reset_index(drop=True), own)
+    pd.testing.assert_frame_equal(bands_of(planned, "cases", "B").reset_index(drop=True), own)
     total = bands.groupby("time")[["observed", "mean"]].sum(min_count=1).reset_index(drop=True)
-    pd.testing.assert_frame_equal(planned.bands("cases", "(all sites)")[list(total)], total)
+    pd.testing.assert_frame_equal(bands_of(planned, "cases", "(all sites)")[list(total)], total)

@@ -2,9 +2,11 @@ from itertools import product
 
 import numpy as np
 import pytest
+import toy
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import calibrate
 from calibrate._core.errors import InputError
 from calibrate.decisions.spending import affordable_sets, choose
 
@@ -62,8 +64,15 @@ def test_the_sets_are_those_of_whole_number_arithmetic(tenths, budget):
 
 @pytest.mark.parametrize(
     ("costs", "budget", "words"),
-    [([1], -1, "budget"), ([1], np.nan, "budget"), ([np.nan], 1, "cost"), ([1] * 15, 3, "at most")],
+    [
+        ([1], -1, "budget"),
+        ([1], np.nan, "budget"),
+        ([np.nan], 1, "cost"),
+        ([-1], 1, "cost"),
+        ([1] * 15, 3, "under a budget"),
+    ],
 )
 def test_bad_amounts_are_refused(costs, budget, words):
+    offers = [{"name": f"No. {n}", "scale": {"a": 0.5}, "cost": c} for n, c in enumerate(costs)]
     with pytest.raises(InputError, match=words):
-        affordable_sets(costs, budget)
+        calibrate.spend(toy.fit_of(toy.study(interventions=offers)), budget)

@@ -127,4 +127,4 @@ def test_a_period_without_a_value_or_an_exposure_is_left_out():
     times, values = np.arange(4.0), np.array([1, np.nan, 0, 1])
     record = Record.of(times, values, np.array([5, 5, 0, np.nan]), "count")
     assert record.times.tolist() == [0]
-    assert np.isnan(fitted(times, times * np.nan, None, "count", slope=False)).all()
+    assert np.isnan(fitted(times, times * np.nan, np.ones(len(times)), "count", slope=False)).all()

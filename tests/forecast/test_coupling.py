@@ -13,7 +13,7 @@ from scipy import stats
 import calibrate
 from calibrate._core.distributions import FamilyName, stream
 from calibrate.forecast.baseline_scores import BaselineScores, SeriesScores
-from calibrate.forecast.coupling import Coupling, poisson_cases
+from calibrate.forecast.coupling import Coupling
 from calibrate.forecast.scenario import Scenario, predict
 from calibrate.model import families
 from calibrate.model.observation import Series
@@ -87,8 +87,8 @@ def test_one_seed_alone_does_not_keep_counts_in_order(family):
 )
 def test_cases_are_poisson_at_any_size(before, after):
     as_fitted = np.full(CELLS, float(before))
-    same = poisson_cases(as_fitted, as_fitted, 0)
-    cases = poisson_cases(np.full(CELLS, float(after)), as_fitted, 0)
+    coupling = Coupling(families.poisson, as_fitted, 0, "cases")
+    same, cases = coupling.at(as_fitted), coupling.at(np.full(CELLS, float(after)))
     np.testing.assert_array_equal(same, stream(0, "cases").poisson(as_fitted))
     assert in_order([same, cases] if before < after else [cases, same])
     assert follows(cases, stats.poisson(after))

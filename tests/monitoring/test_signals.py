@@ -5,8 +5,7 @@ import pytest
 from scipy import stats
 
 from calibrate.monitoring.findings import DROP, FALSE_ALARMS, HIGH, RUN
-from calibrate.monitoring.mixture import Mixture
-from calibrate.monitoring.sequential import Record
+from calibrate.monitoring.sequential import Mixture, Record
 from calibrate.monitoring.signals import judge, judge_sites
 
 STEADY = [3, 2, 4, 3, 5, 1, 3, 2, 4, 3, 2, 4] * 2

@@ -15,11 +15,11 @@ from calibrate.api.jobs import with_bands
 from calibrate.forecast.findings import Bands, Summary
 from calibrate.forecast.outlook import summary
 from calibrate.model.layout import Column, Layout
-from calibrate.monitoring import findings, severity, sites
+from calibrate.monitoring import findings, severity
 from calibrate.monitoring.changes import changes
 from calibrate.monitoring.history import is_update, revisions
 from calibrate.monitoring.scope import scope_of
-from calibrate.monitoring.signals import signals
+from calibrate.monitoring.signals import signals, sites
 from calibrate.monitoring.tables import review_findings
 from calibrate.monitoring.year import Measure, year
 from calibrate.reporting.screens import on_review
@@ -43,7 +43,7 @@ def judged(forecast, waiting):
 def flagged(forecast):
     measure = Measure(forecast.problem)
     standing = year(measure, summary(forecast))
-    return sites.sites(measure, forecast.predictive, standing, signals(forecast.problem))
+    return sites(measure, forecast.predictive, standing, signals(forecast.problem))
 
 
 @pytest.mark.parametrize(
@@ -72,7 +72,8 @@ def test_the_year_under_way(keys, as_of, start, end, closed):
 def test_as_of_leaves_out_unfinished_periods_and_changes_yet_to_come():
     study = toy.study(changes=[{"name": "Later", "from": date(2025, 6, 1)}])
     scope = scope_of(study, date(2025, 3, 15))
-    assert (len(scope.study.table.axis), scope.waiting) == (14, ("Later",))
+    waiting = [each.name for each in scope.study.settings.changes if each.pending]
+    assert (len(scope.study.table.axis), waiting) == (14, ["Later"])
     assert said(study, date(2025, 3, 15))[4].endswith("as no data follow its start.")
     with pytest.raises(calibrate.InputError, match="use 2024-01-31 or later"):
         scope_of(study, date(2024, 1, 30))

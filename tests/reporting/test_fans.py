@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from calibrate.reporting.forecast_plots import fans
+from calibrate.reporting.plots import fans
 
 
 def bands(site, times, scale):
