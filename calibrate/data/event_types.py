@@ -267,9 +267,11 @@ class LogTypes:
         counted = dict.fromkeys(map(text_of, sheet.cells[rows, column]))
         where = {sheet.title(column): list(counted or strange)}
         # A column of yes and no, such as "RIDDOR?", says more than types that name no class.
-        for at in self.free[::-1] if not counted else ():
-            if self.vocabulary(sheet.headers[at]).column is cases and holds_ticks(sheet, at):
-                where = {sheet.title(at): self._ticks(at)}
+        if not counted:
+            for at in self.free:
+                if self.vocabulary(sheet.headers[at]).column is cases and holds_ticks(sheet, at):
+                    where = {sheet.title(at): self._ticks(at)}
+                    break
         return Question(
             notice(
                 "types_not_understood",

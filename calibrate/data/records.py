@@ -302,7 +302,8 @@ def read_amounts(
     }
     if cases := next((match for match in matches if match.column.classes), None):
         _fill_zeros(sheet, layout, cases, sources_of(breakdown.values()), numbers)
-    for match in (sums := [match for match in matches if len(match.sources) > 1]):
+    sums = [match for match in matches if len(match.sources) > 1]
+    for match in sums:
         _fill_dashes(sheet, match.sources, numbers)
     for column, kind in kinds.items():
         if kind in ("hours", "workers"):

@@ -182,7 +182,8 @@ def _difference(panel: Panel, declared: Mapping[str, list[int]], layout: Layout)
         restarting.setdefault(again, []).extend(panel.origins[name][0].sheet.titles(declared[name]))
         lost = np.isfinite(values)
         beside = panel.breakdown.values() if name == layout.cases else ()
-        for each in (values, *(own for own in beside if not (_steps(own, starts) < 0).any())):
+        running = [own for own in beside if not (_steps(own, starts) < 0).any()]
+        for each in (values, *running):
             each[:] = np.where(opens, each, np.diff(each, prepend=np.nan))
             each[each < 0] = np.nan
         lost &= np.isnan(values) & (name == hours)
@@ -212,7 +213,8 @@ def _find(panel: Panel, names: Sequence[str], layout: Layout) -> tuple[list[str]
         return [], None
     patterns = [(s, {n: _steps(panel.columns[n], s) for n in names}) for s in year_starts(panel)]
     long = np.flatnonzero(np.isfinite(panel.columns[names[0]]).sum(axis=1) >= 8)
-    for site in (None, *(long if len(panel.sites) > 1 else ())):
+    sites = [None, *long] if len(panel.sites) > 1 else [None]
+    for site in sites:
         rows = slice(None) if site is None else slice(site, site + 1)
         for starts, steps in patterns:
             rising = {

@@ -33,12 +33,8 @@ from calibrate.settings.data import Construct, SurveySettings
 _FEW_RESPONDENTS = 10
 _LOW_RELIABILITY = 0.6
 _STATISTICS = frozenset({"sd", "std", "stdev", "std dev", "standard deviation", "count", "mode"})
-_NO_ANSWER = frozenset(
-    map(
-        compact,
-        ("don't know", "do not know", "dk", "not applicable", "no answer", "prefer not to say"),
-    )
-)
+_DECLINED = ("don't know", "do not know", "dk", "not applicable", "no answer", "prefer not to say")
+_NO_ANSWER = frozenset(map(compact, _DECLINED))
 _NEUTRAL = re.compile(
     r"neutral|undecided|uncertain|not sure|neither( (dis)?agree n?or (dis)?agree)?"
 )
@@ -95,11 +91,8 @@ class AnswerKey:
         """NaN for no answer, and None for a cell that cannot be read."""
         if label_key(cell) in self._labels:
             return self._labels[label_key(cell)]
-        if (
-            is_missing(cell)
-            or label_key(cell) in self._missing
-            or compact(text_of(cell)) in _NO_ANSWER
-        ):
+        declined = compact(text_of(cell)) in _NO_ANSWER
+        if declined or is_missing(cell) or label_key(cell) in self._missing:
             return math.nan
         coded = _CODED.fullmatch(folded(cell))
         number = float((coded[1] or coded[2]).replace(",", ".")) if coded else plain_number(cell)
@@ -192,9 +185,7 @@ def _is_summary(cell: object) -> bool:
 def _respondents(sheet: Sheet, columns: list[int], key: AnswerKey) -> Sheet:
     """Without the rows of question texts that survey tools add, summaries and footnotes."""
     others = [at for at in range(len(sheet.headers)) if at not in columns]
-    answered = any_cell(
-        sheet, columns, lambda cell: np.isfinite(key(cell) or 0) and key(cell) is not None
-    )
+    answered = np.asarray(np.isfinite([sheet.mapped(at, key, float) for at in columns]).any(axis=0))
     prose = any_cell(sheet, columns, lambda cell: key(cell) is None)
     text = np.zeros(len(sheet), dtype=bool)
     for row in np.flatnonzero(prose & ~answered):
