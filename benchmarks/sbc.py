@@ -22,7 +22,7 @@ from calibrate.inference.events import with_events
 from calibrate.inference.fitter import Fitter
 from calibrate.inference.prior_draws import Draws, draw_prior
 from calibrate.inference.problem import Problem
-from calibrate.latent.structure import Event
+from calibrate.latent.component import Event
 from calibrate.model.equations import FitEquations
 from calibrate.model.observation import Evidence
 from calibrate.settings.study import Sampling

@@ -23,7 +23,7 @@ from calibrate.inference.problem import ALL_SITES
 from calibrate.interventions.actions import Action, to_safe_end
 from calibrate.sensitivity.experiment import FitExperiment
 from calibrate.sensitivity.findings import Indices
-from calibrate.sensitivity.morris_effects import morris_effects
+from calibrate.sensitivity.screening import morris_effects
 from calibrate.sensitivity.sobol import sobol_indices
 
 ORDERS = ("index", "effect", "value")

@@ -18,9 +18,8 @@ from calibrate._core.arrays import Floats, Integers
 from calibrate._core.links import REAL
 from calibrate.inference.problem import Problem
 from calibrate.inference.unknowns import spread_name
-from calibrate.latent.component import BY_SITE
+from calibrate.latent.component import BY_SITE, Event
 from calibrate.latent.events import Events
-from calibrate.latent.structure import Event
 from calibrate.model import families
 from calibrate.model.observation import Series
 

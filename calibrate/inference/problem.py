@@ -16,8 +16,8 @@ from calibrate.inference.unknowns import gather_evidence, parameters_in_use, spr
 from calibrate.interventions.actions import Action, Resolver, to_safe_end
 from calibrate.interventions.causes import CasesByHazard, cases_by_hazard
 from calibrate.latent.changes import everywhere
+from calibrate.latent.component import Structure
 from calibrate.latent.discrepancy import Discrepancy, discrepancy_of
-from calibrate.latent.structure import Structure
 from calibrate.model import families
 from calibrate.model.definition import Model, Output, Parameter
 from calibrate.model.observation import Evidence, Level, Observation, Series

@@ -10,11 +10,17 @@ from calibrate._core.arrays import Array, Booleans, Floats, Values
 from calibrate._core.errors import InputError
 from calibrate._core.links import REAL
 from calibrate.latent.changes import DatedChange, changes_in
-from calibrate.latent.component import BY_SITE, Component, Scope
+from calibrate.latent.component import (
+    BY_SITE,
+    Component,
+    Event,
+    Scope,
+    Structure,
+    default_structure,
+)
 from calibrate.latent.covariates import Intercepts, covariates_in
 from calibrate.latent.events import Events, Outliers, Shifts
 from calibrate.latent.seasons import Seasons
-from calibrate.latent.structure import Event, Structure, default_structure
 from calibrate.latent.trend import DampedTrend, LocalLinearTrend, Trend
 from calibrate.model import families
 from calibrate.model.observation import Series

@@ -15,8 +15,7 @@ from scipy import special
 
 from calibrate._core.arrays import Array, Floats, Integers, Values, padded_to
 from calibrate._core.links import POSITIVE
-from calibrate.latent.component import BY_SITE, Component, LinearForm
-from calibrate.latent.structure import RareEvents
+from calibrate.latent.component import BY_SITE, Component, LinearForm, RareEvents
 from calibrate.latent.trend import walk_sd_name
 from calibrate.model import families
 

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from calibrate._core.errors import InputError
 from calibrate.forecast.fit import Fit
-from calibrate.sensitivity import classical, shapley
+from calibrate.sensitivity import shapley
 from calibrate.sensitivity.experiment import Experiment, Factors, FitExperiment, ModelExperiment
 from calibrate.sensitivity.findings import Indices
-from calibrate.sensitivity.morris_effects import LEVELS, morris_effects
+from calibrate.sensitivity.screening import LEVELS, factorial, morris_effects, one_at_a_time
 from calibrate.sensitivity.sobol import sobol_indices
 from calibrate.study.study import Study
 
@@ -55,7 +55,7 @@ def _analyse(
         case "morris":
             return morris_effects(experiment, samples, seed, levels or LEVELS).indices()
         case "oat":
-            return classical.one_at_a_time(experiment, samples, seed)
+            return one_at_a_time(experiment, samples, seed)
         case "factorial":
-            return classical.factorial(experiment, samples, seed)
+            return factorial(experiment, samples, seed)
     return shapley.on_model(experiment, samples, seed)

@@ -19,7 +19,7 @@ import pandas as pd
 from calibrate._core.notices import Kind, Notice
 from calibrate.data.hazards import count_hazards
 from calibrate.inference.problem import ALL_SITES, Problem, build_problem
-from calibrate.latent.structure import Structure
+from calibrate.latent.component import Structure
 from calibrate.model.definition import Model, Options
 from calibrate.model.observation import Observation
 from calibrate.model.table import Axis, Table

@@ -19,7 +19,7 @@ from calibrate._core.notices import Notice
 from calibrate._core.result import Result
 from calibrate.data.survey import Survey
 from calibrate.forecast.baseline_scores import BaselineScores
-from calibrate.latent.structure import Structure
+from calibrate.latent.component import Structure
 from calibrate.model.table import Table
 
 

@@ -38,8 +38,6 @@ def observe(table: Table, options: Options) -> Observation:
     notices = []
     if not any(each.output == "accident_rate" for each in series):
         notices.append(notice("no_recordable_cases"))
-    elif table.has("recordables") and not table.has("hours"):
-        notices.append(notice("cases_without_hours"))
     # Without audits, a site's management cannot be told from the scale of its rate.
     audited = any(each.exposure == "workers_observed" for each in series)
     rated = table.has("hours" if table.has("recordables") else "rate")

@@ -1,7 +1,10 @@
 import re
 
 import pytest
+from calibrate.models.contagion import formats
 
+from calibrate import data
+from calibrate.app import data_page
 from calibrate.app.workspace import examples
 
 EVENTS = (
@@ -208,3 +211,7 @@ def test_free_text_is_shown_here_and_not_in_the_plan(page):
 def test_a_remedy_that_was_never_offered_changes_nothing(page, log):
     screen, before = page.drop(log()), page.saved()
     assert (screen.send({"remedy": "0"}).status, page.saved()) == (400, before)
+
+
+def test_the_codes_that_the_screen_looks_for_are_still_given():
+    assert {*data.notice.entries, *formats.notice.entries} >= data_page._LEFT_OUT

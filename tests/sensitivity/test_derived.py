@@ -8,7 +8,7 @@ from SALib.sample import sobol as salib_sample
 
 import calibrate
 from calibrate import InputError
-from calibrate.sensitivity.morris_effects import trajectories
+from calibrate.sensitivity.screening import trajectories
 from calibrate.sensitivity.sobol import design
 
 LEVERS = {name: {"range": [0, 1]} for name in "abc"}

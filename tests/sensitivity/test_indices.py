@@ -19,10 +19,11 @@ import calibrate
 from calibrate._core.distributions import Prior
 from calibrate.forecast.running import FailedRuns, require_finite
 from calibrate.model.equations import Equations
-from calibrate.sensitivity import classical, shapley
+from calibrate.sensitivity import screening as classical
+from calibrate.sensitivity import shapley
 from calibrate.sensitivity import sobol as sobol_estimator
 from calibrate.sensitivity.experiment import Column, Experiment, Factor, ModelExperiment
-from calibrate.sensitivity.morris_effects import LEVELS, morris_effects, trajectories
+from calibrate.sensitivity.screening import LEVELS, morris_effects, trajectories
 from calibrate.sensitivity.sobol import sobol_indices
 
 

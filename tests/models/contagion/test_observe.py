@@ -86,7 +86,6 @@ def test_only_an_audit_counts_violations_without_a_share():
 def test_counts_without_hours_do_not_move_the_rate():
     observation = observe(yearly(2020, recordables=[200, 190]))
     assert observation.series[0].anchor == "size_scale"
-    assert [each.code for each in observation.notices] == ["cases_without_hours"]
     assert "accident_rate" in observation.unidentified
 
 
