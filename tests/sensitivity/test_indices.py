@@ -19,8 +19,7 @@ import calibrate
 from calibrate._core.distributions import Prior
 from calibrate.forecast.running import FailedRuns, require_finite
 from calibrate.model.equations import Equations
-from calibrate.sensitivity import screening as classical
-from calibrate.sensitivity import shapley
+from calibrate.sensitivity import screening, shapley
 from calibrate.sensitivity import sobol as sobol_estimator
 from calibrate.sensitivity.experiment import Column, Experiment, Factor, ModelExperiment
 from calibrate.sensitivity.screening import LEVELS, morris_effects, trajectories
@@ -172,8 +171,8 @@ def test_every_design_counts_all_the_model_runs_of_a_row():
         found = [
             sobol_indices(experiment, 64, 0).indices(),
             morris_effects(experiment, 16, 0).indices(),
-            classical.one_at_a_time(experiment, None, 0),
-            classical.factorial(experiment, None, 0),
+            screening.one_at_a_time(experiment, None, 0),
+            screening.factorial(experiment, None, 0),
             shapley.on_model(experiment, 64, 0),
         ]
         return [design.runs for each in found for design in each.designs.values()]
@@ -185,8 +184,8 @@ def test_every_design_counts_all_the_model_runs_of_a_row():
 ANALYSES = {
     "sobol": lambda experiment, seed=0: sobol_indices(experiment, 2048, seed).indices().table,
     "morris": lambda experiment, seed=0: morris_effects(experiment, 64, seed).indices().table,
-    "oat": lambda experiment: classical.one_at_a_time(experiment, None, 0).table,
-    "factorial": lambda experiment: classical.factorial(experiment, None, 0).table,
+    "oat": lambda experiment: screening.one_at_a_time(experiment, None, 0).table,
+    "factorial": lambda experiment: screening.factorial(experiment, None, 0).table,
 }
 
 
