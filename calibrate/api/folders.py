@@ -48,23 +48,24 @@ def write(
     with folder.locked(path):
         # Another command may have written here while this one waited.
         _require_room(path, refusal, force)
-        earlier = (
-            store.reusable(path, study) if store.refusal(path, study, fitted=fitted) is None else {}
-        )
+        same = store.refusal(path, study, fitted=fitted) is None
+        earlier = store.reusable(path, study) if same else {}
         results = work(Results(study, found=earlier, folder=path))
         if results.fit is None or results.fit.passed:
             _save(path, results, report or bool(earlier), refitted=True)
-            if store.is_results_folder(path / store.FAILED):
+            if store.holds_only_a_failure(path / store.FAILED):
                 shutil.rmtree(path / store.FAILED)
             return results
-        results = replace(results, found={})
-        if store.holds_results(path):
-            results = replace(results, folder=path / store.FAILED)
-            tell(notice("results_kept", str(path), aside=str(results.folder)))
-            with folder.locked(path / store.FAILED):
-                _save(path / store.FAILED, results, report, refitted=True)
-        else:
+        target = path
+        while store.holds_results(target):
+            target = target / store.FAILED
+        results = replace(results, found={}, folder=target)
+        if target == path:
             _save(path, results, report, refitted=True)
+        else:
+            tell(notice("results_kept", str(path), aside=str(target)))
+            with folder.locked(target):
+                _save(target, results, report, refitted=True)
     return results
 
 

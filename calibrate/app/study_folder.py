@@ -152,7 +152,7 @@ class StudyFolder:
     def failed_fit(self) -> Path | None:
         """Where the latest fit is, if it failed its diagnostics and so gave no results."""
         for folder in (self.results / store.FAILED, self.results):
-            if store.is_results_folder(folder) and not store.holds_results(folder):
+            if store.holds_only_a_failure(folder):
                 return folder
         return None
 

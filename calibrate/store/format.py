@@ -160,11 +160,16 @@ def holds_results(folder: Path) -> bool:
     return not _only_a_failure(record) if record else (folder / "data.json").exists()
 
 
+def holds_only_a_failure(folder: Path) -> bool:
+    """Whether the folder holds a fit that failed, and no results."""
+    return is_results_folder(folder) and not holds_results(folder)
+
+
 def read_tables(folder: Path, stems: Collection[str]) -> dict[str, pd.DataFrame]:
     """Those of the tables that are there. A damaged one is an error."""
     with disk.reading(folder):
         (record, _), found = _read(folder), {}
-        for stem in record.tables.keys() & stems:
+        for stem in [each for each in stems if each in record.tables]:
             if (folder / f"{stem}.csv").exists():
                 found[stem] = _table(folder, stem, record)
             else:

@@ -2,11 +2,14 @@
 
 import json
 import shutil
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 import calibrate
+from calibrate.api import folders
 
 STORED = Path(__file__).parents[1] / "stored"
 SHORT = {"sampling": {"draws": 30, "warmup": 60, "attempts": 1}}
@@ -77,3 +80,14 @@ def test_a_failed_review_leaves_the_earlier_ones(cli, tmp_path):
     assert (code, "target" in said) == (3, False)
     assert contents(out) == before
     assert not (out / "failed" / "review.html").exists()
+
+
+def test_good_results_in_a_folder_called_failed_are_neither_replaced_nor_removed(tmp_path, failed):
+    out, good = tmp_path / "out", STORED / "format_2_cases" / "two_reviews" / "results"
+    shutil.copytree(good, out)
+    shutil.copytree(good, out / "failed")
+    for fit in (failed.fit, None):
+        folders.write(
+            failed.study, out, True, partial(replace, fit=fit), fitted=fit is not None, report=False
+        )
+        assert contents(out / "failed") == contents(good)

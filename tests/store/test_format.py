@@ -2,9 +2,12 @@
 
 import json
 import shutil
+from itertools import permutations
 from pathlib import Path
 
 import pytest
+
+from calibrate.store import format as store
 
 FORMAT_1 = Path(__file__).parents[1] / "stored" / "format_1"
 
@@ -23,3 +26,8 @@ def test_a_folder_that_cannot_be_opened_is_refused(cli, tmp_path, change, messag
     code, _, err = cli("predict", path)
     assert code == 2
     assert message in err
+
+
+def test_tables_are_read_in_the_order_that_is_asked_for():
+    for stems in permutations(["summary", "bands", "ranking"]):
+        assert tuple(store.read_tables(FORMAT_1, stems)) == stems
