@@ -36,7 +36,7 @@ def account_for(
             continue
         match = found.get(column.name)
         if not _bears_on_rate(column, matches):
-            _warn_of_lookalike(unused, column, match)
+            _ask_of_lookalike(unused, column, match)
             continue
         doubtful = [at for at in unused.facets if _could_count(figures, at, column, match)]
         if doubtful and not (match and _make_up(unused, match, doubtful)):
@@ -217,21 +217,27 @@ def _likeliest(
     return sorted({*used, *doubtful} - set(twice))
 
 
-def _warn_of_lookalike(unused: Figures, column: Column, match: Match | None) -> None:
-    """Of a column that the model lacks, or another employer's part of one that it has."""
+def _ask_of_lookalike(unused: Figures, column: Column, match: Match | None) -> None:
+    """Asks about a column that the model lacks, or another employer's part of one that it has."""
     sheet = unused.sheet
     for at in unused.where(lambda each: each.column is column):
         facets = unused.facets[at]
         further = match and not (match.people or match.total) and people_of([facets]) == {"hired"}
         if not (facets.unrelated or facets.planned) and (further or not match):
             sources = [*(match.sources if match else ()), at]
-            sheet.notice(
-                "column_alike_ignored",
-                remedies=[sheet.taking(column.name, sources, "Use")],
-                header=sheet.title(at),
-                meaning=column.meaning,
+            remedies = [
+                sheet.taking(column.name, sources, "Yes, use"),
+                sheet.ignoring("No, leave it out", [at]),
+            ]
+            raise Question(
+                notice(
+                    "column_alike",
+                    sheet.source,
+                    remedies=remedies,
+                    header=sheet.title(at),
+                    meaning=column.meaning,
+                )
             )
-            return
 
 
 def warn_of_uncounted_deaths(

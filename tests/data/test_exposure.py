@@ -8,6 +8,7 @@ import pytest
 from calibrate.models.climate.columns import LAYOUT as CLIMATE
 from data.known_log import assert_noted, caveats, noted, offered
 
+from calibrate._core.notices import Question
 from calibrate.model.copies import copies
 
 HEAD = "date,hours,recordables\n"
@@ -202,11 +203,6 @@ def test_counts_come_before_a_rate(read):
         ),
         ({"hours": [9000] * 4, "trc": [1, None, None, 2]}, "gaps_and_no_zero", {}),
         ({"hours": [9000, None, 9000, 9000]}, "exposure_missing", {"periods": "2023-02-01"}),
-        (
-            {"hours": [9000] * 4, "Near misses (est)": [3] * 4, "Near misses Q": [3] * 4},
-            "column_alike_ignored",
-            {"header": "Near misses Q"},
-        ),
         ({"hours": [9000] * 4, "site": ["North"] * 3 + ["Nrth"]}, "stray_site", {"site": "Nrth"}),
         ({"hours": [9000] * 4, "trc": [3, None, None, 4]}, "gaps_and_no_zero", {}),
         ({"Own hours": [9000] * 4}, "hours_of_some", {"definition": "own hours"}),
@@ -214,6 +210,17 @@ def test_counts_come_before_a_rate(read):
 )
 def test_likely_slips_are_flagged(read, columns, code, values):
     assert_noted(read(monthly(**{"trc": [1, 0, 2, 1], **columns})), code, **values)
+
+
+def test_a_column_that_may_hold_another_series_is_asked_about(read):
+    frame = monthly(hours=[9000] * 4, trc=[1, 0, 2, 1], **{"Near misses Q": [3] * 4})
+    with pytest.raises(Question) as asked:
+        read(frame)
+    notice = asked.value.notice
+    assert (notice.code, notice.values["header"]) == ("column_alike", "Near misses Q")
+    use, leave = notice.remedies
+    assert read(frame, columns=use.keys).columns["near_misses"].sum() == 12
+    assert not read(frame, **leave.keys).has("near_misses")
 
 
 def test_sites_that_may_not_be_what_they_seem_are_flagged(read):
