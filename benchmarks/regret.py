@@ -31,7 +31,7 @@ WELL_RUN = {"proac_man": {"dist": "Beta", "between": [0.1, 0.4]}}
 
 
 def _first(joint: JointDraws) -> int:
-    return next(iter(ranks_on(joint, "", "index", 0)))
+    return next(iter(ranks_on(joint, "", range(1 + len(joint.problem.actions)), 0)))
 
 
 def _losses(joint: JointDraws) -> np.ndarray:

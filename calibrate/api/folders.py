@@ -17,7 +17,7 @@ from calibrate._core.files import cache_folder, digest
 from calibrate._core.notices import tell
 from calibrate._core.progress import stage
 from calibrate.api import notice
-from calibrate.store import folder
+from calibrate.store import folder, migrate
 from calibrate.store import format as store
 from calibrate.store.results import Results
 from calibrate.study.study import Study
@@ -71,7 +71,7 @@ def write(
 
 def branch(source: Path, out: Path, force: bool, work: Work, trust_code: bool) -> Results:
     """Work on one folder's results, written with them to another."""
-    earlier = store.load(source, trust_code=trust_code)
+    earlier = migrate.without_barred_advice(store.load(source, trust_code=trust_code))
     fitted = earlier.fit is not None
     return write(
         earlier.study, out, force, lambda _: work(replace(earlier, folder=out)), fitted=fitted
@@ -95,7 +95,7 @@ def update(path: Path, work: Work, *, report: bool = False, **opening: Any) -> R
     store.require_results_folder(path)
     with folder.locked(path):
         results = store.load(path, skip_damaged=not report, **opening)
-        damaged, results = results.damaged, work(results)
+        damaged, results = results.damaged, work(migrate.without_barred_advice(results))
         for stem, error in damaged.items():
             if stem in results.damaged:
                 tell(notice("damaged_table_left_out", fault=error.fault))

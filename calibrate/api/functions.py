@@ -240,10 +240,13 @@ def rank(
     cost_per_case: float | None = None,
     allow_failed: bool = False,
 ) -> pd.DataFrame:
-    """The interventions by "index", "effect" or "value", as in `ranking.csv`."""
+    """The interventions by "index", "effect" or "value", as in `ranking.csv`.
+
+    Those that rest on equations which lost to a baseline, or have wrong signs, get no `rank`.
+    """
     from calibrate.decisions import ranking
 
-    ranked, _ = ranking.rank(as_fit(fit, allow_failed).forecast, by, cost_per_case)
+    ranked, _ = ranking.rank(_to_advise_on(fit, allow_failed), by, cost_per_case)
     return ranked.to_frame()
 
 
@@ -251,7 +254,7 @@ def spend(fit: FitLike, budget: float, *, allow_failed: bool = False) -> pd.Data
     """The best set of interventions within a budget, as in `budget.csv`."""
     from calibrate.decisions.spending import best_sets
 
-    return best_sets(as_fit(fit, allow_failed).forecast, budget).to_frame()
+    return best_sets(_to_advise_on(fit, allow_failed), budget).to_frame()
 
 
 def value_of_information(
@@ -260,7 +263,16 @@ def value_of_information(
     """What knowing each parameter would be worth to the choice, as in `information.csv`."""
     from calibrate.decisions.spending import information
 
-    return information(as_fit(fit, allow_failed).forecast, budget).to_frame()
+    return information(_to_advise_on(fit, allow_failed), budget).to_frame()
+
+
+def _to_advise_on(fit: FitLike, allow_failed: bool) -> Forecast:
+    """The fit's forecast. What its advice must leave out goes to the logger."""
+    from calibrate.decisions.trust import Trust
+
+    forecast = as_fit(fit, allow_failed).forecast
+    tell(*Trust.of(forecast).notices)
+    return forecast
 
 
 def validate(fit: FitLike, *, allow_failed: bool = False) -> dict[str, pd.DataFrame]:

@@ -116,7 +116,12 @@ def rank(
     """The ranking and the value of information, and with a budget the best set for it."""
 
     def work(results: Results) -> Results:
-        return with_ranking(results, as_fit(results).forecast, by, budget, cost_per_case)
+        from calibrate.decisions.trust import Trust
+
+        forecast = as_fit(results).forecast
+        if budget is not None:
+            Trust.of(forecast).require_choice()
+        return with_ranking(results, forecast, by, budget, cost_per_case)
 
     return folders.update(folder, work, trust_code=trust_code)
 
@@ -175,15 +180,21 @@ def with_ranking(
     budget: float | None = None,
     cost_per_case: float | None = None,
 ) -> Results:
-    """The results with the ranking over a forecast, its indices and the value of information."""
+    """The results with the ranking over a forecast, its indices and the value of information.
+
+    Where no intervention may be advised, they have no budget and no value of information.
+    """
     from calibrate.decisions import ranking, spending
+    from calibrate.decisions.trust import Trust
     from calibrate.sensitivity.findings import Indices
 
     stage("ranking")
-    if budget is not None:
+    advises = not Trust.of(forecast).bars_all
+    if advises and budget is not None:
         results = results.adding(spending.best_sets(forecast, budget, cost_per_case))
     ranked, indices = ranking.rank(forecast, by, cost_per_case, results.get(Indices))
-    return _with_indices(results, indices).adding(ranked, spending.information(forecast, budget))
+    results = _with_indices(results, indices).adding(ranked)
+    return results.adding(spending.information(forecast, budget)) if advises else results
 
 
 def with_indices_and_ranking(results: Results) -> Results:

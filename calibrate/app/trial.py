@@ -11,6 +11,7 @@ from calibrate._core.words import sentence_case
 from calibrate.api.drafts import require_sensible_target
 from calibrate.api.what_if import WhatIf
 from calibrate.decisions.findings import Budget, Ranking
+from calibrate.decisions.trust import Trust
 from calibrate.forecast.findings import Estimate, Summary
 from calibrate.forecast.fit import Fit
 from calibrate.forecast.outlook import totals
@@ -89,7 +90,9 @@ class Trial:
 
     @cached_property
     def spent(self) -> Budget | None:
-        return None if self.budget is None else self.base.best_sets(self.budget).at(self.site)
+        if self.budget is None or Trust.of(self.fit).bars_all:
+            return None
+        return self.base.best_sets(self.budget).at(self.site)
 
     @cached_property
     def view(self) -> View:

@@ -19,8 +19,10 @@ screen = Blueprint("try", __name__)
 def show(study: StudyFolder) -> Response | str:
     if not study.ran_at:
         return go_to("review.show", study)
+    from calibrate.decisions.trust import Trust
+
     with latest_fit(study) as fit:
-        problem = fit.problem
+        problem, advises = fit.problem, not Trust.of(fit).bars_all
         # The model's own words matter here only where effects rest on its equations.
         findings = () if problem.model.injury_rate else fit.model_findings
     prepare_trying(study)
@@ -35,7 +37,9 @@ def show(study: StudyFolder) -> Response | str:
         target=drafts.target_words(problem),
         hours=drafts.hours_by_site(problem).values(),
         sites=[ALL_SITES, *open_sites] if table.pooled else [],
-        priced=problem.actions and all(each.cost is not None for each in problem.actions),
+        priced=advises
+        and problem.actions
+        and all(each.cost is not None for each in problem.actions),
     )
 
 

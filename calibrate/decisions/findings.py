@@ -18,8 +18,10 @@ from calibrate.inference.problem import ALL_SITES, NEW_SITE, Problem
 from calibrate.interventions.actions import Action
 
 NOTHING, EVERYTHING = "(do nothing)", "(everything)"
-HELPS, UNCERTAIN, NEGLIGIBLE, HARMS = "helps", "probably helps", "negligible", "more likely harms"
-BASELINE = "baseline"
+HELPS, PROBABLY_HELPS, HARMS = "helps", "probably helps", "more likely harms"
+UNCLEAR, NEGLIGIBLE, BASELINE = "unclear", "negligible", "baseline"
+# The chance from which one option is said to beat another, be either of them to do nothing.
+PROBABLE = 0.8
 # The data have moved a chance of being the best if it differs by this much from the prior's.
 _MOVED = 0.1
 # Knowing a parameter matters if it is worth this share of the largest effect.
@@ -60,12 +62,15 @@ class Option:
     """A row of `ranking.csv`: one intervention at one site, or to do nothing."""
 
     site: str
-    rank: int
+    # None where the equations that it rests on support no advice.
+    rank: int | None
     intervention: str
     label: str
     basis: str
     evidence: str
     verdict: str
+    # On average and on most draws, by more than a negligible amount.
+    expected_to_help: bool
     cost: float
     effect: float
     effect_low: float
@@ -91,13 +96,13 @@ class Option:
         return self.intervention == NOTHING
 
     @property
-    def helps(self) -> bool:
-        return self.verdict in (HELPS, UNCERTAIN)
+    def is_doubtful(self) -> bool:
+        """Whether it may well not help."""
+        return self.verdict in (PROBABLY_HELPS, UNCLEAR)
 
     @property
-    def is_doubtful(self) -> bool:
-        """Whether it helps on average, but may well not."""
-        return self.verdict == UNCERTAIN
+    def is_unclear(self) -> bool:
+        return self.verdict == UNCLEAR
 
     @property
     def helps_slightly(self) -> bool:
@@ -141,6 +146,14 @@ class Option:
         return self.avoided.scaled(price, -self.cost)
 
 
+@dataclass(frozen=True)
+class LeverIndex:
+    """A lever's total Sobol index over its whole range, under the posterior."""
+
+    label: str
+    total: Estimate
+
+
 @dataclass(frozen=True, eq=False)
 class Ranking(Result):
     """`ranking.csv`: the interventions in order. Its findings are of all sites together."""
@@ -151,6 +164,8 @@ class Ranking(Result):
     cost_per_case: float | None
     in_percent: bool = False
     notices: tuple[Notice, ...] = ()
+    # The largest first. They are worked out only where the leaders tie.
+    levers: tuple[LeverIndex, ...] = ()
 
     @cached_property
     def by_site(self) -> dict[str, Ranking]:
@@ -161,13 +176,20 @@ class Ranking(Result):
     def options(self) -> list[Option]:
         """By rank, and within a rank by the expected gain, or the gain for the money."""
 
-        def merit(option: Option) -> tuple[int, float, float]:
-            gain = abs(option.effect_percent) if option.helps else 0.0
+        def merit(option: Option) -> tuple[float, float, float]:
+            if option.rank is None:
+                return math.inf, 0.0, 0.0
+            gain = abs(option.effect_percent) if option.expected_to_help else 0.0
             priced = self.by == "value" and option.cost > 0
             return option.rank, -gain / option.cost if priced else -gain, -gain
 
         together = self.table[self.table["site"] == ALL_SITES]
-        return sorted(rows_as(Option, together if len(together) else self.table), key=merit)
+        rows = (together if len(together) else self.table).astype({"rank": "Int64"})
+        return sorted(rows_as(Option, rows), key=merit)
+
+    @property
+    def ranked(self) -> list[Option]:
+        return [each for each in self.options if each.rank]
 
     @property
     def counts_cases(self) -> bool:
@@ -176,12 +198,12 @@ class Ranking(Result):
     @property
     def leaders(self) -> list[Option]:
         """The first-ranked of those that help. The best on average is the first choice."""
-        helping = [each for each in self.options if each.helps]
+        helping = [each for each in self.ranked if each.expected_to_help]
         return [each for each in helping if each.rank == helping[0].rank]
 
     @property
     def harmful(self) -> list[Option]:
-        return [each for each in self.options if each.verdict == HARMS]
+        return [each for each in self.ranked if each.verdict == HARMS]
 
     @property
     def priced_leaders(self) -> list[Option]:
@@ -303,7 +325,7 @@ class Information(Result):
 
     def worth_knowing(self, ranking: Ranking) -> list[Row]:
         """The unknowns whose worth is clearly above 0, and not tiny beside the largest effect."""
-        least = _WORTH_KNOWING * max(abs(each.gain.value) for each in ranking.options)
+        least = _WORTH_KNOWING * max(abs(each.gain.value) for each in ranking.ranked)
         return [each for each in self.worths[1:] if each.value > least and each.low > 0]
 
 

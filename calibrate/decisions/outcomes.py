@@ -10,7 +10,15 @@ import numpy as np
 
 from calibrate._core.arrays import Floats
 from calibrate._core.distributions import Z95
-from calibrate.decisions.findings import BASELINE, HARMS, HELPS, NEGLIGIBLE, UNCERTAIN
+from calibrate.decisions.findings import (
+    BASELINE,
+    HARMS,
+    HELPS,
+    NEGLIGIBLE,
+    PROBABLE,
+    PROBABLY_HELPS,
+    UNCLEAR,
+)
 from calibrate.forecast.joint_draws import JointDraws
 from calibrate.forecast.objective import expected_cases, objective, site_shares
 from calibrate.forecast.running import State, joined, map_reduce
@@ -23,8 +31,6 @@ _MOST_PIECES = 32
 _KNOWN: WeakKeyDictionary[JointDraws, dict[Plan, State]] = WeakKeyDictionary()
 # A share of the objective.
 NEGLIGIBLE_EFFECT = 0.01
-# Two interventions tie unless one beats the other on this share of the draws.
-_CLEARLY_BETTER = 0.8
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,9 +144,14 @@ class SiteGains:
             return BASELINE
         if abs(gain.mean()) <= NEGLIGIBLE_EFFECT * self.size:
             return NEGLIGIBLE
-        if gain.mean() <= 0 or (gain < 0).mean() > (gain > 0).mean():
-            return HARMS
-        return HELPS if (gain < 0).mean() <= 0.05 else UNCERTAIN
+        if gain.mean() > 0 and (gain > 0).mean() >= PROBABLE:
+            return HELPS if (gain < 0).mean() <= 0.05 else PROBABLY_HELPS
+        return HARMS if (gain < 0).mean() >= PROBABLE else UNCLEAR
+
+    def is_expected_to_help(self, option: int) -> bool:
+        """On average and on most draws, by more than a negligible amount."""
+        gain = self.gain[option]
+        return bool(gain.mean() > NEGLIGIBLE_EFFECT * self.size and np.sign(gain).mean() >= 0)
 
     def scores(self, by: str) -> Floats:
         """[option, draw], higher being better."""
@@ -150,12 +161,16 @@ class SiteGains:
         costs = np.where(self.costs > 0, self.costs, 1e-9 * max(np.nanmax(self.costs), 1.0))
         return np.asarray(self.gain / np.where(np.isnan(self.costs), np.inf, costs)[:, None])
 
-    def ranks(self, by: str) -> dict[int, int]:
-        """Each option's rank, best first."""
+    def chances_of_best(self, by: str, among: Sequence[int]) -> dict[int, float]:
+        chances = chance_of_least(-self.scores(by)[among]) if among else ()
+        return dict(zip(among, chances, strict=True))
+
+    def ranks(self, by: str, among: Sequence[int]) -> dict[int, int]:
+        """The rank of each of these options, best first."""
         scores = self.scores(by)
         measure = scores.mean(axis=1) if self.totals is None else self.totals[0]
         # Doing nothing has no index.
-        options = range(1 if by == "index" else 0, len(scores))
+        options = [option for option in among if option or by != "index"]
         tiers = {option: self._tier(option, by) for option in options}
 
         def merit(option: int) -> tuple[int, float, float]:
@@ -181,7 +196,7 @@ class SiteGains:
 
     def _tier(self, option: int, by: str) -> _Tier:
         verdict, cost = self.verdict(option), self.costs[option]
-        if verdict == HARMS:
+        if verdict in (HARMS, UNCLEAR) and not self.is_expected_to_help(option):
             return _Tier.HARMFUL
         if self.gain[option].mean() <= 0:
             return _Tier.NO_GAIN
@@ -196,7 +211,7 @@ class SiteGains:
             scores = self.gain
         gap = scores[first] - scores[second]
         gap = np.where(np.abs(gap) > 1e-9 * np.abs(scores[first]), gap, 0.0)
-        if (gap > 0).mean() + (gap == 0).mean() / 2 < _CLEARLY_BETTER:
+        if (gap > 0).mean() + (gap == 0).mean() / 2 < PROBABLE:
             return False
         if self.totals is None:
             return True

@@ -12,8 +12,9 @@ from calibrate._core.arrays import Floats
 from calibrate._core.errors import InputError, unknown
 from calibrate._core.notices import tell
 from calibrate.decisions import notice
-from calibrate.decisions.findings import NOTHING, Ranking
-from calibrate.decisions.outcomes import Outcomes, SiteGains, chance_of_least, outcomes, singles
+from calibrate.decisions.findings import NOTHING, LeverIndex, Ranking
+from calibrate.decisions.outcomes import Outcomes, SiteGains, outcomes, singles
+from calibrate.decisions.trust import Trust
 from calibrate.forecast.findings import Estimate
 from calibrate.forecast.forecast import Forecast
 from calibrate.forecast.joint_draws import JointDraws
@@ -59,6 +60,10 @@ def rank(
     ranking = _ranking(forecast, forecast.problem.actions, by, cost_per_case, totals)
     mu_stars = {site: morris.mu_star[:, column] for site, column in columns.items()}
     _add_columns(ranking.table, forecast, by, totals, mu_stars)
+    trust = Trust.of(forecast)
+    ranking = replace(ranking, table=trust.applied_to(ranking.table))
+    if len(ranking.leaders) > 1 and not trust.fault:
+        ranking = replace(ranking, levers=_lever_indices(forecast))
     tell(*ranking.caveats(forecast.problem))
     return ranking, sobol.indices().updated(morris.indices())
 
@@ -66,7 +71,25 @@ def rank(
 def rank_additions(forecast: Forecast, offered: Sequence[Action]) -> Ranking:
     """What each would add to the forecast's own interventions. It needs no sensitivity indices."""
     by = "value" if all(each.cost is not None for each in offered) else "effect"
-    return _ranking(forecast, offered, by, None, {})
+    ranking = _ranking(forecast, offered, by, None, {})
+    return replace(ranking, table=Trust.of(forecast).applied_to(ranking.table))
+
+
+def _lever_indices(forecast: Forecast) -> tuple[LeverIndex, ...]:
+    """Programmes of like size tie, where the levers that they move may differ widely."""
+    levers = forecast.problem.whole_ranges
+    if len(levers) < 2:
+        return ()
+    joint = forecast.joint.with_actions(levers)
+    experiment = FitExperiment(joint, f"levers overall {forecast.key}", over_time=False)
+    table = sobol_indices(experiment, None, forecast.seed, second_order=False).indices().table
+    rows = table[table["index"] == "ST"].dropna(subset="value").set_index("factor")
+    found = [
+        LeverIndex(each.label, Estimate(*rows.loc[each.name, ["value", "low", "high"]]))
+        for each in levers
+        if each.name in rows.index
+    ]
+    return tuple(sorted(found, key=lambda each: -each.total.value))
 
 
 def _ranking(
@@ -86,24 +109,25 @@ def _ranking(
         raise InputError("a cost per case needs an objective that counts cases; leave it out")
     # A site with no work in the window buys nothing.
     working = np.count_nonzero(site_shares(joint.known_sites()))
-    rows = []
+    choices, rows = Trust.of(forecast).choices(offered), []
     for index, name in enumerate(found.sites):
         if name in problem.finished:
             continue
         costs = _costs(offered) * (working if name == ALL_SITES else 1)
         site = SiteGains.of(found, index, costs, totals[name] if by == "index" else None)
-        p_best, objective = chance_of_least(-site.scores(by)), found.objective[..., index]
-        for option, rank in site.ranks(by).items():
+        ranks, p_best = site.ranks(by, choices), site.chances_of_best(by, choices)
+        objective = found.objective[..., index]
+        for option in dict.fromkeys([*ranks, *range(1, len(plans))]):
             action = offered[option - 1] if option else None
             rows.append(
                 {
                     "site": name,
-                    "rank": rank,
+                    "rank": ranks.get(option, np.nan),
                     "intervention": action.name if action else NOTHING,
                     "output": problem.goal.output.name,
                     **_interval("effect", objective[option] - objective[0]),
                     "p_improves": (site.gain[option] > 0).mean(),
-                    "p_best": p_best[option],
+                    "p_best": p_best.get(option, np.nan),
                     "cost": costs[option],
                     "verdict": site.verdict(option),
                     "effect_percent": -found.sign * site.percent(option),
@@ -111,6 +135,7 @@ def _ranking(
                     "label": action.label if action else "Do nothing",
                     "basis": action.basis if action else "",
                     "evidence": action.programme.strength if action and action.programme else "",
+                    "expected_to_help": site.is_expected_to_help(option),
                 }
             )
     window = problem.timeline.describe_window()
@@ -190,9 +215,9 @@ def _costs(actions: Sequence[Action]) -> Floats:
     return np.array([0.0, *(np.nan if each.cost is None else each.cost for each in actions)])
 
 
-def ranks_on(joint: JointDraws, key: str, by: str, seed: int) -> dict[int, int]:
-    """Each option's rank over all the sites, on other draws than the posterior's."""
-    return _gains_on(joint, key, by, seed).ranks(by)
+def ranks_on(joint: JointDraws, key: str, among: Sequence[int], seed: int) -> dict[int, int]:
+    """These options' ranks by index over all the sites, on other draws than the posterior's."""
+    return _gains_on(joint, key, "index", seed).ranks("index", among)
 
 
 def _gains_on(
@@ -212,6 +237,8 @@ def _gains_on(
 def _before_the_data(forecast: Forecast, by: str) -> tuple[dict[int, int], dict[int, float]]:
     """Each option's rank and chance of being best under the prior, which all sites share."""
     problem, goal = forecast.problem, forecast.problem.goal.output.name
+    if not (choices := Trust.of(forecast).choices(problem.actions)):
+        return {}, {}
     joint = forecast.prior.at_site(forecast.prior.sites[-1])
     failed = failed_rows(joint.outputs([goal], problem.actions, 0.0, strict=False))
     if failed.any():
@@ -226,4 +253,4 @@ def _before_the_data(forecast: Forecast, by: str) -> tuple[dict[int, int], dict[
     except InputError as error:
         tell(notice("no_prior_ranks", fault=error.fault))
         return {}, {}
-    return gains.ranks(by), dict(enumerate(chance_of_least(-gains.scores(by))))
+    return gains.ranks(by, choices), gains.chances_of_best(by, choices)

@@ -19,6 +19,7 @@ from calibrate._core.errors import InputError
 from calibrate._core.workers import parallel_map
 from calibrate.decisions.findings import EVERYTHING, Budget, Information
 from calibrate.decisions.outcomes import Outcomes, Plan, outcomes, singles
+from calibrate.decisions.trust import Trust
 from calibrate.forecast.findings import Estimate
 from calibrate.forecast.forecast import Forecast
 from calibrate.forecast.joint_draws import JointDraws
@@ -93,8 +94,8 @@ def check_budget(actions: Sequence[Action], budget: float) -> list[float]:
 
 def best_sets(forecast: Forecast, budget: float, cost_per_case: float | None = None) -> Budget:
     """`budget.csv`. Every affordable set is run as a whole, because interventions interact."""
-    costs = check_budget(forecast.problem.actions, budget)
     _, plans, found = _under_budget(forecast, budget)
+    costs, trust = check_budget(forecast.problem.actions, budget), Trust.of(forecast)
     rows = []
     for index, site in enumerate(found.sites):
         if site == ALL_SITES or site in forecast.problem.finished:
@@ -117,6 +118,7 @@ def best_sets(forecast: Forecast, budget: float, cost_per_case: float | None = N
                 "unit": _unit(forecast, found),
             }
             for number, action in enumerate(forecast.problem.actions)
+            if not trust.bars(action)
         ]
     table = pd.DataFrame(rows)
     cost_per_case = cost_per_case or forecast.problem.study.settings.objective.cost_per_case
@@ -134,9 +136,10 @@ def best_sets(forecast: Forecast, budget: float, cost_per_case: float | None = N
 
 def information(forecast: Forecast, budget: float | None) -> Information:
     """`information.csv`: for the choice of one intervention, or of a set within the budget."""
+    Trust.of(forecast).require_choice()
     if budget is None:
         joint = forecast.joint
-        found = outcomes(joint, singles(joint), forecast.key)
+        found = outcomes(joint, _advisable(forecast, singles(joint)), forecast.key)
     else:
         joint, _, found = _under_budget(forecast, budget)
     loss = _loss(found, -1)
@@ -160,7 +163,9 @@ def information(forecast: Forecast, budget: float | None) -> Information:
 
 
 def _under_budget(forecast: Forecast, budget: float) -> tuple[JointDraws, list[Plan], Outcomes]:
-    plans = affordable_sets(check_budget(forecast.problem.actions, budget), budget)
+    Trust.of(forecast).require_choice()
+    costs = check_budget(forecast.problem.actions, budget)
+    plans = _advisable(forecast, affordable_sets(costs, budget))
     joint = forecast.joint
     draws = (
         _MOST_RUNS
@@ -171,6 +176,11 @@ def _under_budget(forecast: Forecast, budget: float) -> tuple[JointDraws, list[P
     if draws < len(joint):
         joint = forecast.thinned(max(draws, _LEAST_DRAWS))
     return joint, plans, outcomes(joint, plans, forecast.key)
+
+
+def _advisable(forecast: Forecast, plans: Sequence[Plan]) -> list[Plan]:
+    trust, actions = Trust.of(forecast), forecast.problem.actions
+    return [plan for plan in plans if not any(trust.bars(actions[place]) for place in plan)]
 
 
 def _loss(found: Outcomes, site: int) -> Floats:

@@ -222,6 +222,8 @@ class Model:
     factors: Literal["levers", "all"] = "levers"
     survey: SurveySettings = field(default_factory=SurveySettings)
     caveats: tuple[str, ...] = ()
+    # Whether the equations are known to move an output the wrong way. They then give no advice.
+    has_wrong_signs: bool = False
     findings: Callable[[FittedModel], Sequence[Finding]] | None = None
     reproduce: Callable[[], Sequence[Claim]] | None = None
     # A small data file, of simulated or public rows, for `calibrate init`.

@@ -1,4 +1,4 @@
-"""Charts of sensitivity indices and of the ranking. Each takes the rows of one output."""
+"""Charts of sensitivity indices. Each takes the rows of one output."""
 
 import itertools
 from collections.abc import Mapping
@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from calibrate.decisions.findings import HARMS, HELPS, UNCERTAIN, Ranking
 from calibrate.reporting.plots import (
     BLUE,
     GREY,
@@ -27,23 +26,6 @@ _MOST_BARS = 20
 _MOST_LINES = 7
 _SHARE = "share of the variance, with its 90% interval"
 _MORRIS = {"mu_star": "μ*: the size of the effect", "sigma": "σ: how much it depends on the rest"}
-
-
-def ranking(found: Ranking, objective: str) -> Figure:
-    """Each option's expected gain. A mean that lies outside its interval is not drawn."""
-    options, gains = found.options, [each.gain for each in found.options]
-    figure, axes = rows_panel([f"{each.rank}. {each.label}" for each in options])
-    colour = {HELPS: BLUE, UNCERTAIN: BLUE, HARMS: ORANGE}
-    colours = [colour.get(each.verdict, GREY) for each in options]
-    places = np.arange(len(options))
-    _, low, high = zip(*gains, strict=True)
-    axes.hlines(places, low, high, colors=colours, lw=2.5)
-    means = [each.value if each.is_typical else np.nan for each in gains]
-    axes.scatter(means, places, c=colours, zorder=3)
-    axes.axvline(0, color=INK, lw=0.8)
-    words = f"change in {objective}, in %" if found.in_percent else f"change in {objective}"
-    axes.set_xlabel(f"{'cases avoided' if found.counts_cases else words}: mean and 90% interval")
-    return figure
 
 
 def _overall(rows: pd.DataFrame, index: str) -> pd.DataFrame:

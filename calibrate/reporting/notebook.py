@@ -12,6 +12,7 @@ from calibrate.forecast.findings import League
 from calibrate.inference.problem import ALL_SITES
 from calibrate.reporting import index_plots, plots
 from calibrate.reporting.plots import styled
+from calibrate.reporting.ranking_plot import ranking_plot
 from calibrate.store import schemas
 from calibrate.store.table_files import typed
 
@@ -73,7 +74,7 @@ def _ranking(table: pd.DataFrame) -> Figure:
     labelled = table if "label" in table else table.assign(label=table["intervention"])
     by, in_percent = table.attrs.get("by", "effect"), table.attrs.get("in_percent", False)
     ranking = Ranking(labelled, by, window="", cost_per_case=None, in_percent=in_percent)
-    return index_plots.ranking(ranking, table["output"].iloc[0])
+    return ranking_plot(ranking, table["output"].iloc[0])
 
 
 _CHARTS: dict[schemas.Schema, Callable[[pd.DataFrame], Figure]] = {

@@ -68,11 +68,15 @@ def panels(count: int = 1, height: float = 3.0, across: int = 1) -> tuple[Figure
 def rows_panel(labels: Sequence[str]) -> tuple[Figure, Axes]:
     """A panel with a row for each label, the first at the top."""
     figure, (axes,) = panels(height=0.9 + 0.27 * len(labels))
+    name_rows(axes, labels)
+    return figure, axes
+
+
+def name_rows(axes: Axes, labels: Sequence[str]) -> None:
     axes.set_yticks(range(len(labels)), [shortened(label) for label in labels])
     axes.set_ylim(len(labels) - 0.4, -0.6)
     axes.tick_params(axis="y", length=0)
     axes.grid(axis="x")
-    return figure, axes
 
 
 def shortened(label: str) -> str:

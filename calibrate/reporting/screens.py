@@ -15,6 +15,7 @@ from calibrate.inference.problem import NEW_SITE, is_rate
 from calibrate.reporting import index_plots, plots
 from calibrate.reporting.methods import methods
 from calibrate.reporting.plots import address, shortened, styled, to_svg
+from calibrate.reporting.ranking_plot import ranking_plot
 from calibrate.reporting.review import review_files
 from calibrate.reporting.view import View
 from calibrate.reporting.wording import as_text, macros, rendered
@@ -115,7 +116,7 @@ def _fit_figures(view: View) -> Iterator[tuple[str, Figure]]:
         ends = levels if len(levels) <= MOST_IN_LEAGUE else [*levels[:half], *levels[-half:]]
         yield league.stem, plots.league(ends, league.unit)
     if ranking := results.get(Ranking):
-        yield ranking.stem, index_plots.ranking(ranking, problem.goal.label)
+        yield ranking.stem, ranking_plot(ranking, problem.goal.label)
     if pit := results.get(LooPit):
         yield pit.stem, plots.pit(view.labelled(pit.table))
     labels = {name: view.unknowns[name] for name in problem.priors}

@@ -9,6 +9,7 @@ import pandas as pd
 
 from calibrate._core.words import how_many, sentence_case
 from calibrate.decisions.findings import Budget, Ranking
+from calibrate.decisions.trust import Trust
 from calibrate.forecast.fit import Fit
 from calibrate.forecast.latent_effects import LatentEffects
 from calibrate.forecast.objective import periods_a_year, rate_unit
@@ -62,6 +63,10 @@ class View:
     @cached_property
     def latent(self) -> LatentEffects:
         return LatentEffects(self.fit.forecast.joint)
+
+    @cached_property
+    def trust(self) -> Trust:
+        return Trust.of(self.fit)
 
     @property
     def cost_per_case(self) -> float | None:

@@ -13,7 +13,7 @@ from markupsafe import Markup, escape
 from calibrate._core import words
 from calibrate._core.notices import Kind, of_kind
 from calibrate._core.words import figure, number, two_digits
-from calibrate.decisions.findings import support_of
+from calibrate.decisions.findings import PROBABLE, support_of
 from calibrate.forecast.findings import CHANCE, Estimate
 from calibrate.forecast.latent_effects import Move
 from calibrate.inference import diagnostics
@@ -170,5 +170,5 @@ _TEMPLATES.filters |= FILTERS
 _TEMPLATES.globals |= {
     each.__name__: each for each in (number, two_digits, whole_number, words.rough, percent)
 }
-_TEMPLATES.globals |= {"of_kind": of_kind, "Kind": Kind, "CHANCE": CHANCE}
+_TEMPLATES.globals |= {"of_kind": of_kind, "Kind": Kind, "CHANCE": CHANCE, "PROBABLE": PROBABLE}
 _TEMPLATES.globals |= {"monitoring": monitoring, "diagnostics": diagnostics}

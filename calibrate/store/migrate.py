@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from calibrate._core.notices import Kind, Notice
+from calibrate._core.notices import Kind, Notice, tell
 from calibrate.data.hazards import count_hazards
 from calibrate.inference.problem import ALL_SITES, Problem, build_problem
 from calibrate.latent.component import Structure
@@ -184,7 +184,48 @@ def completed(results: Results, record: RunRecord) -> Results:
         table = indices.table.copy()
         table.loc[table["method"] == "shapley", ["value", "low", "high"]] = np.nan
         results = results.adding(replace(indices, table=table))
-    return _labelled(results, problem)
+    return _with_unclear_verdicts(_labelled(results, problem))
+
+
+def _with_unclear_verdicts(results: Results) -> Results:
+    """Formats 1 and 2 said of any chance above a half that it probably helps, or harms."""
+    from calibrate.decisions import findings
+
+    if (ranking := results.get(findings.Ranking)) is None:
+        return results
+    verdict, chance = ranking.table["verdict"], ranking.table["p_improves"]
+    helps = verdict.isin([findings.HELPS, findings.PROBABLY_HELPS])
+    unclear = helps & (chance < findings.PROBABLE)
+    unclear |= (verdict == findings.HARMS) & (1 - chance < findings.PROBABLE)
+    verdict = verdict.mask(unclear, findings.UNCLEAR)
+    table = ranking.table.assign(verdict=verdict, expected_to_help=helps)
+    return results.adding(replace(ranking, table=table))
+
+
+def without_barred_advice(results: Results) -> Results:
+    """For a folder that is to be written again. Formats 1 and 2 advised from any equations."""
+    if results.fit is None:
+        return results
+    from calibrate.decisions.findings import Budget, Information, Ranking
+    from calibrate.decisions.trust import COMPARISONS, Trust
+    from calibrate.validation.findings import PowerScaling
+
+    trust, ranking = Trust.of(results.fit), results.get(Ranking)
+    if ranking is None or "unranked" in ranking.table:
+        return results
+    if "unranked" not in (table := trust.applied_to(ranking.table)):
+        return results
+    # The rows that stand were compared with those that do not.
+    results = results.adding(
+        replace(ranking, table=table.assign(**dict.fromkeys(COMPARISONS, np.nan)))
+    )
+    if scaling := results.get(PowerScaling):
+        results = results.adding(PowerScaling(scaling.table))
+    removed = [kind.stem for kind in (Budget, Information) if results.get(kind)]
+    tell(*(notice("stored_advice_removed", f"{stem}.csv") for stem in removed))
+    return replace(
+        results, found={k: each for k, each in results.found.items() if k not in removed}
+    )
 
 
 def _stale_runs(fit: Fit) -> tuple[Notice, ...]:

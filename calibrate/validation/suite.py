@@ -20,6 +20,7 @@ from calibrate._core.errors import InputError
 from calibrate._core.notices import tell
 from calibrate._core.result import Result
 from calibrate.decisions.ranking import ranks_on
+from calibrate.decisions.trust import Trust
 from calibrate.forecast.backtest import Origin, RollingOrigin, origins_among, randomised_pit
 from calibrate.forecast.fit import Fit
 from calibrate.forecast.running import State, joined, map_reduce
@@ -132,7 +133,7 @@ def prior_sensitivity(fit: Fit) -> PowerScaling:
         [PriorSensitivity.INSENSITIVE.value, PriorSensitivity.PRIOR_LED.value],
         PriorSensitivity.CONFLICT.value,
     )
-    if fit.problem.actions:
+    if Trust.of(fit).choices(fit.problem.actions):
         first = {
             f"{power:g}": _first(fit, log_prior.ravel(), 1.0 if flat else power)
             for power in (1, *POWERS)
@@ -151,7 +152,8 @@ def _first(fit: Fit, log_prior: Floats, power: float) -> list[str]:
         marks = (np.arange(len(joint)) + stream(fit.seed, "power").random()) / len(joint)
         rows = np.searchsorted(np.cumsum(weights / weights.sum()), marks)
         joint = joint.take(np.minimum(rows, len(joint) - 1))
-    ranks = ranks_on(joint, f"{fit.forecast.key} {power}", "index", fit.seed)
+    choices = Trust.of(fit).choices(fit.problem.actions)
+    ranks = ranks_on(joint, f"{fit.forecast.key} {power}", choices, fit.seed)
     return sorted(
         fit.problem.actions[option - 1].name for option, rank in ranks.items() if rank == 1
     )

@@ -63,6 +63,8 @@ MODEL = Model(
     observe=deferred(__name__, "observe"),
     interventions_start="time_zero",
     survey=questionnaire(),
+    # Better safety inputs raise near misses.
+    has_wrong_signs=True,
     caveats=(
         "The paper prints no starting values and only 4 of its 18 graphical functions. These "
         "equations were recovered from its tables, and they do not reproduce its spe14.",

@@ -12,8 +12,8 @@ _NO_CHANGE = 1e-9
 
 
 def findings(fit: FittedModel) -> list[Finding]:
-    """The report's notes on the effects' directions, the ranking's origin and copied series."""
-    return [_directions(fit), _origin_of_ranking(fit), *_copies(fit)]
+    """The report's notes on the effects' directions, the indices' origin and copied series."""
+    return [_directions(fit), _origin_of_indices(fit), *_copies(fit)]
 
 
 def _directions(fit: FittedModel) -> Finding:
@@ -39,11 +39,11 @@ def _directions(fit: FittedModel) -> Finding:
     return Finding("Which way each lever pushes", paragraphs, table, headline=conflict)
 
 
-def _origin_of_ranking(fit: FittedModel) -> Finding:
+def _origin_of_indices(fit: FittedModel) -> Finding:
     levers = fit.parameters[fit.parameters["parameter"].isin(list(ITEMS))]
     names = levers.loc[levers["verdict"] == LEARNED, "parameter"]
     learned = [f'"{fit.model.parameter(name).label}"' for name in names]
-    headline = "The ranking comes from the model's equations, not from this project's data."
+    headline = "The levers' indices come from the model's equations, not from this project's data."
     if learned:
         detail = f"The data say where {listed(learned)} stand now, but not what moving them does."
     else:
@@ -54,7 +54,7 @@ def _origin_of_ranking(fit: FittedModel) -> Finding:
         "effect in these equations. So it shows what would have been, not what can still be "
         "changed.",
     ]
-    return Finding("Where the ranking comes from", paragraphs, headline=headline)
+    return Finding("Where the indices come from", paragraphs, headline=headline)
 
 
 def _copies(fit: FittedModel) -> list[Finding]:

@@ -65,7 +65,9 @@ def findings(fit: FittedModel) -> list[Finding]:
     futures = {name: _future(fit, values, settings) for name, settings in schemes.items()}
     current = futures[fit.options["penalty"]]
     extrapolation = _extrapolation(fit, current)
-    sections = [_destination(fit, values, current, extrapolation), _best_penalty(fit, futures)]
+    lost = fit.scope.against_baselines == "worse"
+    penalties = _each_penalty(fit, futures) if lost else _best_penalty(fit, futures)
+    sections = [_destination(fit, values, current, extrapolation), penalties]
     if fit.scope.against_baselines in ("level", "worse"):
         sections = _in_the_equations_only(sections, fit.scope)
     else:
@@ -97,10 +99,7 @@ def _in_the_equations_only(sections: list[Finding], scope: FitScope) -> list[Fin
     how = "worse than" if scope.against_baselines == "worse" else "no better than"
     failed = f"The game forecast the latest data {how} a plain baseline did"
     warning = f"{failed}. What follows describes its equations, and is no forecast for these sites."
-    headline = (
-        f"{failed}, so these data support no claim about where compliance ends up, or about "
-        "which penalty is best."
-    )
+    headline = f"{failed}, so these data support no claim about where compliance ends up."
     first, *others = (
         replace(
             each,
@@ -226,21 +225,35 @@ def _outcome(supervision: float, first: float, second: float) -> str:
     return f"Contractor 1 {one} complies, contractor 2 {two}{watched}"
 
 
-def _best_penalty(fit: FittedModel, futures: Mapping[str, _Future]) -> Finding:
-    soon = _wins(np.array([each.noncompliance for each in futures.values()]))
-    late = _wins(np.array([each.run.late_noncompliance for each in futures.values()]))
-    window, names = fit.scope.window_words, list(futures)
+def _each_penalty(fit: FittedModel, futures: Mapping[str, _Future]) -> Finding:
+    """What each penalty does, with no word on which to choose."""
     rows = [
         {
             "Penalty": name + (" (now)" if name == fit.options["penalty"] else ""),
             "Noncompliance in the forecast": _interval(future.noncompliance),
-            "Chance that it is best then": chance(soon[index].mean()),
             "Noncompliance in the long run": _interval(future.run.late_noncompliance),
-            "Chance that it is best in the long run": chance(late[index].mean()),
             f"Settles within {_TOLERANCES[0]:g}": _settling(future.run, _TOLERANCES[0]),
         }
-        for index, (name, future) in enumerate(futures.items())
+        for name, future in futures.items()
     ]
+    paragraphs = [
+        "Each penalty takes over where the data end, on the same posterior draws. The forecast "
+        f"covers {fit.scope.window_words}.",
+        "The optimized penalty sets the expected fine above the saving however rare inspections "
+        "are, so its success is an assumption that no data can test.",
+    ]
+    return Finding("What each penalty does", paragraphs, pd.DataFrame(rows))
+
+
+def _best_penalty(fit: FittedModel, futures: Mapping[str, _Future]) -> Finding:
+    soon = _wins(np.array([each.noncompliance for each in futures.values()]))
+    late = _wins(np.array([each.run.late_noncompliance for each in futures.values()]))
+    window, names, plain = fit.scope.window_words, list(futures), _each_penalty(fit, futures)
+    assert plain.table is not None
+    plain.table.insert(2, "Chance that it is best then", list(map(chance, soon.mean(axis=1))))
+    plain.table.insert(
+        4, "Chance that it is best in the long run", list(map(chance, late.mean(axis=1)))
+    )
     order = np.argsort(-soon.mean(axis=1), kind="stable")
     best = names[order[0]]
     headline = (
@@ -250,21 +263,13 @@ def _best_penalty(fit: FittedModel, futures: Mapping[str, _Future]) -> Finding:
     static, dynamic = futures["static"], futures["dynamic"]
     beats_soon = (dynamic.noncompliance < static.noncompliance).mean()
     beats_late = (dynamic.run.late_noncompliance < static.run.late_noncompliance).mean()
-    paragraphs = [
-        "Each penalty takes over where the data end, on the same posterior draws. The forecast "
-        f"covers {window}.",
-        "The optimized penalty sets the expected fine above the saving however rare inspections "
-        "are, so its success is an assumption that no data can test. Of the other two, dynamic "
-        f"beats static with a chance of {chance(beats_soon)} in the forecast, and of "
-        f"{chance(beats_late)} in the long run. The forecast also depends on where in a cycle the "
-        "data end.",
-    ]
-    return Finding(
-        "Which penalty is best",
-        paragraphs,
-        pd.DataFrame([rows[index] for index in order]),
-        headline=headline,
+    others = (
+        f"Of the other two, dynamic beats static with a chance of {chance(beats_soon)} in the "
+        f"forecast, and of {chance(beats_late)} in the long run. The forecast also depends on "
+        "where in a cycle the data end."
     )
+    table = plain.table.iloc[order].reset_index(drop=True)
+    return Finding("Which penalty is best", [*plain.paragraphs, others], table, headline=headline)
 
 
 def _ordering(values: Values) -> list[Finding]:

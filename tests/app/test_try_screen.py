@@ -122,9 +122,11 @@ def portfolio(finished, monkeypatch):
 @pytest.mark.parametrize(
     "fields", [{}, {"site": "B", "budget": 10}, {"apply": "a"}, {"apply": ["a", "b"]}]
 )
-def test_equations_that_lost_to_a_baseline_are_advised_against(portfolio, fields):
+def test_equations_that_lost_to_a_baseline_give_no_rank_and_no_budget(portfolio, fields):
     _, screen = portfolio
-    assert screen.send(fields).words.count("do not act on") == 1
+    words = screen.send(fields).words
+    assert words.count("no first choice and no budget") == 1
+    assert "What helps most" not in words and "What the budget buys" not in words
 
 
 def test_the_chart_of_a_site_is_its_bands_and_that_of_all_sites_their_sum(portfolio):

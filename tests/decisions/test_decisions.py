@@ -132,9 +132,42 @@ def test_an_average_under_one_percent_is_negligible_and_no_leader_however_uncert
     table = by_name(calibrate.rank(fit, by)).loc[["real", "slight"]]
     assert -1 < table.loc["slight", "effect_percent"] < 0
     assert table[["rank", "verdict"]].to_numpy().tolist() == [
-        [1, "probably helps"],
+        [1, "unclear"],
         [2, "negligible"],
     ]
+
+
+@pytest.mark.parametrize(
+    ("chance", "verdict"),
+    [
+        (0.97, "helps"),
+        (0.85, "probably helps"),
+        (0.75, "unclear"),
+        (0.59, "unclear"),
+        (0.41, "unclear"),
+        (0.25, "unclear"),
+        (0.15, "more likely harms"),
+    ],
+)
+def test_a_direction_needs_the_same_chance_for_help_and_for_harm(chance, verdict):
+    shift = list(stats.norm(-0.3 * stats.norm.ppf(chance), 0.3).ppf([0.05, 0.95]))
+    table = by_name(calibrate.rank(fit_with({"name": "x", "shift": {"a": shift}}), "effect"))
+    assert table.loc["x", "p_improves"] == pytest.approx(chance, abs=0.01)
+    assert table.loc["x", "verdict"] == verdict
+    assert table.loc["x", "expected_to_help"] == (table.loc["x", "rank"] == 1) == (chance > 0.5)
+
+
+def test_tied_leaders_come_with_the_levers_indices():
+    twins = [{"name": name, "reduces": {"cases": 0.1}} for name in ("one", "two")]
+    fit = fit_with(*twins)
+    ranking, _ = rank(fit.forecast, "index", None)
+    # The levers' gaps are 1 and 0.5, so their variances are as 4 to 1.
+    assert [each.total.value for each in ranking.levers] == pytest.approx([0.8, 0.2], abs=0.02)
+    words = on_ranking(Results(fit.study, fit).adding(ranking), with_budget=False)[0]
+    assert words.startswith('Of the model\'s levers, "a" moves the rate most')
+    labels = calibrate.plot(ranking.to_frame()).axes[-1].get_yticklabels()
+    assert sorted(each.get_text() for each in labels) == ["2 tie for rank 1", "one", "two"]
+    assert rank(fit_with(twins[0]).forecast, "index", None)[0].levers == ()
 
 
 def test_what_is_free_leads_by_value_and_leaves_the_rest_in_order():
@@ -178,7 +211,7 @@ def test_nothing_is_recommended_where_everything_harms():
     assert ranking.table["p_best"].tolist() == [0]
     assert (ranking.leaders, [each.label for each in ranking.harmful]) == ([], ["harm"])
     words = on_ranking(Results(fit.study, fit).adding(ranking), with_budget=False)[0]
-    assert words.startswith("No intervention lowers")
+    assert words.startswith("No intervention is expected to lower")
     assert not calibrate.spend(fit, 10)["chosen"].any()
 
 

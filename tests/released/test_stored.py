@@ -96,9 +96,11 @@ def test_a_stored_folder_gets_a_report(cli, tmp_path, case):
     assert cli("report", path, "--trust-code").code == (0 if case in PASSED else 3)
     again = calibrate.load(path, trust_code=True)
     assert json.loads((path / "run.json").read_text())["format_version"] == FORMAT_VERSION
-    assert set(again.tables) == set(opened(case).tables)
-    for name, table in opened(case).tables.items():
-        pd.testing.assert_frame_equal(again.tables[name], table)
+    # Its equations have wrong signs, so it loses its advice.
+    advice = {"ranking", "information"} if case == "climate" else set()
+    assert set(again.tables) - advice == set(opened(case).tables) - advice
+    for name in set(again.tables) - advice:
+        pd.testing.assert_frame_equal(again.tables[name], opened(case).tables[name])
     assert_same(calibrate.predict(again, allow_failed=True), again.tables["bands"])
     assert opened(case).study.settings.title in (path / "report.html").read_text()
 

@@ -13,7 +13,6 @@ import toy
 import calibrate
 from calibrate.api import jobs
 from calibrate.decisions.findings import Budget, Information, Ranking
-from calibrate.forecast.baseline_scores import BaselineScores, SeriesScores
 from calibrate.forecast.findings import ScenarioSummary
 from calibrate.forecast.outlook import what_if
 from calibrate.forecast.scenario import actions_of
@@ -75,16 +74,6 @@ def test_a_budgets_first_sentence_weighs_cost_against_saving(each, words):
     assert results[Budget].table["net_benefit"].tolist() == pytest.approx([9 * each - 4500])
     page = words_of(report(results))
     assert page.count("Legal duties do not depend") == page.count("not to the injured") == 1
-
-
-@pytest.mark.parametrize("verdict", ["better", "level", "worse"])
-def test_a_choice_from_equations_that_a_baseline_beat_says_so_once(verdict):
-    results = ranked({"name": "Lower a", "set": {"a": 1}, "cost": 1}, budget=1)
-    scores = SeriesScores("cases", 8, 2.0, {"constant": 1.0}, verdict, {})
-    results = replace(results, fit=replace(results.fit, baselines=BaselineScores(series=(scores,))))
-    for paragraphs in (advice(results), screens.on_run(results)):
-        assert paragraphs[0].startswith('The first choice is "Lower a"')
-        assert " ".join(paragraphs).count("do not act on") == (verdict == "worse")
 
 
 def test_a_portfolios_budget_is_weighed_over_its_own_sites():

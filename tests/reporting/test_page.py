@@ -54,12 +54,13 @@ def test_users_text_stays_text():
 
 
 @pytest.mark.parametrize("budget", [None, 10])
-def test_the_review_too_advises_against_equations_that_lost_to_a_baseline(budget):
+def test_the_review_advises_nothing_from_equations_that_lost_to_a_baseline(budget):
     lost = BaselineScores(series=(SeriesScores("cases", 8, 2.0, {"constant": 1.0}, "worse", {}),))
     results = reviewed(toy.study(interventions=[HALVE]), lost, budget)
     advice = screens.on_review(results)[-1]
-    assert "Halve a" in advice and "do not act on" in advice
-    assert words_of(screens.files_of(results)["review.html"]).count("do not act on") == 1
+    assert advice.startswith("What next? No intervention is advised.")
+    page = words_of(screens.files_of(results)["review.html"])
+    assert "Halve a" not in page and page.count("no first choice and no budget") == 1
 
 
 def test_a_year_that_is_over_is_noted_without_a_key(told):

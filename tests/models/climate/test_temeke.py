@@ -108,11 +108,11 @@ def test_the_loadings_are_in_the_likelihood_and_the_levers_rest_on_their_priors(
     assert set(results.fit.problem.observed) == {"spf4", "spe14"}
 
 
-def test_erf_leads_and_no_lever_is_called_harmful(results):
+def test_erf_has_the_largest_index_and_no_lever_is_ranked_or_called_harmful(results):
     ranking = results.tables["ranking"]
     assert ranking["intervention"][0] == "ERF"
     assert set(ranking["intervention"][1:4]) == {"MRF", "WRF", "SRF"}
-    assert ranking["rank"][1:4].nunique() == 1
+    assert ranking["rank"].isna().all() and "information" not in results.tables
     assert set(ranking["verdict"]) == {"negligible"}
 
 
@@ -125,7 +125,8 @@ def test_the_report_says_what_a_reader_must_know_and_needs_no_network(results):
         "the past average fits the record at least as well as the model",
         "make near misses rise with better safety inputs",
         "never a reason to do less for safety",
-        "comes from the model's equations, not from this project's data",
+        "No intervention is advised",
+        "come from the model's equations, not from this project's data",
     ]:
         assert sentence in opening
     assert all(

@@ -97,7 +97,9 @@ def test_a_game_that_does_not_beat_the_baselines_claims_no_long_run(fit, verdict
     destination, penalties, _ = findings(replace(fit, baselines=BaselineScores(series=series)))
     assert "support no claim" in destination.headline
     assert "%" not in destination.headline + penalties.headline
-    assert penalties.title == "Which penalty is best (in the equations only)"
+    title = "What each penalty does" if verdict == "worse" else "Which penalty is best"
+    assert penalties.title == f"{title} (in the equations only)"
+    assert any("best" in column for column in penalties.table) == (verdict == "level")
 
 
 def test_noncompliance_follows_the_contractors_to_their_baselines(fit, record):

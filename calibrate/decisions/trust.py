@@ -1,0 +1,91 @@
+"""Which interventions a fit may advise. Every ranking, budget and screen asks here.
+
+Equations that lost to a baseline, or whose signs are known to be wrong, still give indices and
+directions. An effect that rests on them gets no rank and no place in a budget. A programme's
+measured effect stands, since studies set its direction and its size at a typical site.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from calibrate._core.errors import InputError
+from calibrate._core.notices import Notice
+from calibrate.decisions import notice
+from calibrate.decisions.findings import NOTHING
+from calibrate.interventions.actions import Action
+
+if TYPE_CHECKING:
+    from calibrate.forecast.fit import Fit
+    from calibrate.forecast.forecast import Forecast
+
+LOST, WRONG_SIGNS = "lost to a baseline", "wrong signs"
+# The columns of `ranking.csv` that compare options, and those that weigh one against its cost.
+COMPARISONS = ("p_best", "prior_rank", "prior_p_best")
+_MONEY = ("value", "net_benefit", "p_pays", "cost_per_case_avoided")
+
+
+@dataclass(frozen=True)
+class Trust:
+    """How far one fit's equations may be taken, and so which of its interventions."""
+
+    actions: tuple[Action, ...]
+    # Why the equations support no advice; empty where they do.
+    fault: str
+
+    @classmethod
+    def of(cls, fit: Fit | Forecast) -> Trust:
+        lost = fit.baselines is not None and fit.baselines.verdict == "worse"
+        fault = WRONG_SIGNS if fit.problem.model.has_wrong_signs else LOST if lost else ""
+        return cls(fit.problem.actions, fault)
+
+    def bars(self, action: Action) -> bool:
+        return bool(self.fault) and action.basis != "evidence"
+
+    @property
+    def barred(self) -> list[Action]:
+        return list(filter(self.bars, self.actions))
+
+    @property
+    def bars_all(self) -> bool:
+        return bool(self.actions) and all(map(self.bars, self.actions))
+
+    def choices(self, offered: Sequence[Action]) -> list[int]:
+        """The options that may be chosen: 0 is to do nothing, and the offers follow from 1."""
+        allowed = [option for option, each in enumerate(offered, 1) if not self.bars(each)]
+        return [0, *allowed] if allowed else []
+
+    @property
+    def notices(self) -> list[Notice]:
+        """What is withheld and why, if anything is."""
+        if not self.barred:
+            return []
+        labels = [] if self.bars_all else [each.label for each in self.barred]
+        return [notice("advice_withheld", lost=self.fault == LOST, labels=labels)]
+
+    def require_choice(self) -> None:
+        if self.bars_all:
+            raise InputError(
+                f"{self.notices[0].text} The ranking, without a budget, still gives each "
+                "intervention's index and direction"
+            )
+
+    def applied_to(self, ranking: pd.DataFrame) -> pd.DataFrame:
+        """`ranking.csv` with no advice on the barred rows, and the reason in `unranked`."""
+        stands = ranking["basis"] == "evidence"
+        if not self.fault or (stands | (ranking["intervention"] == NOTHING)).all():
+            return ranking
+        stands |= (ranking["intervention"] == NOTHING) & stands.any()
+        advice = [name for name in ranking if name.startswith(("rank", *COMPARISONS, *_MONEY))]
+        table = ranking.assign(**{name: ranking[name].where(stands) for name in advice})
+        rank = table.groupby("site")["rank"].rank(method="min").astype("Int64")
+        table = table.assign(rank=rank, unranked=np.where(stands, "", self.fault))
+        # The unranked go by their indices, so that their order is no order of merit.
+        index = table.reindex(columns=["total_index"])["total_index"].where(~stands)
+        order = np.lexsort([-index, rank.astype(float), pd.factorize(table["site"])[0]])
+        return table.iloc[order].reset_index(drop=True)
