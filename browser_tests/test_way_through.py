@@ -90,7 +90,7 @@ def test_two_months_of_a_firm(page, server, tmp_path):
     [
         ("US construction", "Where is the year heading?"),
         ("simulated inspections", "Where is the year heading?"),
-        ("Temeke", "No intervention is advised"),
+        ("Temeke", "No advice can be given"),
     ],
 )
 def test_each_models_example_on_a_narrow_window(page, tmp_path, example, words):

@@ -164,7 +164,7 @@ def test_tied_leaders_come_with_the_levers_indices():
     # The levers' gaps are 1 and 0.5, so their variances are as 4 to 1.
     assert [each.total.value for each in ranking.levers] == pytest.approx([0.8, 0.2], abs=0.02)
     words = on_ranking(Results(fit.study, fit).adding(ranking), with_budget=False)[0]
-    assert words.startswith('Of the model\'s levers, "a" moves the rate most')
+    assert words.startswith('In the model, the lever with most room to move the rate is "a"')
     labels = calibrate.plot(ranking.to_frame()).axes[-1].get_yticklabels()
     assert sorted(each.get_text() for each in labels) == ["2 tie for rank 1", "one", "two"]
     assert rank(fit_with(twins[0]).forecast, "index", None)[0].levers == ()

@@ -57,7 +57,7 @@ def test_indices_and_directions_are_all_that_is_left(fault, sites, monkeypatch, 
     assert set(results.found) == {"sensitivity", "ranking"}
     assert table[ADVICE].isna().all(axis=None) and set(table["unranked"]) == {fault}
     assert (table["total_index"] > 0).all() and (table["effect"] < 0).all()
-    assert screens.on_run(results)[0].startswith("No intervention is advised.")
+    assert screens.on_run(results)[0].startswith("No advice can be given.")
     page = screens.files_of(jobs.with_bands(results))["report.html"].decode()
     assert "helps, in the equations" in page
     for words in ("first choice is", "First choice", "Chance best", "best set", "rank first"):
@@ -99,9 +99,7 @@ def test_a_stored_folder_opens_whole_and_loses_its_advice_when_written_again(tmp
     folder = Path(shutil.copytree(CLIMATE, tmp_path / "climate"))
     stored = calibrate.load(folder).tables["ranking"]
     assert stored["rank"].notna().all()
-    assert "No intervention is advised" in calibrate.report(folder).read_text()
+    assert "No advice can be given" in calibrate.report(folder).read_text()
     remade = calibrate.load(folder).tables["ranking"]
     assert remade["rank"].isna().all() and not (folder / "information.csv").exists()
     assert sorted(remade["effect"]) == sorted(stored["effect"])
-    with pytest.raises(calibrate.InputError, match="direction of some effects wrong"):
-        jobs.rank(folder, budget=1)

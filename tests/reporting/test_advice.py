@@ -94,7 +94,7 @@ def test_a_portfolios_budget_is_weighed_over_its_own_sites():
 )
 def test_the_opening_says_which_of_the_tied_leaders_pays(each, words):
     offers = [GUARDS, GUARDS | {"name": "cheap", "cost": 900}]
-    tie = advice(ranked(*offers, cost_per_case=each))[1]
+    tie = advice(ranked(*offers, cost_per_case=each))[2]
     assert words in tie
     assert "cost" not in tie.split("What could separate them")[1]
 

@@ -58,7 +58,7 @@ def test_the_review_advises_nothing_from_equations_that_lost_to_a_baseline(budge
     lost = BaselineScores(series=(SeriesScores("cases", 8, 2.0, {"constant": 1.0}, "worse", {}),))
     results = reviewed(toy.study(interventions=[HALVE]), lost, budget)
     advice = screens.on_review(results)[-1]
-    assert advice.startswith("What next? No intervention is advised.")
+    assert advice.startswith("What next? No advice can be given.")
     page = words_of(screens.files_of(results)["review.html"])
     assert "Halve a" not in page and page.count("no first choice and no budget") == 1
 

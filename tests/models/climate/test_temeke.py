@@ -125,7 +125,7 @@ def test_the_report_says_what_a_reader_must_know_and_needs_no_network(results):
         "the past average fits the record at least as well as the model",
         "make near misses rise with better safety inputs",
         "never a reason to do less for safety",
-        "No intervention is advised",
+        "No advice can be given",
         "come from the model's equations, not from this project's data",
     ]:
         assert sentence in opening
@@ -142,6 +142,11 @@ def test_a_constant_outputs_indices_are_written_as_undefined(results):
     table = pd.read_csv(results.folder / "sensitivity.csv")
     assert set(table.query("time == 0")["value"]) == {"undefined"}
     assert "undefined" not in set(table[table["time"].isna()]["value"])
+
+
+def test_a_budget_is_refused_with_the_reason(moved, cli):
+    refused = cli("rank", moved, "--budget", "1")
+    assert refused.code == 2 and "direction of some effects wrong" in refused.err
 
 
 def test_a_moved_folder_gives_the_same_numbers(results, moved, cli):
