@@ -18,7 +18,7 @@ from calibrate.inference import step
 from calibrate.inference.unknowns import central_value, with_study_values
 from calibrate.model.definition import Parameter
 from calibrate.model.equations import Equations, Region, Schedule, equations_for_fit
-from calibrate.sensitivity.experiment import factor_priors
+from calibrate.sensitivity.experiment import model_factors
 from calibrate.simulators.jax_simulator import JaxSimulator
 from calibrate.simulators.vectors import vectors_among
 from calibrate.study.study import Study
@@ -194,7 +194,9 @@ class Forward:
             raise InputError(f"{name} = {outside[0]:g} is out of range; use {low:g} to {high:g}")
 
     def _priors(self, factors: str | Sequence[str] | None) -> dict[str, Prior]:
-        return factor_priors(self._study, self._parameters, factors)
+        found = model_factors(self._study, self._parameters, factors)
+        inputs = (each for factor in found for each in factor.members or [factor])
+        return {each.name: each.prior for each in inputs if each.prior}
 
     def _refined(self) -> Equations:
         """With a step that is fine enough over the model's usual factors."""

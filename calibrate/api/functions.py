@@ -28,13 +28,13 @@ if TYPE_CHECKING:
     from calibrate.api.forward import Forward
     from calibrate.forecast.fit import Fit
     from calibrate.forecast.forecast import Forecast
-    from calibrate.sensitivity.experiment import Factors
+    from calibrate.sensitivity.experiment import Factors, Names
     from calibrate.sensitivity.findings import Indices
 
 StudyLike: TypeAlias = "Study | str | os.PathLike[str] | Callable[..., Any]"
 FitLike: TypeAlias = "Fit | Results"
 Changes: TypeAlias = Mapping[str, float | str]
-METHODS = ("sobol", "morris", "oat", "factorial", "shapley")
+METHODS = ("sobol", "morris", "oat", "factorial", "shapley", "delta", "pawn")
 _STUDY_KEYS = ("data", "derived", "inputs", "levers", "options", "parameters", "start")
 
 
@@ -183,6 +183,7 @@ def indices(
     seed: int | None = None,
     levels: int | None = None,
     allow_failed: bool = False,
+    outputs: Names | None = None,
 ) -> Indices:
     """One method's indices, of a fit or of a study's model."""
     if method not in METHODS:
@@ -198,7 +199,7 @@ def indices(
     from calibrate.sensitivity import analysis
 
     subject = as_fit(target, allow_failed) if isinstance(target, Fit) else as_study(target)
-    return analysis.indices(method, subject, samples, factors, replicates, seed, levels)
+    return analysis.indices(method, subject, samples, factors, replicates, seed, levels, outputs)
 
 
 def _method(method: str, summary: str) -> Callable[..., pd.DataFrame]:
@@ -207,12 +208,15 @@ def _method(method: str, summary: str) -> Callable[..., pd.DataFrame]:
         samples: int | None = None,
         *,
         factors: Factors = None,
+        outputs: Names | None = None,
         replicates: int | None = None,
         seed: int | None = None,
         levels: int | None = None,
         allow_failed: bool = False,
     ) -> pd.DataFrame:
-        found = indices(method, target, samples, factors, replicates, seed, levels, allow_failed)
+        found = indices(
+            method, target, samples, factors, replicates, seed, levels, allow_failed, outputs
+        )
         table = found.to_frame()
         table.attrs = asdict(found.designs[method])
         return table
@@ -220,8 +224,10 @@ def _method(method: str, summary: str) -> Callable[..., pd.DataFrame]:
     analyse.__name__ = analyse.__qualname__ = method
     analyse.__doc__ = (
         f"{summary}, as in `sensitivity.csv`, of a model, a study or a fit.\n\n"
-        'On a model, `factors` is "levers", "all", a list of names or a dict of groups, and\n'
-        "`replicates` runs the stochastic version. `levels` are Morris's. NaN means undefined."
+        "Those of a fit are under its posterior, and the others under the prior.\n"
+        '`factors` is "parameters", "levers", "all", a list of names or a dict of groups, and on\n'
+        'a fit also "interventions". `outputs` are names, derived ones too, or "all".\n'
+        "`replicates` runs a model's stochastic version. `levels` are Morris's. NaN is undefined."
     )
     return analyse
 
@@ -231,6 +237,8 @@ morris = _method("morris", "Morris's elementary effects")
 oat = _method("oat", "One-at-a-time changes")
 factorial = _method("factorial", "Main effects and interactions of a two-level factorial design")
 shapley = _method("shapley", "Shapley shares of the objective's variance")
+delta = _method("delta", "Borgonovo's delta from plain runs, beside a dummy factor's")
+pawn = _method("pawn", "The PAWN index from plain runs, beside a dummy factor's")
 
 
 def rank(

@@ -77,6 +77,7 @@ def sensitivity(
     *,
     samples: int | None = None,
     factors: str | None = None,
+    outputs: str | None = None,
     replicates: int | None = None,
     seed: int | None = None,
     levels: int | None = None,
@@ -88,7 +89,9 @@ def sensitivity(
     """Indices of a results folder's fit, or of a model. A model's need no folder."""
 
     def work(results: Results) -> Results:
-        found = functions.indices(method, results, samples, factors, replicates, seed, levels)
+        found = functions.indices(
+            method, results, samples, factors, replicates, seed, levels, outputs=outputs
+        )
         return _with_indices(results, found)
 
     # A model's or a bundled study's name wins over a folder's, unless given as ./NAME.
@@ -198,23 +201,28 @@ def with_ranking(
 
 
 def with_indices_and_ranking(results: Results) -> Results:
-    """The results with their ranking or, where there is nothing to rank, the model's indices."""
+    """The results with their ranking or, with nothing to rank, the parameters' indices."""
     forecast = as_fit(results).forecast
     if forecast.problem.actions:
         return with_ranking(results, forecast)
     tell(notice("nothing_to_rank"))
     for method in ("sobol", "morris"):
         try:
-            results = _with_indices(results, functions.indices(method, results.study))
+            results = _with_indices(results, functions.indices(method, results))
         except InputError as error:
-            # The fit stands, even if the model fails in the far corners of its priors.
+            # The fit stands, even if the model fails in the far corners of its posterior.
             tell(notice("no_indices", fault=error.fault))
             break
     return results
 
 
 def _with_indices(results: Results, indices: Indices) -> Results:
+    """A method has one design in a folder, and the loss of another is told."""
     earlier = results.get(type(indices))
+    for method, new in indices.designs.items():
+        old = earlier.designs.get(method) if earlier else None
+        if old and (old.under, old.factors) != (new.under, new.factors):
+            tell(notice("indices_replaced", method=method, under=old.under, factors=[*old.factors]))
     return results.adding(earlier.updated(indices) if earlier else indices)
 
 

@@ -15,11 +15,11 @@ def to_xarray(table: pd.DataFrame) -> xr.Dataset:
     """Bands or sensitivity indices as a Dataset. What the table lacks is NaN.
 
     Bands have the dimensions `output` and `time`, and indices `factor` and `index` too. `scenario`,
-    `site` and `method` are dimensions where the table has more than one.
+    `site`, `under` and `method` are dimensions where the table has more than one.
     """
     columns = set(getattr(table, "columns", ()))
     if {*_INDICES, "value"} <= columns:
-        table, keys = table.assign(time=table["time"].replace("", WHOLE)), list(_INDICES)
+        table, keys = table.assign(time=table["time"].replace("", WHOLE)), ["under", *_INDICES]
     elif {*_BANDS[1:], "kind"} <= columns:
         table, keys = table.assign(time=_as_times(table["time"])), list(_BANDS)
     else:
@@ -32,7 +32,7 @@ def to_xarray(table: pd.DataFrame) -> xr.Dataset:
     if "kind" in columns:
         kinds = table.groupby("time")["kind"].first()
         dataset = dataset.sortby("time").assign_coords(kind=("time", kinds.to_numpy(dtype=str)))
-    single = [key for key in ("scenario", "site", "method") if dataset.sizes.get(key) == 1]
+    single = [key for key in ("scenario", "site", "under", "method") if dataset.sizes.get(key) == 1]
     squeezed: xr.Dataset = dataset.squeeze(single)
     return squeezed
 

@@ -157,7 +157,7 @@ def predict(
 def sensitivity(
     target: Annotated[str, Argument(metavar="DIR|STUDY|MODEL", help="A fit, or a model.")],
     method: Annotated[
-        str, Option(metavar="NAME", help="sobol, morris, oat, factorial or shapley.")
+        str, Option(metavar="NAME", help="sobol, morris, oat, factorial, shapley, delta or pawn.")
     ] = "sobol",
     samples: Annotated[
         int | None,
@@ -166,8 +166,12 @@ def sensitivity(
     factors: Annotated[
         str | None,
         Option(
-            metavar="WHICH", help="levers; on a model also all, names as a,b or groups as g=a+b,c."
+            metavar="WHICH",
+            help="parameters, levers, all, interventions, names as a,b or groups as g=a+b,c.",
         ),
+    ] = None,
+    outputs: Annotated[
+        str | None, Option(metavar="WHICH", help="Names as a,b, derived ones too, or all.")
     ] = None,
     levels: Annotated[
         int | None, Option(metavar="N", help="Of Morris's grid; by default 4.")
@@ -191,6 +195,7 @@ def sensitivity(
             method,
             samples=samples,
             factors=factors,
+            outputs=outputs,
             levels=levels,
             replicates=replicates,
             seed=seed,
@@ -203,9 +208,7 @@ def sensitivity(
 
     design, table = results[Indices].designs[method], results[Indices].table
     table = table[table["method"] == method]
-    focus = (table["time"] == "") & (
-        table["output"] == (design.objective or table["output"].iloc[0])
-    )
+    focus = (table["time"] == "") & ((table["output"] == design.objective) | bool(outputs))
     terminal.show(table, table[focus].drop(columns="method").fillna({"value": "undefined"}))
     for note in (
         design.note,

@@ -22,8 +22,8 @@ from calibrate.forecast.objective import site_shares
 from calibrate.forecast.running import failed_rows
 from calibrate.inference.problem import ALL_SITES
 from calibrate.interventions.actions import Action, to_safe_end
-from calibrate.sensitivity.experiment import FitExperiment
 from calibrate.sensitivity.findings import Indices
+from calibrate.sensitivity.fitted import InterventionExperiment
 from calibrate.sensitivity.screening import morris_effects
 from calibrate.sensitivity.sobol import sobol_indices
 
@@ -45,11 +45,12 @@ def rank(
         cost_per_case = forecast.problem.study.settings.objective.cost_per_case
     elif not (math.isfinite(cost_per_case) and cost_per_case > 0):
         raise InputError(f"cost per case: {cost_per_case:g} is not an amount; give more than 0")
-    experiment = FitExperiment(forecast.joint, forecast.key)
+    experiment = InterventionExperiment(forecast.joint, forecast.key)
 
     def asked(method: str) -> tuple[int | None, int]:
         design = earlier.designs.get(method) if earlier else None
-        return (design.samples, design.seed) if design else (None, forecast.seed)
+        same = design and design.varied == experiment.varied
+        return (design.samples, design.seed) if design and same else (None, forecast.seed)
 
     sobol = sobol_indices(experiment, *asked("sobol"))
     morris = morris_effects(experiment, *asked("morris"))
@@ -162,6 +163,7 @@ def _add_columns(
     table.insert(table.columns.get_loc("cost"), "prior_rank", prior_rank)
     table["ceiling_percent"] = [ceilings.get(cell, np.nan) for cell in cells]
     table["prior_p_best"] = options.map(prior_p_best).astype(float)
+    table["under"] = "posterior"
 
 
 def _interval(name: str, draws: Floats) -> dict[str, float]:
@@ -225,7 +227,7 @@ def _gains_on(
 ) -> SiteGains:
     totals = None
     if by == "index":
-        experiment = FitExperiment(joint, key, over_time=False)
+        experiment = InterventionExperiment(joint, key, over_time=False)
         indices = sobol_indices(experiment, None, seed, second_order=False)
         totals = indices.resampled["ST"][:, :-1, 0]
     found = outcomes(joint, singles(joint), key)

@@ -59,10 +59,10 @@ def expected_cases(joint: JointDraws, outputs: Draws) -> Floats | None:
     return np.einsum("dsp,sp->ds", level, exposure)  # type: ignore[no-any-return]
 
 
-def objective(joint: JointDraws, output: Floats) -> Floats:
+def objective(joint: JointDraws, output: Floats, over: str | None = None) -> Floats:
     """[draw, site] from [draw, site, period]. A mean is weighted by the exposure."""
     problem = joint.problem
-    if problem.goal.over == "last":
+    if (over or problem.goal.over) == "last":
         return output[..., -1]
     inside = output[..., problem.timeline.window]
     weights = case_exposure(joint)

@@ -91,12 +91,10 @@ def to_safe_end(lever: Lever, start: float) -> Action:
 def reachable(
     ranges: Mapping[str, tuple[float, float]], actions: Sequence[Action], model: Model
 ) -> dict[str, tuple[float, float]]:
-    """Each parameter's least and greatest value, with any of the actions applied."""
+    """Each parameter's least and greatest value, with any of the actions or levers applied."""
     widest = dict(ranges)
-    for action in actions:
-        if action.programme and (lever := action.lever):
-            low, high = widest[lever.name]
-            widest[lever.name] = min(low, lever.low), max(high, lever.high)
+    for lever in (action.lever for action in actions if action.programme and action.lever):
+        widest[lever.name] = _holding(widest[lever.name], lever)
     moves = [move for action in actions for move in action.moves if move.operation in ON_PARAMETERS]
     for move in sorted(moves, key=lambda each: ON_PARAMETERS.index(each.operation)):
         now, ends = widest[move.target], list(move.extremes)
@@ -106,7 +104,11 @@ def reachable(
             ends = [value + end for value in now for end in ends]
         low, high = model.parameter(move.target).bounds
         widest[move.target] = max(low, min(*now, *ends)), min(high, max(*now, *ends))
-    return widest
+    return widest | {lever.name: _holding(widest[lever.name], lever) for lever in model.levers}
+
+
+def _holding(ends: tuple[float, float], lever: Lever) -> tuple[float, float]:
+    return min(ends[0], lever.low), max(ends[1], lever.high)
 
 
 @dataclass(frozen=True, eq=False)

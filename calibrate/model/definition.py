@@ -68,6 +68,8 @@ class Lever:
     # Whether its default intervention moves it only as far as a typical real programme would, and
     # not to its safe end. It needs the model's `injury_rate`.
     sized_by_evidence: bool = False
+    # Whether it takes whole numbers only, as both its ends then are.
+    whole: bool = False
 
     @property
     def ends(self) -> tuple[float, float]:

@@ -34,6 +34,14 @@ def _overall(rows: pd.DataFrame, index: str) -> pd.DataFrame:
     return chosen.sort_values("value", key=abs, ascending=False, kind="stable")
 
 
+def _titled(figure: Figure, rows: pd.DataFrame) -> Figure:
+    """Says which distribution the indices are under. A table of an earlier release does not."""
+    if "under" in rows:
+        figure.axes[0].set_title(f"Under the {rows['under'].iloc[0]}", loc="left")
+        figure.set_figheight(figure.get_figheight() + 0.25)
+    return figure
+
+
 def _errors(rows: pd.DataFrame) -> np.ndarray:
     return np.nan_to_num(np.maximum([rows["value"] - rows["low"], rows["high"] - rows["value"]], 0))
 
@@ -61,7 +69,7 @@ def _paired_bars(
     axes.set_xlabel(axis_label + _cut_short(len(factors)))
     figure.legend(loc="outside upper right", ncols=2)
     figure.set_figheight(figure.get_figheight() + 0.3)
-    return figure
+    return _titled(figure, rows)
 
 
 def _cut_short(count: int) -> str:
@@ -69,7 +77,8 @@ def _cut_short(count: int) -> str:
 
 
 def sobol(rows: pd.DataFrame) -> Figure:
-    return _paired_bars(rows, "ST", {"ST": "total", "S1": "alone"}, _SHARE)
+    largest = rows[rows["time"] == ""].groupby("index")["value"].sum().filter(["ST", "S1"]).idxmax()
+    return _paired_bars(rows, largest, {"ST": "total", "S1": "first-order"}, _SHARE)
 
 
 def over_time(rows: pd.DataFrame, time_label: str = "") -> Figure:
@@ -87,12 +96,15 @@ def over_time(rows: pd.DataFrame, time_label: str = "") -> Figure:
     axes.set(ylabel="total index", xlabel=time_label, ylim=(0, None))
     axes.grid(axis="y")
     figure.legend(loc="outside right upper")
-    return figure
+    return _titled(figure, rows)
 
 
 def morris(rows: pd.DataFrame) -> Figure:
     """The plane of μ* and σ, or bars where there are more factors than colours."""
     mu_star = _overall(rows, "mu_star")
+    if (rows["index"] == "mu_star_independent").any():
+        both = {"mu_star": "the others follow it", "mu_star_independent": "the others are held"}
+        return _paired_bars(rows, "mu_star", both, f"{_MORRIS['mu_star']}, with its 90% interval")
     if len(mu_star) > len(PALETTE):
         return _paired_bars(rows, "mu_star", _MORRIS, "elementary effects, with 90% intervals")
     sigma = _overall(rows, "sigma").loc[mu_star.index]
@@ -113,7 +125,7 @@ def morris(rows: pd.DataFrame) -> Figure:
     axes.set(xlabel=_MORRIS["mu_star"], ylabel=_MORRIS["sigma"])
     axes.grid()
     figure.legend(loc="outside right upper")
-    return figure
+    return _titled(figure, rows)
 
 
 def tornado(rows: pd.DataFrame) -> Figure:
@@ -137,14 +149,27 @@ def pareto(rows: pd.DataFrame) -> Figure:
     axes.set_xlabel(
         "size of the effect (blue raises, orange lowers),\nwith the cumulative share of variance"
     )
-    return figure
+    return _titled(figure, rows)
+
+
+def _bars(rows: pd.DataFrame, index: str, axis_label: str) -> Figure:
+    every = _overall(rows, index).dropna(subset="value")
+    shown = every.head(_MOST_BARS)
+    figure, axes = rows_panel(list(shown.index))
+    axes.barh(range(len(shown)), shown["value"], xerr=_errors(shown), color=BLUE)
+    axes.set_xlabel(axis_label + _cut_short(len(every)))
+    return _titled(figure, rows)
 
 
 def shapley(rows: pd.DataFrame) -> Figure:
-    shares = _overall(rows, "shapley").head(_MOST_BARS)
-    figure, axes = rows_panel(list(shares.index))
-    axes.barh(range(len(shares)), shares["value"], xerr=_errors(shares), color=BLUE)
-    axes.set_xlabel(_SHARE + _cut_short(len(_overall(rows, "shapley"))))
+    return _bars(rows, "shapley", _SHARE)
+
+
+def from_runs(rows: pd.DataFrame) -> Figure:
+    """Delta or PAWN. The dummy's is the only interval, and its top is drawn across the chart."""
+    index = rows["index"].iloc[0]
+    figure = _bars(rows, index, f"{index}: below the dashed line, it cannot be told from chance")
+    figure.axes[0].axvline(rows["high"].max(), color=INK, lw=0.8, ls="--")
     return figure
 
 
@@ -154,4 +179,6 @@ BY_METHOD = {
     "oat": tornado,
     "factorial": pareto,
     "shapley": shapley,
+    "delta": from_runs,
+    "pawn": from_runs,
 }

@@ -25,6 +25,7 @@ def methods(results: Results) -> pd.DataFrame:
     indices = results.get(Indices)
     for method, design in (indices.designs if indices else {}).items():
         size = f"{design.samples:,} samples, {design.runs:,} model runs, seed {design.seed}"
+        size += f", under the {design.under}"
         rows.append(("sample size", method, size, design.note))
         rows += [("factor", name, words, "") for name, words in design.factors.items()]
     software = results.versions or versions()

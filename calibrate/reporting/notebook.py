@@ -59,10 +59,10 @@ def _bands(table: pd.DataFrame) -> Figure:
 def _indices(table: pd.DataFrame) -> Figure:
     outputs, objective = list(table["output"]), table.attrs.get("objective")
     output = objective if objective in outputs else outputs[0]
-    method = table["method"].iloc[0]
-    return index_plots.BY_METHOD[method](
-        table[(table["output"] == output) & (table["method"] == method)]
-    )
+    rows = table[table["output"] == output]
+    for column in rows.columns.intersection(["method", "under"]):
+        rows = rows[rows[column] == rows[column].iloc[0]]
+    return index_plots.BY_METHOD[rows["method"].iloc[0]](rows)
 
 
 def _league(table: pd.DataFrame) -> Figure:

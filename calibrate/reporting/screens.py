@@ -177,13 +177,13 @@ def _analyses(view: View) -> Iterator[Analysis]:
         own = indices.table[indices.table["method"] == method]
         output = design.objective or own["output"].iloc[0]
         rows, uncertain = own[own["output"] == output], None
-        if method == "sobol" and POSTERIOR in design.factors:
+        if method == "sobol" and design.varied == "interventions":
             apart = rows["factor"] == POSTERIOR
             uncertain = rows.loc[
                 apart & (rows["time"] == "") & (rows["index"] == "ST"), "value"
             ].item()
             rows = rows[~apart]
-        labels = view.factors(method, design)
+        labels = view.factors(design)
         # An interaction's name joins those of its factors.
         parts = ([name] if name in labels else name.split(":") for name in rows["factor"])
         rows = rows.assign(factor=[index_plots.TIMES.join(labels.of(each)) for each in parts])
@@ -195,5 +195,8 @@ def _index_figures(view: View, analyses: list[Analysis]) -> Iterator[tuple[str, 
         if not each.varies:
             continue
         yield each.method, index_plots.BY_METHOD[each.method](each.rows)
-        if each.method == "sobol" and each.rows["time"].nunique() > 2:
+        if (
+            each.method == "sobol"
+            and each.rows.dropna().query("index == 'ST'")["time"].nunique() > 2
+        ):
             yield "sobol_over_time", index_plots.over_time(each.rows, _time_label(view))

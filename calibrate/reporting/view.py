@@ -20,8 +20,9 @@ from calibrate.interventions.actions import Action, ratio_name, share_name
 from calibrate.model import families
 from calibrate.model.equations import EMULATOR_ERROR
 from calibrate.monitoring.year import Measure
-from calibrate.sensitivity.experiment import NOISE, POSTERIOR
+from calibrate.sensitivity.experiment import NOISE, POSTERIOR, REST
 from calibrate.sensitivity.findings import Design
+from calibrate.sensitivity.given_data import DUMMY
 from calibrate.store.results import Results
 
 
@@ -109,22 +110,23 @@ class View:
             labels[share_name(name)] = f"{hazard.label}, as a share of cases"
         return _distinct(labels)
 
-    def factors(self, method: str, design: Design) -> Labels:
+    def factors(self, design: Design) -> Labels:
         """Those of one method's rows of `sensitivity.csv`."""
         labels: dict[str, str]
         if self.results.fit is None or design.on != "fit":
             parameters = self.results.study.model.parameters
             labels = _distinct({each.name: each.label for each in parameters})
-        elif method == "shapley":
+        elif design.varied == "parameters":
             labels = dict(self.unknowns)
             for each in self.problem.discrepancy.components:
                 if each.innovations(self.problem.timeline.fitted):
                     labels[each.name] = f"{sentence_case(each.words)} in {self.series[each.column]}"
         else:
-            labels = {each.name: each.label for each in self.problem.whole_ranges}
-            if not design.whole_ranges:
+            labels = {each.name: each.label or each.name for each in self.problem.model.levers}
+            if design.varied == "interventions":
                 labels |= self.interventions
-        return Labels({POSTERIOR: "All that is uncertain", NOISE: "Chance", **labels})
+        own = {POSTERIOR: "All that is uncertain", REST: "All else that is uncertain"}
+        return Labels({**own, NOISE: "Chance", DUMMY: "A dummy with no effect", **labels})
 
     def labelled(self, table: pd.DataFrame) -> pd.DataFrame:
         """With labels in place of the names of series and parameters."""

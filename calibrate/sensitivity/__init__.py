@@ -1,4 +1,4 @@
-"""Sobol, Morris, one-at-a-time, factorial and Shapley analysis."""
+"""Sobol, Morris, one-at-a-time, factorial, Shapley, delta and PAWN analysis."""
 
 from calibrate._core.notices import Wording
 

@@ -3,11 +3,20 @@
 from dataclasses import replace
 
 from calibrate._core.errors import InputError
+from calibrate._core.notices import tell
 from calibrate.forecast.fit import Fit
-from calibrate.sensitivity import shapley
-from calibrate.sensitivity.experiment import Experiment, Factors, FitExperiment, ModelExperiment
+from calibrate.sensitivity.experiment import (
+    Experiment,
+    Factors,
+    ModelExperiment,
+    Names,
+    output_names,
+)
 from calibrate.sensitivity.findings import Indices
+from calibrate.sensitivity.fitted import InterventionExperiment, PosteriorExperiment
+from calibrate.sensitivity.given_data import ESTIMATORS, from_runs
 from calibrate.sensitivity.screening import LEVELS, factorial, morris_effects, one_at_a_time
+from calibrate.sensitivity.shapley import shapley_effects
 from calibrate.sensitivity.sobol import sobol_indices
 from calibrate.study.study import Study
 
@@ -15,47 +24,58 @@ from calibrate.study.study import Study
 def indices(
     method: str,
     subject: Study | Fit,
-    samples: int | None,
-    factors: Factors,
-    replicates: int | None,
-    seed: int | None,
+    samples: int | None = None,
+    factors: Factors = None,
+    replicates: int | None = None,
+    seed: int | None = None,
     levels: int | None = None,
+    outputs: Names | None = None,
 ) -> Indices:
     """One method's rows of `sensitivity.csv`, with their design."""
-    study = subject.study if isinstance(subject, Fit) else subject
+    experiment = _experiment(method, subject, factors, replicates, outputs)
     if seed is None:
-        seed = study.settings.seed
-    if isinstance(subject, Study):
-        return _analyse(method, ModelExperiment(study, factors, replicates), samples, seed, levels)
-    whole_ranges = factors == "levers" and method != "shapley"
-    if replicates is not None or (factors is not None and not whole_ranges):
-        raise InputError(
-            'on a fit the factors are the interventions, or with "levers" their whole ranges; '
-            "leave out other factors and replicates, or use the method shapley for the parameters"
-        )
-    forecast = subject.forecast
-    if method == "shapley":
-        return shapley.on_forecast(forecast, samples, seed)
-    if whole_ranges:
-        joint = forecast.joint.with_actions(forecast.problem.whole_ranges)
-        levers = FitExperiment(joint, f"levers {forecast.key}")
-        found = _analyse(method, levers, samples, seed, levels)
-        return Indices(found.table, {method: replace(found.designs[method], whole_ranges=True)})
-    if not forecast.problem.actions:
-        return _analyse(method, ModelExperiment(study), samples, seed, levels)
-    return _analyse(method, FitExperiment(forecast.joint, forecast.key), samples, seed, levels)
-
-
-def _analyse(
-    method: str, experiment: Experiment, samples: int | None, seed: int, levels: int | None
-) -> Indices:
+        seed = subject.seed if isinstance(subject, Fit) else subject.settings.seed
+    if method in ESTIMATORS:
+        return from_runs(method, experiment, samples, seed)
     match method:
         case "sobol":
-            return sobol_indices(experiment, samples, seed).indices()
+            found = sobol_indices(experiment, samples, seed).indices()
         case "morris":
-            return morris_effects(experiment, samples, seed, levels or LEVELS).indices()
+            found = morris_effects(experiment, samples, seed, levels or LEVELS).indices()
         case "oat":
-            return one_at_a_time(experiment, samples, seed)
+            found = one_at_a_time(experiment, samples, seed)
         case "factorial":
-            return factorial(experiment, samples, seed)
-    return shapley.on_model(experiment, samples, seed)
+            found = factorial(experiment, samples, seed)
+        case _:
+            found = shapley_effects(experiment, samples, seed)
+    missed = (each for at, each in enumerate(experiment.columns) if experiment.missed[at])
+    design = replace(
+        found.designs[method], missed=tuple(each.output for each in missed if not each.time)
+    )
+    if design.missed:
+        tell(*design.notices)
+    return Indices(found.table, {method: design})
+
+
+def _experiment(
+    method: str, subject: Study | Fit, factors: Factors, replicates: int | None, asked: Names | None
+) -> Experiment:
+    """With the default factors and outputs, where none are given."""
+    # These share out an uncertainty, and cost too much to be given for every output and time.
+    of_uncertainty = method == "shapley" or method in ESTIMATORS
+    if isinstance(subject, Study):
+        outputs = output_names(subject, asked, every=not of_uncertainty)
+        return ModelExperiment(subject, factors, replicates, outputs, over_time=not of_uncertainty)
+    if replicates is not None:
+        raise InputError("replicates: they are for a model's own noise; on a fit, leave them out")
+    forecast = subject.forecast
+    if not factors:
+        ranked = forecast.problem.actions and not of_uncertainty
+        factors = "interventions" if ranked else "parameters"
+    every = not of_uncertainty and factors not in ("interventions", "levers")
+    outputs = output_names(subject.study, asked, every=every)
+    if factors == "interventions":
+        return InterventionExperiment(
+            forecast.joint, forecast.key, outputs, over_time=not of_uncertainty
+        )
+    return PosteriorExperiment(forecast, factors, outputs, over_time=not of_uncertainty)

@@ -1,36 +1,43 @@
 """What a design is run on: factors on the unit cube in, columns of outputs out."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
+from scipy.stats import qmc
 
 from calibrate._core.arrays import Booleans, Floats
 from calibrate._core.distributions import Prior, stream
 from calibrate._core.errors import InputError, unknown
-from calibrate.forecast.joint_draws import JointDraws
-from calibrate.forecast.objective import objective, site_shares
 from calibrate.forecast.running import State, joined, map_reduce, require_finite
 from calibrate.inference import step
 from calibrate.inference.problem import ALL_SITES, goal_of
 from calibrate.inference.unknowns import central_value, model_parameters
-from calibrate.model.definition import Parameter
+from calibrate.model.definition import Lever, Parameter
 from calibrate.model.equations import Equations, Schedule, Stochastic, replicate_count
-from calibrate.sensitivity.findings import Design
+from calibrate.sensitivity.copula import Copula
+from calibrate.sensitivity.findings import Design, Varied
+from calibrate.study.derived import sources_of
 from calibrate.study.study import Study
 
 POSTERIOR = "posterior"
 NOISE = "noise"
+REST = "(the rest)"
+# Before a name, it means the lever's range and not the parameter of that name.
+LEVER = "levers."
 _SEEDS = 2**31
 # An output that varies by less than this part of its size is constant.
 ROUND_OFF = 1e-12
 # About this many numbers stay in the cache, so that the cores do not wait on memory.
 IN_CACHE = 2**18
-# "levers", "all", names, or the names in each group.
-Factors: TypeAlias = str | Sequence[str] | Mapping[str, str | Sequence[str]] | None
+# A list, or in text "a,b".
+Names: TypeAlias = str | Sequence[str]
+# A word such as "levers", names, or the names in each group.
+Factors: TypeAlias = Names | Mapping[str, Names] | None
 
 
 @dataclass(frozen=True)
@@ -38,22 +45,27 @@ class Factor:
     """An input that a design varies, or a group of them."""
 
     name: str
-    # A "range" has ends that can be run. A "draw" picks a posterior draw or a seed, so its
-    # values have no order.
-    kind: Literal["range", "prior", "draw"]
+    # A "range" has ends that can be run. A "draw" is such as a posterior draw, a latent path or a
+    # seed. Its values have no order, and nor have a "group"'s.
+    kind: Literal["range", "prior", "draw", "group"]
     # Where on the unit interval the factor is when it is not varied.
     base: float = 0.5
     prior: Prior | None = None
     # Those of a group, which are varied together.
     members: tuple["Factor", ...] = ()
+    # Whether it takes whole numbers only.
+    whole: bool = False
+    words: str = ""
 
     def describe(self) -> str:
         """Its range or distribution, in words."""
-        if self.members:
-            return "; ".join(f"{each.name}: {each.describe()}" for each in self.members)
-        if self.kind == "draw":
-            return "a joint posterior draw" if self.name == POSTERIOR else "the random seed"
-        return str(self.prior) if self.prior else "intensity, uniform from 0 to 1"
+        members = "; ".join(f"{each.name}: {each.describe()}" for each in self.members)
+        return self.words or members or str(self.prior)
+
+    def value(self, unit: Floats) -> Floats:
+        """What the model is given, for places on the unit interval."""
+        assert self.prior is not None
+        return self.prior.quantile(unit).round() if self.whole else self.prior.quantile(unit)
 
 
 class Column(NamedTuple):
@@ -69,7 +81,10 @@ class Experiment:
     """A function from the unit cube to columns of outputs, on which any design can be run."""
 
     on: Literal["model", "fit"] = "model"
+    varied: Varied = "parameters"
     factors: tuple[Factor, ...]
+    # How the inputs depend on one another. Without it they are independent.
+    copula: Copula | None = None
     columns: tuple[Column, ...]
     equations: Equations
     # The column of the objective over the horizon.
@@ -100,6 +115,39 @@ class Experiment:
         return [at for at, factor in enumerate(self.factors) for _ in factor.members or [factor]]
 
     @property
+    def ordered(self) -> list[Factor]:
+        """The factors that have a low and a high end."""
+        if any(factor.kind == "group" for factor in self.factors):
+            raise InputError(
+                "a group has no low and high end; use sobol, morris or shapley for groups"
+            )
+        if all(factor.kind == "draw" for factor in self.factors):
+            raise InputError("no factor has a low and a high end; use sobol or shapley")
+        return [factor for factor in self.factors if factor.kind != "draw"]
+
+    @property
+    def averages(self) -> Floats:
+        """[input, ordered factor]: each one's own input, or the mean of those at its sites."""
+        own = np.equal.outer(self.owners, [self.factors.index(each) for each in self.ordered])
+        return np.asarray(own / own.sum(axis=0))
+
+    @property
+    def missed(self) -> Booleans:
+        """The columns for which the copula is known to be a poor likeness of the posterior."""
+        return np.zeros(len(self.columns), bool)
+
+    def column_of(self, objective: str) -> int:
+        """The objective's over the horizon or, where it has none, the first output's."""
+        outputs = [column.output for column in self.columns]
+        return outputs.index(objective) if objective in outputs else 0
+
+    def runs(self, samples: int | None, seed: int) -> tuple[Floats, Floats]:
+        """A plain sample of the inputs, and its outputs."""
+        count = samples or 4 * self.equations.batching.samples
+        unit = qmc.LatinHypercube(len(self.inputs), rng=stream(seed, "runs")).random(count)
+        return unit, self.evaluate_all("Running a sample", unit)
+
+    @property
     def rows_per_piece(self) -> int:
         chunk = self.equations.batching.chunk
         return max(chunk, 8 * chunk // self.runs_per_row)
@@ -116,10 +164,14 @@ class Experiment:
         return {"outputs": self.evaluate(unit)}
 
     def evaluate_varying(self, label: str, unit: Floats) -> Floats:
-        """[..., column] from a design as [..., input], with NaN in each column that is constant."""
+        """[..., column] from a design as [..., input], with NaN in each column without indices."""
         outputs = self.evaluate_all(label, unit.reshape(-1, unit.shape[-1]))
+        return self.where_defined(outputs).reshape(*unit.shape[:-1], -1)
+
+    def where_defined(self, outputs: Floats) -> Floats:
+        """[row, column] with NaN in each column that is constant, or that the copula misses."""
         constant = self.is_constant(outputs.min(axis=0), outputs.max(axis=0))
-        return np.where(constant, np.nan, outputs).reshape(*unit.shape[:-1], -1)
+        return np.where(constant | self.missed, np.nan, outputs)
 
     def is_constant(self, lowest: Floats, highest: Floats) -> Booleans:
         """Whether each column varies by no more than round-off. Its indices are then undefined."""
@@ -130,7 +182,8 @@ class Experiment:
         """What is recorded of a design of so many rows that was run on this experiment."""
         runs = rows * self.runs_per_row
         factors = {factor.name: factor.describe() for factor in self.factors}
-        return Design(samples, runs, seed, self.on, self.columns[self.focus].output, factors)
+        focus = self.columns[self.focus].output
+        return Design(samples, runs, seed, self.on, focus, factors, self.varied)
 
     def rows(
         self,
@@ -159,7 +212,13 @@ class ModelExperiment(Experiment):
     """Varies a model's levers over their ranges, or its parameters over their priors."""
 
     def __init__(
-        self, study: Study, factors: Factors = None, replicates: int | None = None
+        self,
+        study: Study,
+        factors: Factors = None,
+        replicates: int | None = None,
+        outputs: Sequence[str] = (),
+        *,
+        over_time: bool = True,
     ) -> None:
         model, parameters = study.model, model_parameters(study)
         self.equations = model.equations(study.options)
@@ -167,20 +226,21 @@ class ModelExperiment(Experiment):
         self.runs_per_row = self.replicates or 1
         self.values = {name: central_value(each) for name, each in parameters.items()}
         self.times = np.array(study.times, dtype=float)
-        self.factors = _factors(study, parameters, factors)
+        self.factors = model_factors(study, parameters, factors)
         if self.replicates:
-            self.factors += (Factor(NOISE, "draw"),)
-        goal, self.derived = goal_of(study), study.derived
-        self.own = [output.name for output in model.outputs]
-        self.over = {name: study.output(name).over for name in (*self.own, *self.derived)}
-        self.over[goal.output.name] = goal.over
+            self.factors += (Factor(NOISE, "draw", words="the random seed"),)
+        outputs = outputs or output_names(study, "all")
+        self.derived = {name: each for name, each in study.derived.items() if name in outputs}
+        self.own = sources_of(outputs, self.derived)
+        self.over = {name: over_window(study, name) for name in (*self.own, *self.derived)}
         times = [f"{time:.12g}" for time in self.times] if len(self.times) > 1 else []
         every = [Column(name, time) for name in self.over for time in ("", *times)]
         once = {name for name, each in self.derived.items() if each.is_single}
-        self.kept = [not (each.time and each.output in once) for each in every]
+        timed = set(outputs) - once if over_time else set()
+        self.kept = [each.output in (timed if each.time else outputs) for each in every]
         self.columns = tuple(compress(every, self.kept))
-        self.focus = self.columns.index(Column(goal.output.name))
-        self.key = f"{study.fingerprint} {self.factors} {self.replicates}"
+        self.focus = self.column_of(goal_of(study).output.name)
+        self.key = f"{study.fingerprint} {self.factors} {self.replicates} {outputs} {over_time}"
         if not self.replicates:
             trial = self._values(stream(0, "step").random((256, len(self.inputs))))
             self.equations = step.fine_enough(self.equations, trial, self.times, self.own)
@@ -189,7 +249,7 @@ class ModelExperiment(Experiment):
         values = {name: np.full(len(unit), value) for name, value in self.values.items()}
         for factor, column in zip(self.inputs, unit.T, strict=True):
             if factor.prior is not None:
-                values[factor.name] = factor.prior.quantile(column)
+                values[factor.name] = factor.value(column)
         return values
 
     @property
@@ -228,33 +288,43 @@ class ModelExperiment(Experiment):
         return {name: outputs[name].reshape(len(seeds), count, -1).mean(axis=1) for name in outputs}
 
 
-def _factors(
-    study: Study, parameters: Mapping[str, Parameter], chosen: Factors
-) -> tuple[Factor, ...]:
-    """The factors of a model: the parameters that are chosen, or else their groups."""
-    groups = _groups(chosen)
-    members = [name for names in groups.values() for name in names]
-    single = {}
-    for name, prior in factor_priors(study, parameters, members or chosen).items():
-        base = float(prior.cdf(central_value(parameters[name])))
-        single[name] = Factor(name, "range" if prior.dist == "Uniform" else "prior", base, prior)
-    grouped = []
-    for name, names in groups.items():
-        own = tuple(single[each] for each in names)
-        if len(own) == 1:
-            grouped.append(replace(own[0], name=name, members=own))
-        else:
-            grouped.append(Factor(name, "prior", members=own))
-    return tuple(grouped or single.values())
+def output_names(study: Study, asked: Names | None, *, every: bool = False) -> list[str]:
+    """The outputs that are asked for, checked. By default every one, or else the objective."""
+    known = [*(each.name for each in study.model.outputs), *study.derived]
+    if not asked:
+        return known if every else [goal_of(study).output.name]
+    if asked == "all" and asked not in known:
+        return known
+    names = _listed(asked, known)
+    for name in names:
+        if name not in known:
+            raise unknown("output", name, known, "outputs")
+    return names
 
 
-def _groups(factors: Factors) -> dict[str, list[str]]:
-    """Each group's members; empty without groups. In text, they are written "crew=a+b,c"."""
-    if isinstance(factors, str) and "=" in factors:
-        parts = (part.partition("=") for part in factors.split(","))
-        factors = {name.strip(): (members or name).split("+") for name, _, members in parts}
+def over_window(study: Study, output: str) -> Literal["mean", "last"]:
+    """How an output's values over time make one figure."""
+    goal = goal_of(study)
+    return goal.over if output == goal.output.name else study.output(output).over
+
+
+def _listed(names: Names, known: Collection[str] = ()) -> list[str]:
+    """A comma within brackets belongs to a subscript, and one in a known name to that name."""
+    if isinstance(names, str):
+        names = [names] if names in known else re.split(r",(?![^\[]*\])", names)
+    return list(dict.fromkeys(str(name).strip() for name in names))
+
+
+def factor_groups(factors: Factors) -> dict[str, list[str]]:
+    """Each named factor's members. In text, groups are written "crew=a+b,c"."""
     if not isinstance(factors, Mapping):
-        return {}
+        parts = [part.partition("=") for part in _listed(factors or ())]
+        factors = {
+            name.strip().removeprefix(LEVER): members.split("+") if members else name
+            for name, _, members in parts
+        }
+        if len(factors) < len(parts):
+            raise InputError("factors: two have the same name; leave one out, or name it anew")
     groups = {
         name: [each.strip() for each in ([names] if isinstance(names, str) else names)]
         for name, names in factors.items()
@@ -265,90 +335,56 @@ def _groups(factors: Factors) -> dict[str, list[str]]:
     return groups
 
 
-def factor_priors(
-    study: Study, parameters: Mapping[str, Parameter], factors: Factors
-) -> dict[str, Prior]:
-    """The distribution of each factor: uniform over a lever's range, or a parameter's prior."""
+def lever_factor(lever: Lever, usual: float) -> Factor:
+    """Uniform over its range. Each whole number has all the values that round to it."""
+    margin = 0.5 - 1e-6 if lever.whole else 0.0
+    prior = Prior("Uniform", {"lower": lever.low - margin, "upper": lever.high + margin})
+    words = f"the whole numbers from {lever.low:g} to {lever.high:g}" if lever.whole else ""
+    base = float(prior.cdf(usual))
+    return Factor(lever.name, "range", base, prior, whole=lever.whole, words=words)
+
+
+def model_factors(
+    study: Study, parameters: Mapping[str, Parameter], chosen: Factors
+) -> tuple[Factor, ...]:
+    """A model's levers over their ranges and parameters over their priors, or groups of them."""
     fixed = [name for name, given in study.settings.parameters.items() if isinstance(given, float)]
+    usual = {
+        name: central_value(each)
+        for name, each in parameters.items()
+        if each.prior or each.default is not None
+    }
     ranges = {
-        lever.name: Prior("Uniform", {"lower": lever.low, "upper": lever.high})
+        lever.name: lever_factor(lever, usual.get(lever.name, lever.low))
         for lever in study.model.levers
         if lever.name not in fixed
     }
-    priors = {name: each.prior for name, each in parameters.items() if each.prior}
-    chosen, origin = factors or study.model.factors, study.origin
-    if chosen == "levers":
-        varied = ranges
-    elif chosen == "all":
-        varied = ranges | priors
-    else:
-        known = priors | ranges
-        names = [name.strip() for name in chosen.split(",")] if isinstance(chosen, str) else chosen
+    priors = {}
+    for name, each in parameters.items():
+        if prior := each.prior:
+            base = float(prior.cdf(usual[name]))
+            priors[name] = Factor(
+                name, "range" if prior.dist == "Uniform" else "prior", base, prior
+            )
+    chosen = chosen or study.model.factors
+    sets = {"all": ranges | priors, "levers": ranges, "parameters": priors}
+    if isinstance(chosen, str) and chosen in sets:
+        if not sets[chosen]:
+            raise InputError(
+                f"{study.origin}: there is nothing to vary; give priors in [parameters], or "
+                "ranges in [levers]"
+            )
+        return tuple(sets[chosen].values())
+    known, found = priors | ranges | {LEVER + name: each for name, each in ranges.items()}, []
+    for group, names in factor_groups(chosen).items():
         for name in names:
             if name not in known:
-                raise unknown("factor", name, ["all", "levers", *known], "factors")
-        varied = {name: known[name] for name in names}
-    if not varied:
-        raise InputError(
-            f"{origin}: there is nothing to vary; give priors in [parameters], or ranges in "
-            "[levers]"
-        )
-    return varied
-
-
-class FitExperiment(Experiment):
-    """Varies each intervention's intensity, with the joint draw as one more factor.
-
-    The output is the objective less the same draw's objective with no intervention. The draws'
-    marginals are never sampled apart.
-    """
-
-    on = "fit"
-
-    def __init__(self, joint: JointDraws, key: str, *, over_time: bool = True) -> None:
-        problem = joint.problem
-        if not problem.actions:
-            remedy = "add [[interventions]], or give a lever its safe end in [levers]"
-            if problem.study.settings.in_place:
-                remedy = "all are named in in_place, so add others under [[interventions]]"
-            raise InputError(
-                f"{problem.study.origin}: there is no intervention to compare; {remedy}"
+                raise unknown("factor", name, [*sets, *(priors | ranges)], "factors")
+        own = tuple(known[name] for name in names)
+        if len(own) > 1:
+            found.append(Factor(group, "group", members=own))
+        else:
+            found.append(
+                own[0] if group == own[0].name else replace(own[0], name=group, members=own)
             )
-        self.joint, self.equations, self.key = joint, joint.equations, key
-        self.output = problem.goal.output.name
-        self.factors = (
-            *(Factor(action.name, "range", 0.0) for action in problem.actions),
-            Factor(POSTERIOR, "draw"),
-        )
-        self.runs_per_row = len(joint.sites)
-        earliest = min(action.start for action in problem.actions)
-        earliest = np.floor(earliest) if problem.timeline.axis.period else earliest
-        over_time = over_time and not problem.goal.is_single
-        self.periods = np.flatnonzero((problem.timeline.positions >= earliest - 1e-9) & over_time)
-        labels = [problem.timeline.labels[period] for period in self.periods]
-        self.by_site = len(joint.sites) > 1
-        whole = ALL_SITES if self.by_site else ""
-        self.columns = tuple(Column(self.output, time, whole) for time in ("", *labels))
-        if self.by_site:
-            self.columns += tuple(Column(self.output, "", site) for site in joint.site_names)
-        # A new site is ranked too, but is no part of the whole.
-        known = joint.known_sites() if self.by_site else joint
-        self.shares = np.zeros(len(joint.sites))
-        self.shares[: len(known.sites)] = site_shares(known)
-        self.as_fitted = self._columns(joint, np.zeros((len(joint), len(problem.actions))))
-        self.scale = 100 / self.as_fitted if problem.in_percent else np.ones((len(joint), 1))
-        self.magnitudes = np.abs(self.scale * self.as_fitted).max(axis=0)
-
-    def evaluate(self, unit: Floats) -> Floats:
-        rows = np.minimum((unit[:, -1] * len(self.joint)).astype(int), len(self.joint) - 1)
-        change = self._columns(self.joint.take(rows), unit[:, :-1]) - self.as_fitted[rows]
-        return np.asarray(self.scale[rows] * change)
-
-    def _columns(self, joint: JointDraws, intensities: Floats) -> Floats:
-        output = joint.outputs([self.output], joint.problem.actions, intensities)[self.output]
-        by_site = objective(joint, output)
-        over_time = np.einsum("dsp,s->dp", output[..., self.periods], self.shares)
-        whole = np.einsum("ds,s->d", by_site, self.shares)
-        if self.by_site:
-            return np.column_stack([whole, over_time, by_site])
-        return np.column_stack([whole, over_time])
+    return tuple(found)

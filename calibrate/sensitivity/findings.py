@@ -2,13 +2,15 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import pandas as pd
 
 from calibrate._core.notices import Notice
 from calibrate._core.result import Result
 from calibrate.sensitivity import notice
+
+Varied: TypeAlias = Literal["parameters", "levers", "interventions"]
 
 
 @dataclass(frozen=True)
@@ -23,26 +25,28 @@ class Design:
     objective: str = ""
     # Each factor's range or distribution.
     factors: dict[str, str] = field(default_factory=dict)
-    # Whether the factors of a fit are its levers over their whole ranges.
-    whole_ranges: bool = False
+    # What the factors of a fit are.
+    varied: Varied = "parameters"
     # Of Morris's grid.
     levels: int | None = None
     # Whether the Sobol sample was enough to settle the order.
     settled: bool | None = None
-    # Where Shapley shares are undefined because their copula misses the posterior: the forecast's
-    # variance under the copula over its real variance.
-    missed_variance_ratio: float | None = None
+    # The outputs whose indices are undefined because the copula misses the posterior.
+    missed: tuple[str, ...] = ()
+
+    @property
+    def under(self) -> Literal["prior", "posterior"]:
+        return "posterior" if self.on == "fit" else "prior"
 
     @property
     def notices(self) -> tuple[Notice, ...]:
         """What a reader of the indices should know of how they came about."""
-        if self.missed_variance_ratio is not None:
-            return (notice("shapley_undefined", variance_ratio=self.missed_variance_ratio),)
+        missed = (notice("copula_misses", outputs=self.missed),) if self.missed else ()
         if self.settled is None:
-            return ()
+            return missed
         if self.settled:
-            return (notice("sobol_order_settled", samples=self.samples),)
-        return (notice("sobol_order_unsettled", samples=self.samples),)
+            return (*missed, notice("sobol_order_settled", samples=self.samples))
+        return (*missed, notice("sobol_order_unsettled", samples=self.samples))
 
     @property
     def note(self) -> str:
@@ -52,7 +56,7 @@ class Design:
 
 @dataclass(frozen=True, eq=False)
 class Indices(Result):
-    """`sensitivity.csv`: the indices of one method or more."""
+    """`sensitivity.csv`: the indices of one method or more, each from one design."""
 
     stem = "sensitivity"
     designs: dict[str, Design]
@@ -62,7 +66,7 @@ class Indices(Result):
         """One method's indices, from the rows of each index."""
         table = pd.concat([each for each in rows if len(each)], ignore_index=True)
         table.insert(0, "method", method)
-        return cls(table, {method: design})
+        return cls(table.assign(under=design.under), {method: design})
 
     def updated(self, newer: "Indices") -> "Indices":
         """With the newer indices in place of those of the same methods."""

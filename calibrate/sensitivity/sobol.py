@@ -3,6 +3,9 @@
 The design and the estimators are Saltelli's, as SALib has them. Every estimate is a ratio of sums
 over the design's blocks. A bootstrap is then one product with a matrix of resample counts, and a
 design of any length needs the memory of one piece.
+
+Where the inputs depend on one another, the design's swaps become conditional draws, as in
+Kucherenko, Tarantola and Annoni (2012).
 """
 
 from collections.abc import Callable, Sequence
@@ -16,8 +19,10 @@ from scipy.stats import qmc
 from calibrate._core.arrays import Floats
 from calibrate._core.distributions import Z95, stream
 from calibrate.forecast.running import FailedRuns, State, map_reduce
+from calibrate.sensitivity.copula import Copula, to_scores, to_unit
 from calibrate.sensitivity.experiment import IN_CACHE, Experiment
 from calibrate.sensitivity.findings import Indices
+from calibrate.sensitivity.given_data import first_order, first_order_error
 
 _RESAMPLES = 100
 _MOST_GROWTH = 16
@@ -54,7 +59,20 @@ def design(
     return np.concatenate([a, ab, b], axis=1)
 
 
-def sums(outputs: Floats, counts: Floats, factors: int) -> dict[str, Floats]:
+def conditional(unit: Floats, copula: Copula, owners: Sequence[int]) -> Floats:
+    """A second-order design for dependent inputs, from the A and B of one for independent ones.
+
+    AB keeps A's other factors and draws one given them. BA keeps A's one and draws the others.
+    """
+    a, b = copula.scores(to_scores(unit[:, 0])), copula.scores(to_scores(unit[:, -1]))
+    own = np.equal.outer(range(max(owners) + 1), owners)
+    rows = [copula.given(b, np.eye(len(owners))[:, kept], a[:, kept]) for kept in (*~own, *own)]
+    return to_unit(np.stack([a, *rows, b], axis=1))
+
+
+def sums(
+    outputs: Floats, counts: Floats, factors: int, dependent: bool = False
+) -> dict[str, Floats]:
     """The estimators' sufficient statistics, as [resample, ..., column].
 
     `outputs` is [block, row, column], and the bootstrap's `counts` are [resample, block].
@@ -62,6 +80,8 @@ def sums(outputs: Floats, counts: Floats, factors: int) -> dict[str, Floats]:
     a, b = outputs[:, :1], outputs[:, -1:]
     ab, ba = outputs[:, 1 : factors + 1], outputs[:, factors + 1 : -1]
     change = ab - a
+    # The first-order index pairs an end with the rows that share one factor with it.
+    end, shared = (a, ba - b) if dependent else (b, change)
 
     def total(terms: Floats) -> Floats:
         if terms.flags.f_contiguous:
@@ -74,11 +94,11 @@ def sums(outputs: Floats, counts: Floats, factors: int) -> dict[str, Floats]:
         "all": outputs.sum(axis=(0, 1)),
         "ends": total(a + b),
         "squares": total(a * a + b * b),
-        "change": total(change),
-        "first": total(b * change),
+        "change": total(shared),
+        "first": total(end * shared),
         "total": total(change * change),
     }
-    if ba.shape[1] > 1:
+    if ba.shape[1] > 1 and not dependent:
         found["product"], found["back_change"] = total(a * b), total(ba - b)
         pairs = [total(ba[:, j : j + 1] * ab[:, j + 1 :]) for j in range(factors - 1)]
         found["second"] = np.concatenate(pairs, axis=1)
@@ -132,12 +152,27 @@ class SobolIndices:
         parts = []
         for index, each in self.resampled.items():
             value, margin = each[0], Z95 * each[1:].std(axis=0, ddof=1)
+            if index == "S1" and experiment.missed.any():
+                missed = experiment.missed
+                value, margin = np.where(missed, _from_draws(experiment), [value, margin])
             low = np.maximum(value - margin, 0) if index == "ST" else value - margin
             factors = pairs if index == "S2" else names
             parts.append(experiment.rows(index, factors, value, low, value + margin))
-        rows = self.samples * block_length(len(names), "S2" in self.resampled)
-        recorded = replace(experiment.design(self.samples, rows, self.seed), settled=self.settled)
+        both_ways = "S2" in self.resampled or experiment.copula is not None
+        rows = self.samples * block_length(len(names), both_ways)
+        settled = None if experiment.missed[experiment.focus] else self.settled
+        recorded = replace(experiment.design(self.samples, rows, self.seed), settled=settled)
         return Indices.of("sobol", parts, recorded)
+
+
+def _from_draws(experiment: Experiment) -> Floats:
+    """First-order indices and their margins, from the real draws. A factor needs a single input."""
+    unit, outputs = experiment.runs(None, 0)
+    _, first, widths = np.unique(experiment.owners, return_index=True, return_counts=True)
+    scores = to_scores(unit[:, first])
+    found = first_order(scores, outputs), Z95 * first_order_error(scores, outputs)
+    constant = experiment.is_constant(outputs.min(axis=0), outputs.max(axis=0))
+    return np.where((widths > 1)[:, None] | constant, np.nan, found)
 
 
 def sobol_indices(
@@ -148,7 +183,7 @@ def sobol_indices(
     With None, the base sample doubles until the ranking is settled, up to a cap.
     """
     factors = len(experiment.factors)
-    second_order = second_order and factors > 1
+    second_order = (second_order and factors > 1) or experiment.copula is not None
     length = block_length(factors, second_order)
     usual = experiment.equations.batching.samples
     cap = samples or max(
@@ -181,6 +216,8 @@ def _power_of_two(most: int) -> int:
 def _centre(experiment: Experiment, seed: int) -> Floats:
     try:
         unit = design(len(experiment.inputs), 0, 1, seed, False)[0, [0, -1]]
+        if experiment.copula:
+            unit = to_unit(experiment.copula.scores(to_scores(unit)))
         return np.asarray(experiment.evaluate(unit).mean(axis=0))
     except FailedRuns:
         # The design holds these rows, so it will count them with the other failures.
@@ -192,6 +229,8 @@ def _piece(
 ) -> State:
     factors = len(experiment.factors)
     unit = design(factors, *blocks, seed, second_order, experiment.owners)
+    if experiment.copula:
+        unit = conditional(unit, experiment.copula, experiment.owners)
     # Kernels lay their runs side by side, so in this order no output has to be transposed.
     outputs = experiment.evaluate(unit.reshape(-1, unit.shape[-1], order="F"))
     outputs = outputs.reshape(*unit.shape[:2], -1, order="F")
@@ -204,7 +243,7 @@ def _piece(
         some = outputs[..., columns]
         ends = some[:, [0, -1]]
         extremes = {"lowest": ends.min(axis=(0, 1)), "highest": ends.max(axis=(0, 1))}
-        return sums(some - centre[columns], weights, factors) | extremes
+        return sums(some - centre[columns], weights, factors, bool(experiment.copula)) | extremes
 
     return _by_columns(summed, len(centre), IN_CACHE // outputs[..., 0].size)
 
@@ -232,7 +271,7 @@ def _added(first: State, second: State) -> State:
 
 def _estimates(experiment: Experiment, state: State) -> dict[str, Floats]:
     factors = len(experiment.factors)
-    constant = experiment.is_constant(state["lowest"], state["highest"])
+    undefined = experiment.is_constant(state["lowest"], state["highest"]) | experiment.missed
 
     def estimated(columns: slice) -> State:
         summed = {name: each[..., columns] for name, each in state.items()}
@@ -242,7 +281,7 @@ def _estimates(experiment: Experiment, state: State) -> dict[str, Floats]:
             inert = summed["total"][0] == 0
             j, k = np.triu_indices(factors, 1)
             found["S2"] = np.where(inert[j] | inert[k], 0.0, found["S2"])
-        return {index: np.where(constant[columns], np.nan, each) for index, each in found.items()}
+        return {index: np.where(undefined[columns], np.nan, each) for index, each in found.items()}
 
     per_column = sum(each[..., 0].size for each in state.values())
-    return _by_columns(estimated, len(constant), IN_CACHE // per_column)
+    return _by_columns(estimated, len(undefined), IN_CACHE // per_column)

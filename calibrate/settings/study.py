@@ -181,6 +181,13 @@ class LeverRange(Section):
     label: str = ""
     examples: str = ""
 
+    @model_validator(mode="after")
+    def _rising(self) -> Self:
+        low, high = self.range
+        if low >= high:
+            raise ValueError(f"range = [{low:g}, {high:g}]; put the low end first")
+        return self
+
 
 class Review(Section):
     # By default, the header of the file's own rate.

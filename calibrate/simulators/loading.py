@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -186,9 +187,14 @@ def _levers(own: UserModel, settings: StudySettings) -> tuple[Lever, ...]:
     for name, lever in settings.levers.items():
         _require_known(name, [each.name for each in own.parameters], own, "[levers]")
         low, high = lever.range
-        if low >= high:
-            raise InputError(f"[levers.{name}]: range = [{low:g}, {high:g}]; put the low end first")
-        levers.append(Lever(name, low, high, lever.safe, lever.label, lever.examples))
+        if whole := name in own.rounded:
+            low, high = float(math.ceil(low)), float(math.floor(high))
+            if low >= high:
+                raise InputError(
+                    f"[levers.{name}]: {name} is an int, and its range holds fewer than two whole "
+                    "numbers; widen it"
+                )
+        levers.append(Lever(name, low, high, lever.safe, lever.label, lever.examples, whole=whole))
     return tuple(levers)
 
 

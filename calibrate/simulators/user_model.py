@@ -7,7 +7,7 @@ import random
 import sys
 import threading
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass, field
 from datetime import date
@@ -98,6 +98,8 @@ class UserModel:
     notices: tuple[Notice, ...] = ()
     # The columns of the data that it takes.
     inputs: tuple[str, ...] = ()
+    # The parameters that it gets as whole numbers.
+    rounded: Set[str] = frozenset()
 
     def call(
         self, values: Values, changes: Changes, times: Floats, seed: int, outputs: Sequence[str]

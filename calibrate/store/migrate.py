@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 Json = dict[str, Any]
 # The end of a sentence, from where it names a table of the study file.
 _KEY_CLAUSE = re.compile(r"[;.] [^;]*?\[\[?[a-z_.]+\]\]?.*")
-_MISSED_COPULA = re.compile(r"The Shapley shares are rough\D*(\d+(?:\.\d+)?)")
+_MISSED_COPULA = "The Shapley shares are rough"
 # Of an output's size.
 _LARGEST_GAP = 0.005
 _TIME = r"|\d{4}-\d\d-\d\d|-?\d+(\.\d+)?(e[-+]\d+)?"
@@ -87,7 +87,7 @@ def _fit(stored: Json) -> Json:
 def _facts(stem: str, stored: Json) -> Json:
     match stem:
         case "sensitivity":
-            return {"designs": {method: _design(each) for method, each in stored.items()}}
+            return {"designs": {method: _design(method, each) for method, each in stored.items()}}
         case "scenario_summary":
             return {"labels": {}, "measured": False} | _with_notices(stored)
         case "year":
@@ -95,11 +95,16 @@ def _facts(stem: str, stored: Json) -> Json:
     return stored
 
 
-def _design(stored: Json) -> Json:
-    """A note said where the copula of Shapley shares had missed, and by what factor."""
-    if missed := _MISSED_COPULA.match(stored.get("note", "")):
-        return stored | {"missed_variance_ratio": float(missed[1])}
-    return stored
+def _design(method: str, stored: Json) -> Json:
+    """With what a fit's factors were, and where a note said that the copula had missed."""
+    if stored.get("note", "").startswith(_MISSED_COPULA):
+        return stored | {"missed": [stored.get("objective", "")]}
+    if stored.get("whole_ranges"):
+        moved = "from its fitted value to the safe end of its range"
+        *levers, _ = stored["factors"]
+        stored = stored | {"factors": stored["factors"] | dict.fromkeys(levers, moved)}
+    of_interventions = stored["on"] == "fit" and method != "shapley"
+    return stored | {"varied": "interventions" if of_interventions else "parameters"}
 
 
 def _with_notices(stored: Json) -> Json:
@@ -162,9 +167,11 @@ def require_unsaved(table: pd.DataFrame, content: bytes, record_content: bytes) 
 def completed(results: Results, record: RunRecord) -> Results:
     """With what can be worked out only once an earlier format's fit is open."""
     from calibrate.forecast.findings import ScenarioSummary, Summary
-    from calibrate.sensitivity.findings import Indices
 
-    if results.fit is None or record.format_version == FORMAT_VERSION:
+    if record.format_version == FORMAT_VERSION:
+        return results
+    results = _with_under(results)
+    if results.fit is None:
         return results
     if _fitted_in_format_1(record) and (faults := _stale_runs(results.fit)):
         posterior = results.fit.posterior
@@ -175,15 +182,6 @@ def completed(results: Results, record: RunRecord) -> Results:
     for summary in (results.get(Summary), results.get(ScenarioSummary)):
         if summary and summary.window == problem.timeline.describe_window(whole=True):
             results = results.adding(replace(summary, elapsed=problem.timeline.elapsed))
-    indices = results.get(Indices)
-    if (
-        indices
-        and "shapley" in indices.designs
-        and indices.designs["shapley"].missed_variance_ratio
-    ):
-        table = indices.table.copy()
-        table.loc[table["method"] == "shapley", ["value", "low", "high"]] = np.nan
-        results = results.adding(replace(indices, table=table))
     return _with_unclear_verdicts(_labelled(results, problem))
 
 
@@ -226,6 +224,22 @@ def without_barred_advice(results: Results) -> Results:
     return replace(
         results, found={k: each for k, each in results.found.items() if k not in removed}
     )
+
+
+def _with_under(results: Results) -> Results:
+    """Says what the indices are under. A fit with no interventions stored the prior's."""
+    from calibrate.decisions.findings import Ranking
+    from calibrate.sensitivity.findings import Indices
+
+    if indices := results.get(Indices):
+        designs = indices.table["method"].map(indices.designs)
+        table = indices.table.assign(under=[each.under for each in designs])
+        # Shapley shares were stored even where their copula had missed.
+        table.loc[[bool(each.missed) for each in designs], ["value", "low", "high"]] = np.nan
+        results = results.adding(replace(indices, table=table))
+    if ranking := results.get(Ranking):
+        results = results.adding(replace(ranking, table=ranking.table.assign(under="posterior")))
+    return results
 
 
 def _stale_runs(fit: Fit) -> tuple[Notice, ...]:

@@ -63,7 +63,7 @@ SENSITIVITY = Schema(
     "sensitivity",
     "sensitivity",
     key="method output factor",
-    text="method output time factor index",
+    text="method output time factor index under?",
     numbers="value low high",
     undefined="value",
 )
@@ -71,7 +71,7 @@ RANKING = Schema(
     "ranking",
     "rank",
     key="intervention p_improves",
-    text="site intervention output verdict label? basis? evidence? unranked?",
+    text="site intervention output verdict label? basis? evidence? unranked? under?",
     numbers="rank total_index mu_star effect effect_low effect_high p_improves p_best prior_rank "
     "cost effect_percent cases_avoided? cases_avoided_low? cases_avoided_high? value? value_low? "
     "value_high? break_even_reduction? p_pays? net_benefit? net_benefit_low? "

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import pandas as pd
 
 from calibrate._core.errors import InputError, unknown
-from calibrate.model.definition import Model
+from calibrate.model.definition import Model, require_within_bounds
 from calibrate.model.table import Table
 from calibrate.settings.data import SurveySettings
 from calibrate.settings.study import StudySettings
@@ -144,18 +144,26 @@ def find_model(
     """The model that the settings name, and the files of a user's own."""
     if function is None and not is_model_file(settings.model):
         model = registry.find_model(settings.model, f"{origin}, model")
-        if settings.levers:
-            raise InputError(
-                f"{origin}: [levers] is for a model of your own; to move a lever of {model.name} "
-                "by another amount, use [[interventions]]"
-            )
-        return model, {}
+        return _with_levers(model, settings, origin), {}
     from calibrate.simulators import loading
 
     if function is not None:
         return loading.model_from_function(function, settings), {}
     model = loading.load_model(settings, folder)
     return model, {file.name: file.read_bytes() for file in loading.source_files(settings, folder)}
+
+
+def _with_levers(model: Model, settings: StudySettings, origin: str) -> Model:
+    """An installed model, with what the study changes of its levers."""
+    levers = {each.name: each for each in model.levers}
+    for name, given in settings.levers.items():
+        if name not in levers:
+            raise unknown(f"lever of {model.name}", name, levers, f"{origin}, levers")
+        for end in given.range:
+            require_within_bounds(model.parameter(name), end, f"{origin}, levers.{name}")
+        stated = given.model_dump(exclude={"range"}, exclude_defaults=True)
+        levers[name] = replace(levers[name], low=given.range[0], high=given.range[1], **stated)
+    return replace(model, levers=tuple(levers.values())) if settings.levers else model
 
 
 def _survey_settings(model: Model, settings: StudySettings, origin: str) -> SurveySettings:

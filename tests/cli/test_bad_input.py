@@ -47,7 +47,7 @@ STUDIES = [
     (ACTION + "scale = { proac_man = 0.5 }\nfrom = 2031-01-01", "starts after the forecast ends"),
     (2 * (ACTION + "scale = { proac_man = 0.5 }\n"), 'two interventions are called "x"'),
     ('[[changes]]\nname = "x"\nfrom = 2020-01-01', "needs data before and after it"),
-    ("[levers.proac_man]\nrange = [0.1, 0.9]", "is for a model of your own"),
+    ("[levers.proac_man]\nrange = [0.1, 1.9]", "proac_man = 1.9 is out of range"),
     ("seed = = 1", "not valid TOML"),
 ]
 

@@ -173,11 +173,11 @@ def test_every_design_counts_all_the_model_runs_of_a_row():
             morris_effects(experiment, 16, 0).indices(),
             screening.one_at_a_time(experiment, None, 0),
             screening.factorial(experiment, None, 0),
-            shapley.on_model(experiment, 64, 0),
+            shapley.shapley_effects(experiment, 64, 0),
         ]
         return [design.runs for each in found for design in each.designs.values()]
 
-    assert runs(1) == [64 * 8, 16 * 4, 7, 8, 65_536 + 64 * 4]
+    assert runs(1) == [64 * 8, 16 * 4, 7, 8, 64 * 4]
     assert runs(5) == [5 * each for each in runs(1)]
 
 
@@ -325,28 +325,3 @@ def test_shared_noise_gives_an_inert_input_no_index():
     totals = values(table[table["output"] == "cost"], "ST")
     assert totals["loading_SPF3"] == 0
     assert min(totals["ERF"], totals["noise"]) > 0.01
-
-
-def test_shapley_on_a_fit_matches_the_linear_gaussian_closed_form():
-    sd, correlation = np.array([1.0, 2.0]), 0.6
-    covariance = np.outer(sd, sd) * [[1, correlation], [correlation, 1]]
-    a, b = np.random.default_rng(0).multivariate_normal([20, 20], covariance, 4000).T
-    table = calibrate.shapley(toy.fit_of(toy.study(parameters={"rate_scale": 1.0}), a=a, b=b))
-    alone = covariance.sum(axis=1) ** 2 / sd**2 / covariance.sum()
-    share = (alone[0] + 1 - alone[1]) / 2
-    assert values(table, "shapley").to_dict() == pytest.approx(
-        {"a": share, "b": 1 - share}, abs=0.03
-    )
-
-
-def test_shapley_shares_are_undefined_where_the_copula_misses_the_posterior(told):
-    # The draws lie on a curve, along which the rate hardly changes.
-    x, noise = np.random.default_rng(0).standard_normal((2, 4000))
-    b = 1 + x**2
-    a = 5 + x
-    fit = toy.fit_of(toy.study(), a=a, b=b, rate_scale=np.exp(0.01 * noise) / (a + b))
-    table = calibrate.shapley(fit)
-    assert set(table["factor"]) == {"a", "b", "rate_scale"}
-    assert table[["value", "low", "high"]].isna().all(axis=None)
-    (notice,) = [each for each in told if each.code == "shapley_undefined"]
-    assert notice.values["variance_ratio"] > 10

@@ -3,11 +3,36 @@ from itertools import permutations
 import numpy as np
 import pytest
 
-from calibrate._core.errors import InputError
-from calibrate.sensitivity.shapley import shapley_effects
+from calibrate._core import links
+from calibrate.model.equations import Equations
+from calibrate.sensitivity import shapley
+from calibrate.sensitivity.copula import Copula, Marginal
+from calibrate.sensitivity.experiment import Column, Experiment, Factor
 
 COVARIANCE = np.array([[1, 0.7, 0, 0], [0.7, 1, -0.4, 0], [0, -0.4, 4, 0], [0, 0, 0, 1.0]])
 SLOPES = np.array([2.0, 0.0, 0.7, 0.0])
+
+
+class OfDraws(Experiment):
+    """A function of inputs that are distributed as some draws are."""
+
+    def __init__(self, draws, function, widths):
+        self.function, self.equations, self.key = function, Equations(), "test"
+        self.columns, one = (Column("y"),), Factor("", "prior")
+        self.factors = tuple(
+            Factor(str(n), "group", members=(one,) * w) for n, w in enumerate(widths)
+        )
+        self.marginals = [Marginal.of(each, links.REAL) for each in draws.T]
+        self.copula = Copula.of(np.column_stack([each.scores for each in self.marginals]), [])
+
+    def evaluate(self, unit):
+        inputs = [each.quantile(own) for each, own in zip(self.marginals, unit.T, strict=True)]
+        return self.function(np.column_stack(inputs))[:, None]
+
+
+def shapley_effects(draws, function, samples, seed, widths=()):
+    experiment = OfDraws(draws, function, widths or [1] * draws.shape[1])
+    return shapley.shapley_effects(experiment, samples, seed).table
 
 
 def exact_shares(covariance, slopes, groups):
@@ -38,8 +63,6 @@ def test_agrees_with_a_correlated_linear_gaussian_model(draws):
     exact = exact_shares(COVARIANCE, SLOPES, [[0], [1], [2], [3]])
     np.testing.assert_allclose(effects.value, exact, atol=0.015)
     assert effects.value.sum() == pytest.approx(1)
-    assert effects.variance_ratio == pytest.approx(1, abs=0.04)
-    assert not effects.copula_misses
 
 
 def test_an_inert_input_has_a_share_only_through_its_correlation(draws):
@@ -49,8 +72,8 @@ def test_an_inert_input_has_a_share_only_through_its_correlation(draws):
 
 
 def test_a_group_is_one_player(draws):
-    groups = [[2], [3, 0], [1]]
-    effects = shapley_effects(draws, linear, 32_768, 0, owners=[1, 2, 0, 1])
+    groups = [[0], [1, 2], [3]]
+    effects = shapley_effects(draws, linear, 32_768, 0, widths=[1, 2, 1])
     np.testing.assert_allclose(effects.value, exact_shares(COVARIANCE, SLOPES, groups), atol=0.015)
 
 
@@ -78,12 +101,6 @@ def test_the_intervals_cover_nine_times_in_ten(draws):
     assert 0.82 < covered < 0.96
 
 
-def test_says_when_the_dependence_is_not_gaussian():
-    x, noise = np.random.default_rng(0).standard_normal((2, 2000))
-    banana = np.column_stack([x, x**2 + 0.2 * noise])
-    assert shapley_effects(banana, lambda p: p[:, 1] - p[:, 0] ** 2, 512, 0).copula_misses
-
-
 def test_repeated_columns_share_evenly_and_fixed_ones_get_nothing(draws):
     inputs = np.column_stack([draws[:, 0], draws[:, 0], np.full(len(draws), 3.0)])
     effects = shapley_effects(inputs, lambda p: p[:, 0] * p[:, 2], 16_384, 0)
@@ -93,8 +110,3 @@ def test_repeated_columns_share_evenly_and_fixed_ones_get_nothing(draws):
 @pytest.mark.parametrize("output", [lambda p: 0 * p[:, 0], lambda p: (p[:, 0] + 0.1) - p[:, 0]])
 def test_a_constant_output_is_undefined(draws, output):
     assert np.isnan(shapley_effects(draws, output, 64, 0).value).all()
-
-
-def test_failed_runs_are_refused(draws):
-    with pytest.raises(InputError, match="no finite result"):
-        shapley_effects(draws, lambda p: np.where(p[:, 0] > 2, np.nan, p[:, 0]), 64, 0)

@@ -22,7 +22,7 @@ CONTRACT = {
     "parameters": "parameter mean sd q05 q50 q95 r_hat ess_bulk ess_tail contraction verdict",
     "bands": "site output time kind observed mean q025 q05 q25 q50 q75 q95 q975",
     "summary": "site quantity mean q05 q50 q95",
-    "sensitivity": "method output time factor index value low high",
+    "sensitivity": "method output time factor index value low high under",
     "ranking": "site rank intervention output total_index mu_star effect effect_low effect_high "
     "p_improves p_best prior_rank cost verdict",
 }
