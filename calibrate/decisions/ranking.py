@@ -82,7 +82,7 @@ def _lever_indices(forecast: Forecast) -> tuple[LeverIndex, ...]:
     if len(levers) < 2:
         return ()
     joint = forecast.joint.with_actions(levers)
-    experiment = FitExperiment(joint, f"levers overall {forecast.key}", over_time=False)
+    experiment = InterventionExperiment(joint, f"levers overall {forecast.key}", over_time=False)
     table = sobol_indices(experiment, None, forecast.seed, second_order=False).indices().table
     rows = table[table["index"] == "ST"].dropna(subset="value").set_index("factor")
     found = [
