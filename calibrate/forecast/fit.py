@@ -2,8 +2,8 @@
 
 import html
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
 import pandas as pd
@@ -13,10 +13,13 @@ from calibrate._core.errors import unknown
 from calibrate._core.notices import Notice
 from calibrate.forecast.baseline_scores import BaselineScores
 from calibrate.forecast.forecast import Forecast
+from calibrate.forecast.joint_draws import JointDraws
 from calibrate.forecast.model_view import ModelView
 from calibrate.forecast.scoring import score
 from calibrate.forecast.tree import for_arviz, to_tree
+from calibrate.inference.diagnostics import with_sources
 from calibrate.inference.posterior import Posterior
+from calibrate.inference.prior_draws import Draws, draw_prior
 from calibrate.inference.problem import Problem
 from calibrate.inference.region import within_emulator
 from calibrate.inference.sampling import sample
@@ -120,6 +123,27 @@ def fit_and_score(problem: Problem, *, allow_failed: bool = False) -> Fit:
     """
     posterior, fitter = sample(problem)
     usable = posterior.diagnostics.passed or allow_failed
+    if usable and any(each.about not in problem.parameters for each in problem.evidence):
+        posterior = with_all_sources(posterior)
     if usable and problem.study.settings.discrepancy.rivals:
         return Fit(posterior, score(posterior, fitter))
     return Fit(posterior)
+
+
+def with_all_sources(posterior: Posterior) -> Posterior:
+    """With the sources' shares. A figure about an output leaves them undefined until this runs."""
+    outputs = partial(_outputs_with_figures, Fit(posterior).forecast)
+    table = with_sources(posterior.parameters, posterior.problem, posterior.draws, outputs)
+    return replace(posterior, parameters=table)
+
+
+def _outputs_with_figures(forecast: Forecast, parameters: Draws) -> Draws:
+    """[draw] of the outputs that outside figures are about, for as many draws as a forecast has."""
+    problem, posterior = forecast.problem, forecast.posterior
+    count = min(len(forecast.joint), *map(len, parameters.values()))
+    given = {name: each[:count] for name, each in parameters.items()}
+    draws = draw_prior(problem, posterior.fit_equations, count, forecast.seed, given)
+    joint = JointDraws.of(problem, posterior.equations, draws, forecast.seed).known_sites()
+    names = [each.about for each in problem.evidence if each.about not in problem.parameters]
+    outputs = joint.outputs(list(dict.fromkeys(names)), strict=False)
+    return {name: run[..., problem.reference_period].mean(axis=1) for name, run in outputs.items()}

@@ -14,17 +14,36 @@ from calibrate._core.notices import Notice
 from calibrate.inference import notice
 from calibrate.inference.prior_draws import Draws, normal_scores
 from calibrate.inference.problem import Problem
+from calibrate.inference.sources import (
+    OUTSIDE,
+    SERIES,
+    SHARES,
+    SURVEY,
+    Outputs,
+    source_shares,
+    was_learned,
+)
 from calibrate.model import definition
 from calibrate.model.observation import by_site_name
 
 
 class Identification(StrEnum):
-    """How far the data identify a parameter."""
+    """How far the fit identifies a parameter, and by which source most."""
 
     LEARNED = definition.LEARNED
+    FROM_SURVEY = "learned from the survey"
+    FROM_OUTSIDE = "learned from outside figures"
+    FROM_UNKNOWN = "learned from a source that cannot be told"
     JOINT = "known only jointly with"
     PRIOR = "rests on its prior"
     POOLED = "pooled with"
+
+
+_TAUGHT_BY = {
+    SERIES: Identification.LEARNED,
+    SURVEY: Identification.FROM_SURVEY,
+    OUTSIDE: Identification.FROM_OUTSIDE,
+}
 
 
 @dataclass(frozen=True)
@@ -33,6 +52,8 @@ class ParameterVerdict:
 
     identification: Identification
     partner: str = ""
+    # The column of the source with the largest share, where the shares are defined.
+    source: str = ""
 
     def __str__(self) -> str:
         return f"{self.identification} {self.partner}".rstrip()
@@ -125,19 +146,24 @@ def diagnose(figures: Mapping[str, Floats], diverging: Floats) -> Diagnostics:
     )
 
 
-def parameter_verdicts(problem: Problem, draws: Draws) -> dict[str, ParameterVerdict]:
-    """What the data taught about each parameter, by its name in `parameters.csv`."""
+def parameter_verdicts(
+    problem: Problem, draws: Draws, shares: pd.DataFrame
+) -> dict[str, ParameterVerdict]:
+    """What the fit learned of each parameter, by its name in `parameters.csv` and in `shares`."""
     scores = _prior_scores(problem, draws)
+    sources = shares[list(SHARES)].dropna().idxmax(axis=1)
     with np.errstate(all="ignore"):
         correlations = np.abs(np.atleast_2d(np.nan_to_num(np.corrcoef(list(scores.values())))))
     np.fill_diagonal(correlations, 0)
     verdicts, names = {}, list(scores)
     for name, correlation in zip(names, correlations, strict=True):
-        contraction, shift = 1 - scores[name].var(), abs(scores[name].mean())
+        contraction, source = 1 - scores[name].var(), sources.get(name, "")
         if correlation.max() >= 0.5 and contraction < 0.75:
-            verdicts[name] = ParameterVerdict(Identification.JOINT, names[correlation.argmax()])
-        elif contraction >= 0.3 or shift >= 1:
-            verdicts[name] = ParameterVerdict(Identification.LEARNED)
+            partner = names[correlation.argmax()]
+            verdicts[name] = ParameterVerdict(Identification.JOINT, partner, source)
+        elif was_learned(scores[name]):
+            taught = _TAUGHT_BY.get(source, Identification.FROM_UNKNOWN)
+            verdicts[name] = ParameterVerdict(taught, source=source)
         else:
             verdicts[name] = ParameterVerdict(Identification.PRIOR)
     for name in problem.pooled:
@@ -147,7 +173,7 @@ def parameter_verdicts(problem: Problem, draws: Draws) -> dict[str, ParameterVer
 
 
 def parameter_table(problem: Problem, draws: Draws, figures: Mapping[str, Floats]) -> pd.DataFrame:
-    """`parameters.csv`: each parameter's posterior summary, R-hat and ESS, and contraction.
+    """`parameters.csv`: each parameter's posterior summary, R-hat and ESS, and what taught it.
 
     Contraction is 1 less the posterior variance, on the scale where the prior is standard normal.
     """
@@ -159,8 +185,19 @@ def parameter_table(problem: Problem, draws: Draws, figures: Mapping[str, Floats
         by_site, their_figures = draws[by_site_name(name)], figures[by_site_name(name)]
         for index, site in enumerate(problem.table.sites):
             rows.append(_row(f"{name}[{site}]", by_site[..., index], their_figures[..., index]))
-    verdicts = parameter_verdicts(problem, draws)
-    return pd.DataFrame([row | {"verdict": str(verdicts[row["parameter"]])} for row in rows])
+    return with_sources(pd.DataFrame(rows), problem, draws)
+
+
+def with_sources(
+    table: pd.DataFrame, problem: Problem, draws: Draws, outputs: Outputs | None = None
+) -> pd.DataFrame:
+    """The table with its verdicts and shares, which figures about outputs need `outputs` for."""
+    ess = table.set_index("parameter")[["ess_bulk", "ess_tail"]].min(axis=1).to_dict()
+    with np.errstate(all="ignore"):
+        shares = source_shares(problem, _prior_scores(problem, draws), ess, outputs)
+    verdicts = parameter_verdicts(problem, draws, shares)
+    table = table.assign(verdict=[str(verdicts[name]) for name in table["parameter"]])
+    return table.drop(columns=list(SHARES), errors="ignore").join(shares, on="parameter")
 
 
 def _prior_scores(problem: Problem, draws: Draws) -> Draws:

@@ -42,7 +42,7 @@ class Posterior:
     @cached_property
     def verdicts(self) -> Mapping[str, ParameterVerdict]:
         """How far the data identify each parameter, by its name in `parameters`."""
-        return parameter_verdicts(self.problem, self.draws)
+        return parameter_verdicts(self.problem, self.draws, self.parameters.set_index("parameter"))
 
     def spaced_rows(self, count: int) -> Integers:
         """Up to `count` evenly spaced positions among the draws of all chains."""

@@ -26,7 +26,11 @@ def stratified(count: int, rng: np.random.Generator) -> Floats:
     return (rng.permutation(count) + rng.random(count)) / count
 
 
-def draw_prior(problem: Problem, equations: FitEquations, count: int, seed: int) -> Draws:
+def draw_prior(
+    problem: Problem, equations: FitEquations, count: int, seed: int, given: Draws | None = None
+) -> Draws:
+    """Of every unknown. Draws of the parameters that are `given` stand in for their priors'."""
+
     def uniform(name: str) -> Floats:
         return stratified(count, stream(seed, "prior", name))
 
@@ -34,6 +38,7 @@ def draw_prior(problem: Problem, equations: FitEquations, count: int, seed: int)
         return stream(seed, "prior", name).normal(size=(count, *shape))
 
     draws = {name: prior.quantile(uniform(name)) for name, prior in problem.priors.items()}
+    draws |= given or {}
     for name in problem.pooled:
         scores = normal(by_site_name(name), len(problem.table.sites))
         draws[by_site_name(name)] = at_sites(problem, draws, name, scores)

@@ -106,6 +106,12 @@ class Problem:
     def data_end(self) -> float:
         return self.timeline.data_end * self.timeline.time_per_position
 
+    @property
+    def reference_period(self) -> int:
+        """The period of the data to which outside figures apply."""
+        positions = self.timeline.positions[: self.timeline.fitted]
+        return int(np.abs(positions - self.discrepancy.reference).argmin())
+
     @cached_property
     def is_open(self) -> Booleans:
         """[site], and then a new site."""

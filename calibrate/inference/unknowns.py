@@ -200,5 +200,6 @@ def _from_survey(study: Study, parameters: Mapping[str, Parameter]) -> list[Evid
                 "maps_to = [a, b], the parameter's values at the two ends of the scale"
             )
         name, error = f"{score.construct}_score", abs(slope) * score.standard_error
-        found.append(Evidence(name, score.parameter, value, error, source="The questionnaire"))
+        source = "The questionnaire"
+        found.append(Evidence(name, score.parameter, value, error, source=source, from_survey=True))
     return found

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from calibrate.model.table import Axis, Table
 
 Options = Mapping[str, str]
-# The `verdict` in `parameters.csv` of a parameter that the data identify.
+# The `verdict` in `parameters.csv` of a parameter that the user's series, above all, identify.
 LEARNED = "learned from the data"
 
 

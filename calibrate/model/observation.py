@@ -80,6 +80,7 @@ class Evidence:
     sd: float
     link: Literal["identity", "log", "atanh"] = "identity"
     source: str = ""
+    from_survey: bool = False
 
     def linked(self, value: Array, xp: Any) -> Array:
         if self.link == "identity":

@@ -15,6 +15,7 @@ from calibrate.forecast.latent_effects import LatentEffects
 from calibrate.forecast.objective import periods_a_year, rate_unit
 from calibrate.forecast.outlook import objective_quantity
 from calibrate.inference.problem import Problem
+from calibrate.inference.sources import OUTSIDE, SERIES, SURVEY
 from calibrate.interventions import catalogue
 from calibrate.interventions.actions import Action, ratio_name, share_name
 from calibrate.model import families
@@ -74,6 +75,20 @@ class View:
         """That of the latest ranking, or else the one that the budget was spent with."""
         advice = self.results.get(Ranking), self.results.get(Budget)
         return next((each.cost_per_case for each in advice if each and each.cost_per_case), None)
+
+    @property
+    def sources(self) -> set[str]:
+        """The columns of `parameters.csv` for the sources that the study has."""
+        return {SERIES, *(SURVEY if e.from_survey else OUTSIDE for e in self.problem.evidence)}
+
+    @cached_property
+    def taught_by(self) -> dict[str, list[str]]:
+        """The equations' parameters, by the source that taught each most."""
+        taught: dict[str, list[str]] = {}
+        for name, verdict in self.fit.posterior.verdicts.items():
+            if verdict.source and name in self.problem.model_inputs:
+                taught.setdefault(verdict.source, []).append(name)
+        return taught
 
     # Labels
 

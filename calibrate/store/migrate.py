@@ -168,6 +168,8 @@ def completed(results: Results, record: RunRecord) -> Results:
     """With what can be worked out only once an earlier format's fit is open."""
     from calibrate.forecast.findings import ScenarioSummary, Summary
 
+    if results.fit is not None and "share_series" not in results.fit.parameters:
+        results = replace(results, fit=_with_sources(results.fit))
     if record.format_version == FORMAT_VERSION:
         return results
     results = _with_under(results)
@@ -183,6 +185,17 @@ def completed(results: Results, record: RunRecord) -> Results:
         if summary and summary.window == problem.timeline.describe_window(whole=True):
             results = results.adding(replace(summary, elapsed=problem.timeline.elapsed))
     return _with_unclear_verdicts(_labelled(results, problem))
+
+
+def _with_sources(fit: Fit) -> Fit:
+    """Formats 1 and 2 credited all to the data, and their `parameters.csv` is never written again.
+
+    Opening a folder runs no model, so with a figure about an output no share is defined.
+    """
+    from calibrate.inference.diagnostics import with_sources
+
+    table = with_sources(fit.parameters, fit.problem, fit.posterior.draws)
+    return replace(fit, posterior=replace(fit.posterior, parameters=table))
 
 
 def _with_unclear_verdicts(results: Results) -> Results:

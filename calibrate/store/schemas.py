@@ -100,7 +100,9 @@ _OTHERS = (
         "fit",
         key="parameter r_hat",
         text="parameter verdict",
-        numbers="mean sd q05 q50 q95 r_hat ess_bulk ess_tail contraction",
+        numbers="mean sd q05 q50 q95 r_hat ess_bulk ess_tail contraction share_series? "
+        "share_survey? share_outside?",
+        undefined="share_series share_survey share_outside",
     ),
     Schema(
         "goodness",

@@ -45,9 +45,11 @@ def _origin_of_indices(fit: FittedModel) -> Finding:
     learned = [f'"{fit.model.parameter(name).label}"' for name in names]
     headline = "The levers' indices come from the model's equations, not from this project's data."
     if learned:
-        detail = f"The data say where {listed(learned)} stand now, but not what moving them does."
+        detail = f"The series say where {listed(learned)} stand now, but not what moving them does."
     else:
-        detail = "The data taught next to nothing about any of the eight levers."
+        detail = "The series taught next to nothing about any of the eight levers."
+    if surveyed := int((levers["share_survey"] > 0).sum()):
+        detail += f" The survey says where {number_word(surveyed)} of them stand, and no more."
     paragraphs = [
         f"{headline} {detail} No series shows the stock of cost.",
         "By default each intervention is applied from month 0, since a later one has almost no "

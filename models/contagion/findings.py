@@ -176,12 +176,17 @@ def _audit_misfit(fit: FittedModel) -> Finding | None:
     return Finding("The audits and the model disagree", [headline, cause], headline=headline)
 
 
+def _narrowing(row: pd.Series) -> str:
+    words = f"{max(row['contraction'], 0):.0%}"
+    return f"{words}, mostly not from the series" if row["share_series"] < 0.5 else words
+
+
 def _what_data_tell(fit: FittedModel) -> Finding:
-    contraction = fit.parameters.set_index("parameter")["contraction"]
+    table = fit.parameters.set_index("parameter")
     narrowed = "; ".join(
-        f"{fit.model.parameter(each.name).label.lower()}, {max(contraction[each.name], 0):.0%}"
+        f"{fit.model.parameter(each.name).label.lower()}, {_narrowing(table.loc[each.name])}"
         for each in fit.model.levers
-        if each.name in contraction
+        if each.name in table.index
     )
     if _is_audited(fit.table):
         first = (

@@ -68,9 +68,7 @@ class Cells:
         for component in discrepancy.components:
             for key, array in component.padded(designs[component.name], fitted, periods).items():
                 data[f"{component.name}_design_{key}"] = array
-        # [period]: 1 at the time to which outside figures apply.
-        nearest = np.abs(timeline.positions[:fitted] - discrepancy.reference).argmin()
-        data["design_reference"] = np.eye(1, periods, int(nearest))[0]
+        data["design_reference"] = np.eye(1, periods, problem.reference_period)[0]
         for series in problem.series:
             column, whole = series.column, series.family in families.COUNTS
             values = self._at(column, problem.observed[column])
