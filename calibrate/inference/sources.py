@@ -77,8 +77,8 @@ def _shares(stages: Sequence[_Moments]) -> Floats:
     # A gain that the draws cannot tell from 0 is none.
     gains = np.diff(learned)
     gains[gains <= 2 * np.hypot(errors[:-1], errors[1:])] = 0.0
-    outside, survey, series = gains
-    return np.array([series, survey, outside]) / (series + survey + outside or np.nan)
+    outside, survey, series = gains / (gains.sum() or np.nan)
+    return np.array([series, survey, outside])
 
 
 def _without_the_series(

@@ -101,7 +101,7 @@ def test_a_users_model_without_gradients_has_its_exact_shares(method):
     shares = fit.parameters.set_index("parameter")["share_series"]
     assert shares[["level", "unseen"]].tolist() == pytest.approx([6 / (6 + 4), 0], abs=0.06)
     words = " ".join(screens.on_run(Results(fit.study, fit)))
-    assert 'the series did most to teach one ("level"); outside figures' in words
+    assert 'one was learned mostly from the series ("level"); one from outside figures' in words
 
 
 def test_a_figure_about_the_mean_of_pooled_sites_teaches_their_shared_value():
