@@ -25,7 +25,6 @@ if TYPE_CHECKING:
         pawn,
         predict,
         rank,
-        reproduce,
         shapley,
         simulate,
         sobol,
@@ -36,6 +35,7 @@ if TYPE_CHECKING:
     )
     from calibrate.api.jobs import report, run
     from calibrate.api.labelled import to_xarray
+    from calibrate.api.reproducing import reproduce
     from calibrate.api.reviewing import review
     from calibrate.forecast.fit import Fit
     from calibrate.reporting.notebook import plot
@@ -89,6 +89,7 @@ _MODULES = {
     "cluster": "_core.workers",
     "plot": "reporting.notebook",
     "report": "api.jobs",
+    "reproduce": "api.reproducing",
     "review": "api.reviewing",
     "run": "api.jobs",
     "to_xarray": "api.labelled",

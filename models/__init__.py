@@ -1,14 +1,19 @@
 """The three published models, and the little that they share."""
 
 import csv
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from importlib import import_module
 from importlib.resources import files
 from importlib.resources.abc import Traversable
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
+
+from calibrate._core.arrays import Floats, Values
+
+if TYPE_CHECKING:
+    from calibrate.model import Equations
 
 Verdict = Literal["reproduced", "partly", "not reproduced"]
 
@@ -30,6 +35,19 @@ def verdict(holds: bool | np.bool_, in_part: bool | np.bool_ = False) -> Verdict
     if holds:
         return "reproduced"
     return "partly" if in_part else "not reproduced"
+
+
+def at_each_point(
+    equations: "Equations", draws: Values, design: Values, times: Floats, outputs: Sequence[str]
+) -> dict[str, Floats]:
+    """[draw, point, time]: every draw, with the values that a design sets at each of its points."""
+    from calibrate.model import Schedule
+
+    count, points = (len(next(iter(each.values()))) for each in (draws, design))
+    values = {name: np.repeat(each, points) for name, each in draws.items()}
+    values |= {name: np.tile(each, count) for name, each in design.items()}
+    runs = equations.run_many(Schedule(values), times, outputs)
+    return {name: each.reshape(count, points, -1) for name, each in runs.items()}
 
 
 def dataset_file(study: str, name: str) -> Traversable:

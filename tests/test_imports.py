@@ -20,7 +20,7 @@ OFFERED = """
     Equations Schedule Batching Integrator Stochastic Approximated jax jnp lax
     Layout Column spellings Table YEARS SurveySettings Construct
     Observation Series Evidence Level FittedModel Finding Claim Notice Remedy Wording
-    FitEquations Region
+    FitEquations Region Paper Conclusion
 """
 
 

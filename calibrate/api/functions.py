@@ -20,7 +20,6 @@ from calibrate.inference.problem import Problem, build_problem
 from calibrate.settings import limits
 from calibrate.store import format as store
 from calibrate.store.results import Results
-from calibrate.study import registry
 from calibrate.study.parts import Source
 from calibrate.study.study import Study, with_values
 
@@ -338,20 +337,6 @@ def simulate(
 
     seed = study.settings.seed if seed is None else seed
     return runs.simulate(study, set or {}, design, replicates, seed)
-
-
-def reproduce(model: str | None = None) -> pd.DataFrame:
-    """Each published figure beside ours, for one model or for all."""
-    models = [registry.find_model(name) for name in ([model] if model else registry.model_names())]
-    if model and models[0].reproduce is None:
-        raise InputError(f"{model} has no published figures to reproduce")
-    claims = [
-        {"model": each.name, **vars(claim)}
-        for each in models
-        if each.reproduce
-        for claim in each.reproduce()
-    ]
-    return pd.DataFrame(claims)
 
 
 def load(

@@ -317,12 +317,21 @@ def simulate(
 @app.command()
 def reproduce(
     model: Annotated[str | None, Argument(metavar="[MODEL]", help="By default, all.")] = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Write the re-analysis of the model's paper here.")
+    ] = None,
 ) -> None:
-    """Each published figure beside ours, with the misses."""
-    from calibrate.api import functions
+    """Each published figure beside ours; with --out, the paper's re-analysis."""
+    from calibrate.api import reproducing
     from calibrate.cli.catalogue import show_claims
 
-    show_claims(functions.reproduce(model))
+    if out is None:
+        show_claims(reproducing.reproduce(model))
+        return
+    found = reproducing.write_reanalysis(model, out)
+    from calibrate.reporting.reanalysis import on_reanalysis
+
+    terminal.say([*on_reanalysis(found), f"Report: {out}/report.html"])
 
 
 @app.command()

@@ -24,6 +24,7 @@ from calibrate.model.definition import (
 )
 from calibrate.model.layout import Column, Layout, spellings
 from calibrate.model.observation import Evidence, Level, Observation, Series
+from calibrate.model.paper import Conclusion, Paper
 from calibrate.model.table import YEARS, Table
 from calibrate.settings.data import Construct, SurveySettings
 
@@ -46,6 +47,7 @@ __all__ = [
     "Batching",
     "Claim",
     "Column",
+    "Conclusion",
     "Construct",
     "Equations",
     "Evidence",
@@ -62,6 +64,7 @@ __all__ = [
     "Option",
     "Options",
     "Output",
+    "Paper",
     "Parameter",
     "Prior",
     "Region",

@@ -7,7 +7,7 @@ import tomllib
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.resources.abc import Traversable
-from typing import TYPE_CHECKING, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from calibrate._core.distributions import Prior, parse_prior
 from calibrate._core.errors import InputError, unknown
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from calibrate._core.arrays import Floats
     from calibrate.model.equations import Equations
     from calibrate.model.observation import Observation, Series
+    from calibrate.model.paper import Paper
     from calibrate.model.table import Axis, Table
 
 Options = Mapping[str, str]
@@ -228,6 +229,8 @@ class Model:
     has_wrong_signs: bool = False
     findings: Callable[[FittedModel], Sequence[Finding]] | None = None
     reproduce: Callable[[], Sequence[Claim]] | None = None
+    # Its paper's study and conclusions, for the re-analysis.
+    paper: Callable[[], Paper[Any]] | None = None
     # A small data file, of simulated or public rows, for `calibrate init`.
     template: Callable[[], str] | None = None
     # The output to which the measured effects of real programmes apply, if there is one.

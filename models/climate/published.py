@@ -27,6 +27,14 @@ def table(name: str) -> pd.DataFrame:
         return pd.read_csv(file)
 
 
+def scenario_runs() -> pd.DataFrame:
+    """Table 15, with its misprint mended."""
+    runs = table("scenario_runs")
+    # The leading digit was lost in print: its neighbours are all near 43.
+    runs.loc[runs["run"] == 18, "frequency_18"] += 40
+    return runs
+
+
 def loading_name(item: str) -> str:
     """The name of the parameter that is an item's loading."""
     return f"loading_{item.replace('.', '_')}"

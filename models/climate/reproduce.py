@@ -4,13 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 import calibrate
 from calibrate.model import Claim
 
 from .. import verdict
-from .published import ITEMS, table
+from .published import ITEMS, scenario_runs, table
 
 # The largest errors that count as reproduced.
 _RMSE_TOLERANCE = {"spf3": 0.01, "spf4": 0.07}
@@ -21,7 +20,7 @@ _STARTS = ["leading_0", "management_0"]
 
 def reproduce() -> list[Claim]:
     """The paper's claims, with our figures and verdicts."""
-    return [*_validation(), *_scenario_runs(), *_scenario_bands(), *_directions(), *_indices()]
+    return [*_validation(), *_scenario_runs(), *_directions()]
 
 
 def rmse_against_paper() -> pd.Series:
@@ -32,9 +31,7 @@ def rmse_against_paper() -> pd.Series:
 
 def scenario_ratios(reading: str = "tables") -> pd.DataFrame:
     """Our stocks at month 18 over Table 15's."""
-    runs = table("scenario_runs")
-    # The leading digit was lost in print: its neighbours are all near 43.
-    runs.loc[runs["run"] == 18, "frequency_18"] += 40
+    runs = scenario_runs()
     ours = calibrate.simulate("climate", {"reading": reading}, runs[_STARTS])
     last = ours[ours["time"] == 18].reset_index()
     return pd.DataFrame({name: last[name] / runs[f"{name}_18"] for name in _STOCK_TOLERANCE})
@@ -71,7 +68,7 @@ def _validation() -> Iterator[Claim]:
 
 
 def _scenario_runs() -> Iterator[Claim]:
-    runs, ratios = table("scenario_runs"), scenario_ratios()
+    runs, ratios = scenario_runs(), scenario_ratios()
     errors = (ratios - 1).abs().max()
     for name, tolerance in _STOCK_TOLERANCE.items():
         yield Claim(
@@ -92,20 +89,6 @@ def _scenario_runs() -> Iterator[Claim]:
     )
 
 
-def _scenario_bands() -> Iterator[Claim]:
-    """The paper's percentile bands, with both starting values drawn as its tables say."""
-    for source, mean, sd in (("Table 14", 2, 0.8), ("Table 16", 2, 1), ("Table 17", 1, 1)):
-        start = stats.truncnorm((1 - mean) / sd, (5 - mean) / sd, mean, sd)
-        design = pd.DataFrame(start.rvs((200, 2), random_state=0), columns=_STARTS)
-        runs = calibrate.simulate("climate", design=design)
-        bands = runs.groupby("time")["frequency"].quantile([0.05, 0.5, 0.95]).unstack()
-        low, middle, high = bands.loc[18.0]
-        holds = bands[0.5].is_monotonic_increasing and high - low > np.ptp(bands.loc[1.0])
-        ours = f"median {middle:.3g} at month 18, 90% from {low:.3g} to {high:.3g}"
-        note = "The paper shows these bands only as pictures, so only their shape is compared."
-        yield Claim(source, "bands of frequency", "rise and widen", ours, verdict(holds), note)
-
-
 def _directions() -> Iterator[Claim]:
     effects = calibrate.oat("climate").query("time == '' and index == 'at_high'")
     for output, words in (("spf3", "accidents"), ("spf4", "near misses"), ("cost", "cost")):
@@ -118,17 +101,3 @@ def _directions() -> Iterator[Claim]:
             f"{lower} of {len(ITEMS)} lower it, and {higher} raise it",
             verdict(lower == len(ITEMS), in_part=lower > 0),
         )
-
-
-def _indices() -> Iterator[Claim]:
-    no_ranking = "The paper's scenarios vary only the starting values, so they cannot rank a lever."
-    for factors, words, note in (
-        ("levers", "the eight levers", no_ranking),
-        ("all", "every parameter", "The paper does not print the starting values."),
-    ):
-        indices = calibrate.sobol("climate", 4096, factors=factors)
-        totals = indices.query("output == 'cost' and time == '' and index == 'ST'")
-        largest = totals.nlargest(4, "value").itertuples()
-        ours = ", ".join(f"{row.factor} {row.value:.2g}" for row in largest)
-        quantity = f"total indices on cost, over {words}"
-        yield Claim("Sobol", quantity, "not studied", ours, "extension", note)

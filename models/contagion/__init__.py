@@ -123,6 +123,7 @@ MODEL = Model(
     ),
     findings=deferred(__name__, "findings"),
     reproduce=deferred(__name__, "reproduce"),
+    paper=deferred(__name__, "conclusions"),
     template=_template,
     injury_rate="accident_rate",
 )

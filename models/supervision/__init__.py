@@ -87,5 +87,6 @@ MODEL = Model(
     ),
     findings=deferred(__name__, "findings"),
     reproduce=deferred(__name__, "reproduce"),
+    paper=deferred(__name__, "conclusions"),
     template=_template,
 )

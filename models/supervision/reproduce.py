@@ -9,13 +9,12 @@ from calibrate.model import Claim, Schedule
 
 from .. import verdict
 from . import MODEL
+from .conclusions import VISIBLE
 from .equilibria import SHARES, basins, equilibria, long_run
 
 # The paper's two starts, as supervision and each compliance.
 _STARTS = np.array([[0.5, 0.5, 0.5], [0.3, 0.6, 0.6]])
 _TIMES = np.arange(50 * 128 + 1) / 128
-# Two curves in the paper's figures are taken to agree within this.
-_VISIBLE = 0.05
 
 
 def reproduce() -> list[Claim]:
@@ -54,7 +53,7 @@ def _static() -> list[Claim]:
             "Static penalty: stable equilibria",
             0,
             int((kinds == "stable").sum()),
-            verdict(not (kinds == "stable").any() and swing.min() > _VISIBLE),
+            verdict(not (kinds == "stable").any() and swing.min() > VISIBLE),
             f"There are {(kinds == 'centre').sum()} centres, which runs circle for ever.",
         ),
         Claim(
@@ -62,14 +61,14 @@ def _static() -> list[Claim]:
             "Static penalty: y1's swing in years 40 to 50, from the two starts",
             "depends on the start",
             " and ".join(f"{each:.2f}" for each in swing),
-            verdict(np.ptp(swing) > _VISIBLE),
+            verdict(np.ptp(swing) > VISIBLE),
         ),
         Claim(
             "Figure 9",
             "Greatest difference in y2 between the static and dynamic penalties",
             "the curves overlap",
             round(float(np.abs(paths[2, 0] - _paths("dynamic")[2, 0]).max()), 3),
-            verdict(gap <= _VISIBLE),
+            verdict(gap <= VISIBLE),
             "They share only their limit.",
         ),
         Claim(
@@ -86,7 +85,7 @@ def _dynamic() -> list[Claim]:
     values, equations = _values("dynamic"), MODEL.equations({})
     rests = equilibria(values)
     run = long_run(equations, Schedule(values), 0.0, rests)
-    loose, tight = (np.sort(run.years_to_settle(tolerance)) for tolerance in (_VISIBLE, 0.01))
+    loose, tight = (np.sort(run.years_to_settle(tolerance)) for tolerance in (VISIBLE, 0.01))
     final = _paths("dynamic")[:, :, -1]
     miss = abs(final[1, 0] - 0.80)
     apart = float(np.ptp(final, axis=1).max())
@@ -101,12 +100,12 @@ def _dynamic() -> list[Claim]:
             "Dynamic penalty: y1 at rest",
             0.80,
             round(float(final[1, 0]), 3),
-            verdict(miss <= 0.005, in_part=miss <= _VISIBLE),
+            verdict(miss <= 0.005, in_part=miss <= VISIBLE),
             'The paper says "approximately".',
         ),
         Claim(
             "Section 5",
-            f"Dynamic penalty: years to settle within {_VISIBLE}",
+            f"Dynamic penalty: years to settle within {VISIBLE}",
             "10 to 15",
             f"{loose[0]:.1f} to {loose[1]:.1f}",
             verdict(10 <= loose[1] <= 15),
@@ -118,7 +117,7 @@ def _dynamic() -> list[Claim]:
             "Dynamic penalty: the start hardly matters",
             "one outcome",
             f"{elsewhere:.1%} of starts end elsewhere",
-            verdict(elsewhere == 0, in_part=apart < _VISIBLE),
+            verdict(elsewhere == 0, in_part=apart < VISIBLE),
             f"The paper's two starts end within {apart:.0e} of each other.",
         ),
         Claim(
@@ -150,7 +149,7 @@ def _optimized() -> list[Claim]:
             "Optimized penalty: distance between the two starts' runs after 50 years",
             "one outcome",
             round(apart, 4),
-            verdict(apart < _VISIBLE),
+            verdict(apart < VISIBLE),
             "Supervision tends to 0, so the fine of equation 5 grows without limit.",
         ),
     ]

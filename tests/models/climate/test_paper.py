@@ -42,7 +42,6 @@ def test_reproduce_shows_the_misses(cli):
         "effect of better inputs on near misses",
     ):
         assert claims[miss] == "not reproduced"
-    assert "extension" in set(claims)
 
 
 def test_the_drivers_at_the_means():
