@@ -96,7 +96,8 @@ def conclusions() -> Paper[Runs]:
             Conclusion(
                 "Frequency, extent and cost go together",
                 "Abstract",
-                "The frequency, extent and cost of incidents are positively correlated.",
+                "The frequency, extent and cost of incidents are positively correlated, which is "
+                "read here as from one run to another.",
                 "the least correlation of any two, over the first scenario study's runs",
                 lambda runs: _least_correlation(runs["Table 14"]),
                 above=0,
