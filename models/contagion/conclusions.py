@@ -73,7 +73,9 @@ def conclusions() -> Paper[Tables]:
         printed_in=MODEST,
         meaning="National rates do not show a lever being moved, and the paper's design sets the "
         "levers and the hazard itself. The data bear on the other constants, so a verdict says "
-        "whether a conclusion survives in the calibrated equations. It is no measured effect.",
+        "whether a conclusion survives in the calibrated equations. It is no measured effect. "
+        "Nor is it independent of the paper, as our reading of its rules was chosen to match "
+        "Table 6.",
         conclusions=[
             concluded(
                 "Violations are contagious",
@@ -83,6 +85,7 @@ def conclusions() -> Paper[Tables]:
                 lambda tables: np.min([effect(tables, t, "contagion") for t in TABLES], axis=0),
                 0,
                 ["contagion"],
+                note="Contagion is built into the equations, and the data hardly inform it.",
             ),
             concluded(
                 "Modest hazard: social levers first",
