@@ -15,7 +15,7 @@ import pandas as pd
 
 from benchmarks.learn_hazards.labels import hazard_by_first_keyword, hazard_by_keywords
 from benchmarks.learn_hazards.learning import class_name, learn, read_phrases, write
-from calibrate.data.hazard_model import CLASSES, WEIGHTS, Classifier
+from calibrate.data.hazards import CLASSES, WEIGHTS, Classifier
 
 SEVERE = ["fall_from_height", "struck_by", "caught_in", "vehicle", "electrical", "collapse"]
 SPANS = {"Validation": (2012, 2016), "Test": (2017, 2017)}

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import optimize, sparse, special
 from threadpoolctl import threadpool_limits
 
-from calibrate.data.hazard_model import (
+from calibrate.data.hazards import (
     CLASSES,
     PER_LOG_ODDS,
     UNKNOWN,

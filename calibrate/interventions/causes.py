@@ -7,7 +7,7 @@ import numpy as np
 
 from calibrate._core.arrays import Floats
 from calibrate._core.notices import Notice
-from calibrate.data.hazards import ANY_FALL, HEIGHT, LEVEL, OTHER, UNREAD, UNSAID
+from calibrate.data.hazards import ANY_FALL, HAZARDS, HEIGHT, LEVEL, UNCLEAR
 from calibrate.interventions import notice
 from calibrate.interventions.catalogue import hazards
 from calibrate.model.table import Table
@@ -52,10 +52,10 @@ def cases_by_hazard(table: Table) -> CasesByHazard:
     falls = {name: hazards()[name].national_share for name in (HEIGHT, LEVEL)}
     cases = {
         name: count(name) + count(ANY_FALL) * falls.get(name, 0.0) / sum(falls.values())
-        for name in hazards()
+        for name in HAZARDS
     }
-    read = sum(cases.values(), count(OTHER))
+    read = np.sum(list(cases.values()), axis=0)
     # Where most texts name no mechanism, those that do are no fair sample of the cases.
-    if (count(UNREAD) + count(UNSAID)).sum() > read.sum():
+    if count(UNCLEAR).sum() > read.sum():
         return CasesByHazard(notices=(notice("national_shares", table.source),))
-    return CasesByHazard(cases, read + count(UNREAD))
+    return CasesByHazard(cases, read)

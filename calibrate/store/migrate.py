@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 
 from calibrate._core.notices import Kind, Notice, tell
-from calibrate.data.hazards import count_hazards
+from calibrate.data.hazards import ANY_FALL, HEIGHT, LEVEL, OTHER, count_hazards, hazards_of
 from calibrate.inference.problem import ALL_SITES, Problem, build_problem
 from calibrate.latent.component import Structure
 from calibrate.model.definition import Model, Options
@@ -69,6 +69,11 @@ def upgraded(record: Json, data: Json) -> tuple[RunRecord, StoredData]:
 
 def _table(stored: Json, stated: Mapping[str, list[str]]) -> Json:
     axis = {key.name: stored[key.name] for key in fields(Axis) if key.name in stored}
+    # "other" meant all but falls, so it gives way where a text names one of the newer hazards.
+    others = stated.get(OTHER, [])
+    kinds = zip(others, hazards_of(others), strict=True)
+    kept = [text for text, kind in kinds if kind in (HEIGHT, LEVEL, ANY_FALL, OTHER, None)]
+    stated = {**stated, OTHER: kept} if others else stated
     hazards, on_hazards = count_hazards(stored.get("causes", {}), stated, stored["source"])
     table = _with_notices(stored)
     return table | {"axis": axis, "hazards": hazards, "notices": table["notices"] + on_hazards}

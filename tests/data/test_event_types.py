@@ -161,7 +161,7 @@ def test_days_cost_and_causes_are_those_of_the_cases(read):
     table = read(as_csv(log("Type|Days away|Cost|Mechanism of injury", *labels)))
     assert table.breakdown["days_lost"].tolist() == [(14 * LTI).tolist()]
     assert table.breakdown["cost"].tolist() == [(9 * FAT + 5 * LTI + RWC).tolist()]
-    assert table.hazards == {"": {"blank": 6, "any fall": 4, "other": 3}}
+    assert table.hazards == {"": {"blank": 6, "any fall": 4, "overexertion": 3}}
 
 
 def test_quiet_months_at_the_ends_count_unless_they_are_still_to_come(read, workbook):

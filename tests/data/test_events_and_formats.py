@@ -121,7 +121,7 @@ def test_the_cases_that_are_counted_are_kept_by_cause(read):
 
     assert causes() == {"North": {"fall_from_height": 3}, "South": {"blank": 1}}
     assert causes(to="2024-01-31") == {"North": {"fall_from_height": 2}}
-    assert causes(columns={"site": [], "cause": "Root cause"}) == {"": {"unread": 2, "unsaid": 2}}
+    assert causes(columns={"site": [], "cause": "Root cause"}) == {"": {"unclear": 4}}
     assert causes(columns={"cause": []}) == {}
     assert_noted(
         read(CAUSES, events=EVENTS), "column_role", role="cause", headers=["Kind of accident"]

@@ -8,7 +8,16 @@ import toy
 
 import calibrate
 from calibrate import InputError
-from calibrate.data.hazards import ANY_FALL, HEIGHT, LEVEL, OTHER, UNREAD, count_hazards, hazard_of
+from calibrate.data.hazards import (
+    ANY_FALL,
+    BLANK,
+    HEIGHT,
+    LEVEL,
+    OTHER,
+    UNCLEAR,
+    count_hazards,
+    sort_causes,
+)
 from calibrate.interventions.causes import PRIOR_CASES, cases_by_hazard
 from calibrate.study.study import with_parts
 
@@ -37,42 +46,16 @@ def mean_share(found, hazard=HEIGHT):
     return own / (own + rest)
 
 
-@pytest.mark.parametrize(
-    ("kind", "causes"),
-    [
-        (HEIGHT, "Fall from height; FALL TO LOWER LEVEL; Fell off ladder; Slipped off scaffold"),
-        (HEIGHT, "Ladder fall; Fell through skylight; Work at height; Fall into excavation"),
-        (HEIGHT, "Falls from a height; Fell from truck; Slipped on ladder"),
-        (LEVEL, "Slip, trip or fall on same level; Slip/trip; Tripped over cable; Slip on ice"),
-        (LEVEL, "Fall on same level; Slips, trips or falls on same level; Fall at ground level"),
-        (OTHER, "Struck by falling object; Falling material; Material fell from scaffold"),
-        (OTHER, "Manual handling; Overexertion; Caught in/between; Cut; Electrocution; Other"),
-        (OTHER, "Knife slipped; Hit by load falling from height; Contact with objects"),
-        (HEIGHT, "Fell from roof to ground level; Fall from ladder onto ground level"),
-        (HEIGHT, "Fell from ladder at level 3; Tripped over rebar and fell from scaffold"),
-        (HEIGHT, "Slipped on plank and fell from height; Slipped off truck bed; Fell down shaft"),
-        (HEIGHT, "Fall or slip from different level; Worker carrying material fell from ladder"),
-        (HEIGHT, "Worker fell 10 feet; Jumps to lower level"),
-        (LEVEL, "Fall not from height; Tripped on scaffold tube lying on ground"),
-        (LEVEL, "Tripped on debris and fell"),
-        (OTHER, "Burn at level 3; Cut hand at ground level; Grinder slipped and cut hand"),
-        (OTHER, "Load slipped from sling; Slipped disc; Plywood fell from roof"),
-        (OTHER, "Falling pipe from scaffold; Ladder fell on worker; Manual handling at height"),
-        (OTHER, "Beam fell on worker; Pipe fell on foot; Hitting stationary objects"),
-        (OTHER, "Hitting objects with a part of the body; Slide or cave-in; Mental stress"),
-        (OTHER, "Sound and pressure; Biological factors; Pedestrian vehicular incident"),
-        (OTHER, "Mechanical Construction Equipment; Excavation/Soil Work"),
-        (HEIGHT, "Knocked off ladder by swinging load; Stepped off edge of slab; Fell into trench"),
-        (HEIGHT, "Fall between joists; Crew member fell from truss; Fell backwards off podium"),
-        (LEVEL, "Tripped and fell into wall; Slipped on oil from leaking hose"),
-        (LEVEL, "Slip walking from cabin to work area; Lost footing on gravel"),
-        (OTHER, "Hammer dropped from scaffold; Worker fell ill; Plank blown off roof"),
-    ],
-)
-def test_the_usual_words_are_placed(kind, causes):
-    assert {cause: hazard_of(cause) for cause in causes.split("; ")} == dict.fromkeys(
-        causes.split("; "), kind
-    )
+def test_each_text_gets_its_hazard_and_the_studys_own_placing_wins():
+    texts = ["Trench caved in", "Absturz", "", "Unsafe act", "Fall", "Trench caved in", "Cut"]
+    assert sort_causes(texts, {"vehicle": ["absturz"], "caught_in": ["Cut"]}) == {
+        "Trench caved in": "collapse",
+        "Absturz": "vehicle",
+        "": BLANK,
+        "Unsafe act": UNCLEAR,
+        "Fall": ANY_FALL,
+        "Cut": "caught_in",
+    }
 
 
 @pytest.mark.parametrize(
@@ -97,13 +80,13 @@ def test_causes_that_name_no_mechanism_do_not_pass_for_no_falls():
     assert mean_share(found) == pytest.approx(NATIONAL)
     assert uses_national_shares(found)
     told = sorted_causes(causes, fall_from_height=["absturz"], other=["Unsafe act"])
-    assert (told.cases[HEIGHT], told.known, uses_national_shares(told)) == (20, 55, False)
+    assert (told.cases[HEIGHT], told.known, uses_national_shares(told)) == (20, 50, False)
 
 
-def test_unknown_words_in_a_readable_log_do_not_inflate_the_share_of_falls():
+def test_an_unclear_text_is_left_out_of_the_shares():
     found = sorted_causes({"Fall from roof": 10, "Cut": 20, "Splinter": 10, "Unknown": 5})
     assert (found.cases[HEIGHT], found.known) == (10, 40)
-    assert taken_for(found, UNREAD) == (10, ("Splinter",))
+    assert taken_for(found, UNCLEAR) == (5, ("Unknown",))
 
 
 def test_each_site_has_its_own_share_and_a_new_one_the_firms():

@@ -11,6 +11,7 @@ import pytest
 import calibrate
 from calibrate.monitoring.scope import scope_of
 from calibrate.store import format as store
+from calibrate.store import migrate
 from calibrate.store.records import FORMAT_VERSION
 
 STORED = Path(__file__).parents[1] / "stored"
@@ -126,6 +127,14 @@ def test_a_stored_logs_causes_become_counts_and_leave_the_folder(cli, tmp_path):
     [hazards] = calibrate.load(path).study.table.hazards.values()
     assert hazards["fall_from_height"] == causes["Fell from scaffold"]
     assert sum(hazards.values()) == causes.sum()
+
+
+def test_a_stored_other_meant_all_but_falls():
+    folder = CASES["two_reviews"][1]
+    record, data = (json.loads((folder / name).read_text()) for name in ("run.json", "data.json"))
+    data["table"]["causes"] = {"": {"Trench caved in": 2, "Fell ill": 3, "Fall": 4}}
+    record["study"]["hazards"] = {"other": ["Trench caved in", "Fall"]}
+    assert migrate.upgraded(record, data)[1].table.hazards == {"": {"collapse": 2, "other": 7}}
 
 
 def test_a_stored_folder_of_two_reviews_takes_a_third(cli, tmp_path):

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from benchmarks.learn_hazards.labels import hazard_by_keywords
 from benchmarks.learn_hazards.learning import learn, read_phrases, write
-from calibrate.data import hazard_model
-from calibrate.data.hazard_model import ANY_FALL, CLASSES, HAZARDS, hazards_of, words_of
+from calibrate.data import hazards
+from calibrate.data.hazards import ANY_FALL, CLASSES, HAZARDS, hazards_of, words_of
 
 
 def assert_all(hazard, listed):
@@ -118,9 +118,9 @@ def test_written_weights_answer_as_learned_and_hold_no_rare_word(tmp_path, monke
     phrases = read_phrases("phrases.csv").iloc[::20]
     learned, path = learn(headlines, phrases), tmp_path / "weights.csv"
     write(learned, path)
-    monkeypatch.setattr(hazard_model, "WEIGHTS", path)
+    monkeypatch.setattr(hazards, "WEIGHTS", path)
     texts = ["Gored", *phrases.text]
-    found = hazard_model._shipped.__wrapped__().classify(texts)
+    found = hazards._shipped.__wrapped__().classify(texts)
     assert found == learned.classify(texts)
     assert found[0] == "other"
     assert "qzx" not in path.read_text(encoding="utf-8")
