@@ -23,17 +23,27 @@ _CHART_CELLS, _LEAST_CHART_DRAWS = 200_000, 1000
 
 
 def planned_hours(problem: Problem, total: float) -> float | dict[str, float]:
-    """`hours` of `[forecast]` for a total. Each open site keeps its share of those to come."""
+    """`hours` of `[forecast]` for a total. Each open site keeps its share of those to come.
+
+    A site that ends inside the window keeps the file's plan, as long as another goes on.
+    """
     hours = hours_by_site(problem)
     if not hours:
         raise InputError("these data have no hours, so none can be planned")
-    worked, to_come = sum(h.worked for h in hours.values()), sum(h.to_come for h in hours.values())
-    if total <= worked:
-        raise InputError(f"{worked:,.0f} hours have been worked already; plan more than that")
+    last = dict(zip(problem.table.sites, problem.exposures["hours"][:, -1], strict=True))
+    going_on = {site: each for site, each in hours.items() if last[site] > 0}
+    scaled = going_on or {site: each for site, each in hours.items() if each.to_come > 0}
+    settled = sum(each.worked if site in scaled else each.total for site, each in hours.items())
+    if total <= settled:
+        ending = any(each.to_come > 0 for site, each in hours.items() if site not in scaled)
+        also = ", or are planned at sites that end" if ending else ""
+        raise InputError(
+            f"{settled:,.0f} hours have been worked already{also}; plan more than that"
+        )
     if not problem.table.pooled:
         return total
-    scale = (total - worked) / to_come
-    return {site: h.worked + scale * h.to_come for site, h in hours.items() if h.to_come > 0}
+    scale = (total - settled) / sum(each.to_come for each in scaled.values())
+    return {site: each.worked + scale * each.to_come for site, each in scaled.items()}
 
 
 @dataclass(frozen=True, eq=False)

@@ -76,6 +76,8 @@ class Problem:
     exposures: Mapping[str, Floats]
     # The sites that have stopped work. Their exposure in the forecast is NaN.
     finished: tuple[str, ...]
+    # Whether a site ends with the file's plan for it.
+    plans_end: bool
     actions: tuple[Action, ...]
     causes: CasesByHazard
     # The outputs whose size these data cannot tell, and those that the tables leave out.
@@ -186,7 +188,9 @@ class Problem:
         study = with_window(self.study, window)
         table, own = self.table, self.study.settings.forecast
         recorded = _recorded({each.column: _observed(table, each) for each in self.series})
-        work = _workload(study, table, self.series, recorded, self.timeline.fitted, self.finished)
+        work = _workload(
+            study, table, self.series, recorded, self.timeline.fitted, self.finished, self.plans_end
+        )
         if (window.hours, window.start) != (own.hours, own.start):
             tell(*work.questions())
         structures = self.discrepancy.structures
@@ -226,12 +230,13 @@ def build_problem(
     with_actions: bool = True,
     finished: Collection[str] | None = None,
     structures: Mapping[str, Structure] | None = None,
+    plans_end: bool = True,
 ) -> Problem:
     """The study's problem. Without actions it serves the likelihood alone, and asks nothing.
 
     `fitted` keeps that many periods in the fit, even if the last ones hold no value. No site is
-    then finished. `finished` and `structures` are an earlier fit's finished sites and latent
-    components, in place of the defaults. What that fit took as settled is not asked again.
+    then finished. `finished`, `structures` and `plans_end` are as an earlier fit had them, in
+    place of the defaults. What that fit took as settled is not asked again.
     """
     model, settings, origin, table = study.model, study.settings, study.origin, study.table
     if table is None:
@@ -243,10 +248,10 @@ def build_problem(
     if not recorded.any():
         raise InputError(f"{table.source}: no row has a value to fit; check the file's columns")
     if fitted:
-        finished = ()
+        finished, plans_end = (), False
     else:
         fitted = int(np.flatnonzero(recorded.any(axis=0))[-1]) + 1
-    work = _workload(study, table, series, recorded, fitted, finished)
+    work = _workload(study, table, series, recorded, fitted, finished, plans_end)
     timeline = work.timeline
     discrepancy = discrepancy_of(study, table, series, timeline, recorded, structures)
     parameters, pooled = parameters_in_use(study, table, observation, discrepancy)
@@ -265,6 +270,7 @@ def build_problem(
         timeline=timeline,
         exposures=work.exposures,
         finished=work.finished,
+        plans_end=plans_end,
         actions=(),
         causes=causes,
         unidentified=observation.unidentified,
@@ -366,6 +372,7 @@ def _workload(
     recorded: Booleans,
     fitted: int,
     finished: Collection[str] | None,
+    plans_end: bool,
 ) -> Workload:
     """The timeline and the work on it, which are all that the study's `[forecast]` sets."""
     forecast, origin = study.settings.forecast, study.origin
@@ -383,7 +390,8 @@ def _workload(
             Remedy("Plan no hours", "forecast", {"hours": None}),
         )
     planned = hours_by_site(forecast.hours, table, origin)
-    return Workload(table, timeline, list(dict.fromkeys(columns)), recorded, planned, finished)
+    columns = list(dict.fromkeys(columns))
+    return Workload(table, timeline, columns, recorded, planned, finished, plans_end)
 
 
 def _on_priors(problem: Problem, observation: Observation) -> Iterator[Notice]:

@@ -15,6 +15,7 @@ from calibrate.latent.changes import place_of, programme_of, starts_of
 from calibrate.model.table import Table
 from calibrate.monitoring import notice
 from calibrate.settings.study import Change, ForecastSettings
+from calibrate.study.exposure import hours_by_site
 from calibrate.study.study import Study, with_parts
 
 
@@ -47,12 +48,12 @@ def scope_of(study: Study, as_of: date | None) -> Scope:
 
 
 def year_ahead(problem: Problem) -> ForecastSettings:
-    """The next twelve months, at the pace of work that the study plans."""
+    """The next twelve months, at the pace that the study plans. Other sites follow the file."""
     study, count = problem.study, periods_a_year(problem.table.axis)
     hours = None
-    if study.settings.forecast.hours is not None:
-        planned = count * problem.exposures["hours"][:, problem.timeline.window].mean(axis=1)
-        hours = dict(zip(problem.table.sites, np.nan_to_num(planned).tolist(), strict=True))
+    if named := hours_by_site(study.settings.forecast.hours, problem.table, study.origin):
+        pace = np.nan_to_num(problem.exposures["hours"][:, problem.timeline.window].mean(axis=1))
+        hours = {site: count * float(pace[problem.table.sites.index(site)]) for site in named}
     return ForecastSettings(horizon=count, hours=hours)
 
 

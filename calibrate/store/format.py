@@ -288,6 +288,7 @@ def _fit_record(fit: Fit) -> FitRecord:
         notices=posterior.notices,
         finished=problem.finished,
         withheld=problem.withheld,
+        plans_end=problem.plans_end,
         components=dict(problem.discrepancy.structures),
         rivals=fit.baselines,
     )
@@ -390,7 +391,9 @@ def _fit(folder: Path, study: Study, record: RunRecord, files: Mapping[str, byte
     assert stored is not None
     structures = migrate.components(record, study)
     with blamed_on(folder, RECORD, record):
-        problem = build_problem(study, finished=stored.finished, structures=structures)
+        problem = build_problem(
+            study, finished=stored.finished, structures=structures, plans_end=stored.plans_end
+        )
         problem = replace(problem, withheld=stored.withheld).as_fitted(stored.priors, stored.fixed)
         diagnostics = TypeAdapter(Diagnostics).validate_python(stored.diagnostics)
     equations = halved(study.model.equations(study.options), stored.refinements)

@@ -81,7 +81,8 @@ def _table(stored: Json, stated: Mapping[str, list[str]]) -> Json:
 
 def _fit(stored: Json) -> Json:
     lacking = {"direct": False, "finished": (), "withheld": (), "components": {}, "rivals": None}
-    fit: Json = lacking | _with_notices(stored)
+    # Once the file's plan for a site ran out, the site went on at its recent pace.
+    fit: Json = lacking | _with_notices(stored) | {"plans_end": False}
     if fit["rivals"]:
         reason = fit["rivals"]["unscored"]
         unscored = notice("stored_unscored", reason=reason) if reason else None

@@ -67,6 +67,8 @@ class FitRecord(BaseModel, frozen=True):
     # The sites and the outputs that have no forecast.
     finished: tuple[str, ...]
     withheld: tuple[str, ...]
+    # Whether a site ends with the file's plan for it.
+    plans_end: bool = True
     # By column.
     components: dict[str, Structure]
     # None where the study turned the scoring off.

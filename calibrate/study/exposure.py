@@ -21,6 +21,8 @@ _RECENT_PERIODS = {"day": 28, "week": 13, "year": 1}
 # A site is finished after this long without work, but never for one missing report.
 _QUIET_YEARS = 0.25
 _LEAST_MISSING = 2
+# Hours that run no further than this past the counts, or one period, are waiting for a report.
+_LATE_YEARS = 0.1
 _EXAMPLE_HOURS = 100_000
 
 
@@ -38,6 +40,8 @@ class Workload:
     planned: Mapping[str, float]
     # The finished sites of an earlier fit. With None, they are found from the table.
     finished_before: Collection[str] | None
+    # Whether a site ends with the file's plan for it. Otherwise it goes on at its recent pace.
+    plans_end: bool
 
     @cached_property
     def finished(self) -> tuple[str, ...]:
@@ -61,6 +65,14 @@ class Workload:
             reopen = plan_hours("Forecast a finished site", table, self.finished[0], self.planned)
             last_worked = self._last_worked(self.finished)
             yield notice("sites_finished", last_worked=last_worked, remedies=[reopen])
+        ending = {
+            site: timeline.describe(slice(plan.stop - 1, plan.stop))
+            for site, plan in self._plans.items()
+            if timeline.window.start < plan.stop < timeline.window.stop
+        }
+        if ending:
+            go_on = plan_hours("The work goes on", table, next(iter(ending)), self.planned)
+            yield notice("sites_end_with_plans", last_planned=ending, remedies=[go_on])
         paused = [
             site
             for index, site in enumerate(table.sites)
@@ -99,7 +111,7 @@ class Workload:
 
     def _exposure(self, column: str) -> Floats:
         timeline, fitted = self.timeline, self.timeline.fitted
-        exposure = self._in_file(column)
+        exposure = self._as_planned(column)
         # Data without hours say nothing of how many were worked, so all periods get their share.
         shared_by = timeline.window
         if np.isnan(exposure[:, :fitted]).all():
@@ -125,7 +137,7 @@ class Workload:
             # An earlier fit set such plans aside. A new one asks about them instead.
             used_up = [] if self.finished_before is None else list(self._used_up)
             return notice("exposure_from_study", under_way=under_way, used_up=used_up)
-        unplanned = np.isnan(self._in_file(column)[:, self.timeline.fitted :])
+        unplanned = np.isnan(self._as_planned(column)[:, self.timeline.fitted :])
         if not unplanned.any():
             return notice("exposure_from_file", column=column, source=self.table.source)
         return notice(
@@ -142,6 +154,32 @@ class Workload:
         given = self.table.columns.get(column, exposure)[:, : exposure.shape[1]]
         exposure[:, : given.shape[1]] = given
         return exposure
+
+    def _as_planned(self, column: str) -> Floats:
+        """The table's column, with no work to come outside a site's plan."""
+        exposure, fitted = self._in_file(column), self.timeline.fitted
+        for site, row in zip(self.table.sites, exposure, strict=True):
+            if plan := self._plans.get(site):
+                row[fitted : plan.start] = row[plan.stop :] = 0.0
+        return exposure
+
+    @cached_property
+    def _plans(self) -> dict[str, range]:
+        """The periods of work to come, at each site whose hours only the file plans."""
+        table, fitted = self.table, self.timeline.fitted
+        if not (self.plans_end and "hours" in self.columns and table.has("hours")):
+            return {}
+        ahead = table.columns["hours"][:, fitted:] > 0
+        late = max(1, _LATE_YEARS // YEARS[table.axis.period or "year"])
+        if not ahead[:, int(late) :].any():
+            return {}
+        plans = {}
+        for index, site in enumerate(table.sites):
+            periods = fitted + np.flatnonzero(ahead[index])
+            if len(periods) and site not in self.planned:
+                first = periods[0] if self._quiet(index) else fitted
+                plans[site] = range(first, periods[-1] + 1)
+        return plans
 
     def _follows_plan(self, column: str) -> bool:
         forecasts = self.timeline.window.start >= self.timeline.fitted
@@ -203,6 +241,8 @@ class Workload:
 
     def _has_stopped(self, site: int) -> bool:
         period, idle, window = self.table.axis.period, self._idle[site], self.timeline.window
+        if plan := self._plans.get(self.table.sites[site]):
+            return plan.stop <= window.start
         if self._has_plan(site):
             return self.planned.get(self.table.sites[site]) == 0
         # Undated times may be each site's own clock.

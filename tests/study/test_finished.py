@@ -1,7 +1,9 @@
 """Which sites are finished, and what follows. All the data are made up."""
 
+import json
 from dataclasses import replace
 from datetime import date
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,8 +12,12 @@ import toy
 
 import calibrate
 from calibrate._core.notices import Kind, of_kind
+from calibrate.api.what_if import planned_hours
 from calibrate.inference.problem import build_problem
+from calibrate.monitoring.scope import year_ahead
+from calibrate.store import migrate
 
+STORED = Path(__file__).parents[1] / "stored" / "format_1"
 GAP, WORK = np.nan, 40_000
 
 
@@ -68,6 +74,45 @@ def test_planned_hours_keep_a_site_open_and_none_close_it():
     problem = built(plan)
     assert problem.finished == ("A",)
     assert problem.exposures["hours"][1, 12:].tolist() == [WORK, 0, WORK]
+
+
+def to_come(problem):
+    return problem.exposures["hours"][:, problem.timeline.window].sum(axis=1).tolist()
+
+
+def test_a_site_ends_with_its_plan_and_one_without_a_plan_goes_on():
+    plans = log(planned=3, A=[WORK] * 12 + [900, GAP, 100], Bid=[GAP] * 13 + [5, 5])
+    frame = pd.concat([plans, log(C=[WORK] * 12)])
+    problem = built(frame, forecast={"horizon": 12})
+    assert to_come(problem) == [1000 + WORK, 10, 12 * WORK]
+    note = by_code(problem)["sites_end_with_plans"]
+    assert note.values["last_planned"] == {"A": "March 2021", "Bid": "March 2021"}
+    going_on = built(frame, forecast={"horizon": 12} | note.remedies[0].keys)
+    assert going_on.exposures["hours"][0, -1] > 0
+    assert built(frame, forecast={"from": date(2021, 6, 1)}).finished == ("A", "Bid")
+
+
+def test_plans_that_all_stop_together_add_no_hours_but_a_late_report_ends_nothing():
+    def hours(planned):
+        both = dict.fromkeys("AB", [WORK] * (12 + planned))
+        return to_come(built(log(planned=planned, **both), forecast={"horizon": 12}))
+
+    assert (hours(6), hours(1)) == ([6 * WORK] * 2, [12 * WORK] * 2)
+
+
+def test_the_year_ahead_and_other_hours_keep_the_end_of_a_project():
+    frame = pd.concat([log(planned=3, A=[WORK] * 15), log(B=[WORK] * 12)])
+    problem = built(frame, forecast={"horizon": 6, "hours": {"B": 600}})
+    assert to_come(problem.over(year_ahead(problem))) == [3 * WORK, 1200]
+    assert planned_hours(problem, 3 * WORK + 900) == {"B": 900}
+
+
+def test_a_fit_of_an_earlier_release_goes_on_past_its_plan():
+    record = json.loads((STORED / "run.json").read_text())
+    stored = migrate.upgraded(record, json.loads((STORED / "data.json").read_text()))[0].fit
+    study = calibrate.Study("contagion", log(planned=3, A=[WORK] * 15))
+    problem = build_problem(study, plans_end=stored.plans_end)
+    assert to_come(problem.over(year_ahead(problem))) == [12 * WORK]
 
 
 def test_a_winter_shutdown_that_has_ended_before_finishes_no_site():
