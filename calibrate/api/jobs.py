@@ -221,7 +221,7 @@ def _with_indices(results: Results, indices: Indices) -> Results:
     earlier = results.get(type(indices))
     for method, new in indices.designs.items():
         old = earlier.designs.get(method) if earlier else None
-        if old and (old.under, old.factors) != (new.under, new.factors):
+        if old and not old.is_like(new):
             tell(notice("indices_replaced", method=method, under=old.under, factors=[*old.factors]))
     return results.adding(earlier.updated(indices) if earlier else indices)
 

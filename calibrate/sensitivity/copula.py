@@ -3,6 +3,7 @@
 It works on normal scores: each input's values on the scale on which they are standard normal.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -15,6 +16,10 @@ from calibrate._core.arrays import Floats, Integers
 _EDGE = 1e-12
 # Draws that have this correlation with their normal scores are taken to be normal.
 _NORMAL = 0.998
+# The scores' variance in a direction that the data pin.
+_PINNED = 0.2
+# A bend is ignored where it is far below this part of the posterior's width.
+_SLIGHT = 0.1
 
 
 def to_scores(unit: Floats) -> Floats:
@@ -58,8 +63,49 @@ class Marginal:
                 return cls(scores, knots, np.clip(values, *ends))
         return cls(ranks, np.sort(ranks), np.sort(draws))
 
-    def quantile(self, unit: Floats) -> Floats:
-        return np.asarray(np.interp(to_scores(unit), self.knots, self.values))
+    def at(self, scores: Floats) -> Floats:
+        return np.asarray(np.interp(scores, self.knots, self.values))
+
+
+class Ridge:
+    """The bend in a posterior's ridge, which a Gaussian copula would take for its width.
+
+    The data pin the fitted outputs, so the draws lie near a curved surface. A draw's place across
+    it is regressed on the nonlinear part of those outputs at its place along it. Taking that out
+    is a shear, which keeps the density and moves each score only a little.
+    """
+
+    def __init__(self, scores: Floats, fitted: Callable[[Floats], Floats]) -> None:
+        """`fitted` gives [draw, figure] of what the data bear on, from scores as [draw, input]."""
+        variances, directions = np.linalg.eigh(scores.T @ scores / len(scores))
+        self._fitted, self._across = fitted, directions[:, variances < _PINNED]
+        self.straight = scores
+        if not self._across.size:
+            return
+        real = fitted(scores)
+        self._width = real.std(axis=0) + 1e-9 * np.abs(real).max(axis=0) + _EDGE**2
+        # How many widths make one unit on the scale of `_along`.
+        self._widths = np.hypot(3, real.mean(axis=0) / self._width)
+        along, figures = self._along(scores)
+        self._linear = np.linalg.lstsq(along, figures, rcond=1e-8)[0]
+        curved = figures - along @ self._linear
+        squares = curved.T @ curved + _SLIGHT**2 * len(curved) * np.eye(curved.shape[1])
+        self._slopes = np.linalg.solve(squares, curved.T @ scores @ self._across) @ self._across.T
+        self.straight = scores - curved @ self._slopes
+
+    def bent(self, straight: Floats) -> Floats:
+        """The scores of the parameters, from those of the straightened ridge."""
+        if not self._across.size:
+            return straight
+        along, figures = self._along(straight)
+        return np.asarray(straight + (figures - along @ self._linear) @ self._slopes)
+
+    def _along(self, scores: Floats) -> tuple[Floats, Floats]:
+        """The places along the ridge with a column of ones, and the figures there in widths."""
+        along = scores - scores @ self._across @ self._across.T
+        # The logarithm of a figure that is far from 0, and otherwise nearly the figure itself.
+        figures = np.arcsinh(self._fitted(along) / (3 * self._width)) * self._widths
+        return np.column_stack([np.ones(len(along)), along]), figures
 
 
 @dataclass(frozen=True, eq=False)

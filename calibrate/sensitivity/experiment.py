@@ -83,8 +83,6 @@ class Experiment:
     on: Literal["model", "fit"] = "model"
     varied: Varied = "parameters"
     factors: tuple[Factor, ...]
-    # How the inputs depend on one another. Without it they are independent.
-    copula: Copula | None = None
     columns: tuple[Column, ...]
     equations: Equations
     # The column of the objective over the horizon.
@@ -130,6 +128,11 @@ class Experiment:
         """[input, ordered factor]: each one's own input, or the mean of those at its sites."""
         own = np.equal.outer(self.owners, [self.factors.index(each) for each in self.ordered])
         return np.asarray(own / own.sum(axis=0))
+
+    @property
+    def copula(self) -> Copula | None:
+        """How the inputs depend on one another. Without it they are independent."""
+        return None
 
     @property
     def missed(self) -> Booleans:

@@ -38,6 +38,11 @@ class Design:
     def under(self) -> Literal["prior", "posterior"]:
         return "posterior" if self.on == "fit" else "prior"
 
+    def is_like(self, other: "Design") -> bool:
+        """Whether it has the same distribution and factors, as far as it records them."""
+        same_kind = (self.under, self.varied) == (other.under, other.varied)
+        return same_kind and self.factors in ({}, other.factors)
+
     @property
     def notices(self) -> tuple[Notice, ...]:
         """What a reader of the indices should know of how they came about."""

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import accumulate
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from calibrate.inference.prior_draws import stratified
 from calibrate.inference.problem import ALL_SITES, Problem
 from calibrate.interventions.actions import Action, Move
 from calibrate.model.equations import EMULATOR_ERROR
-from calibrate.sensitivity.copula import Copula, Marginal, rank_scores, to_scores, to_unit
+from calibrate.sensitivity.copula import Copula, Marginal, Ridge, to_scores, to_unit
 from calibrate.sensitivity.experiment import (
     LEVER,
     POSTERIOR,
@@ -30,11 +31,13 @@ from calibrate.sensitivity.experiment import (
     lever_factor,
     over_window,
 )
-from calibrate.sensitivity.given_data import first_order
+from calibrate.sensitivity.given_data import differ
 
-# The most uncertain numbers that a copula is fitted to, and the most draws.
+# The most uncertain numbers that a copula is fitted to, and the least draws.
 _MOST_INPUTS = 400
-_MOST_DRAWS = 8000
+_LEAST_DRAWS = 1000
+# The periods of the data at which the bend of the posterior's ridge is read.
+_PROBED = 8
 _A_DRAW = Factor(POSTERIOR, "draw", words="a joint posterior draw")
 
 
@@ -126,7 +129,10 @@ class PosteriorExperiment(FitExperiment):
     def __init__(
         self, forecast: Forecast, chosen: Factors, outputs: Sequence[str], *, over_time: bool
     ) -> None:
-        problem, own = forecast.problem, forecast.own(_MOST_DRAWS).known_sites()
+        problem, own = (
+            forecast.problem,
+            forecast.own(max(len(forecast.joint), _LEAST_DRAWS)).known_sites(),
+        )
         groups = _groups(own, chosen)
         names = [name for members in groups.values() for name in members]
         levers = {name: _set_lever(own, name) for name in names if name.startswith(LEVER)}
@@ -147,72 +153,89 @@ class PosteriorExperiment(FitExperiment):
             self.marginals[name] = [Marginal.of(each, support) for each in columns]
             inputs[name] = (Factor(name, "prior", words="its posterior"),) * len(columns)
         self.factors = tuple(_factor(problem, name, groups[name], inputs) for name in groups)
-        self.widths = {name: len(inputs[name]) for name in names}
+        # Where each name's inputs begin.
+        firsts = accumulate((len(inputs[name]) for name in names), initial=0)
+        self.places = dict(zip(names, firsts, strict=False))
         self.levers = levers
         if self.varied == "levers":
             self.factors += (_A_DRAW,)
-        else:
-            self._fit_copula()
         self.key = f"{forecast.key} {groups} {self.columns}"
 
-    def _fit_copula(self) -> None:
-        if len(self.inputs) > _MOST_INPUTS:
-            raise InputError(
-                f"the forecast depends on {len(self.inputs)} uncertain numbers, and indices of the "
-                f"parameters take up to {_MOST_INPUTS}; fit fewer sites"
-            )
-        columns = []
-        for name in self.widths:
-            if name in self.levers:
-                columns.append(to_scores(stratified(len(self.joint), stream(0, name))))
-            columns += [each.scores for each in self.marginals.get(name, ())]
-        self.scores = np.column_stack(columns)
-        is_lever = [each.kind == "range" for each in self.inputs]
-        self.copula = Copula.of(self.scores, np.flatnonzero(is_lever))
-
     def evaluate(self, unit: Floats) -> Floats:
-        joint = self.joint.take(np.zeros(len(unit), int) if self.copula else self._rows(unit))
-        values, parts = dict(joint.values), np.hsplit(unit, np.cumsum(list(self.widths.values())))
-        for name, part in zip(self.widths, parts, strict=False):
-            if name in self.levers:
-                factor, action = self.levers[name]
-                values[action.amount_name(action.moves[0])] = factor.value(part)
-            else:
-                pairs = zip(self.marginals[name], part.T, strict=True)
-                found = np.column_stack([each.quantile(column) for each, column in pairs])
-                values[name] = found.reshape(values[name].shape)
-        return self._columns(replace(joint, values=values), 1.0)
+        if self.copula is None:
+            return self._columns(self._at(to_scores(unit), self._rows(unit)), 1.0)
+        return self._columns(self._at(self._ridge.bent(to_scores(unit))), 1.0)
 
     def runs(self, samples: int | None, seed: int) -> tuple[Floats, Floats]:
         """With parameters, the posterior's own draws, or as many as `samples`."""
-        if self.copula is None:
+        if self.varied == "levers":
             return super().runs(samples, seed)
-        count = len(self.scores)
+        count = len(self.joint)
         rows = np.linspace(0, count - 1, min(samples or count, count)).astype(int)
-        return to_unit(self.scores[rows]), self._at_draws[rows]
+        return to_unit(self._scores[rows]), self._at_draws[rows]
 
     @cached_property
-    def _at_draws(self) -> Floats:
-        return self.evaluate_all("Running the draws", to_unit(self.scores))
+    def copula(self) -> Copula | None:
+        if self.varied == "levers":
+            return None
+        if len(self.inputs) > _MOST_INPUTS:
+            raise InputError(
+                f"the forecast depends on {len(self.inputs)} uncertain numbers, and conditional "
+                f"draws take up to {_MOST_INPUTS}; use delta or pawn, or fit fewer sites"
+            )
+        levers = np.flatnonzero([each.kind == "range" for each in self.inputs])
+        return Copula.of(self._ridge.straight, levers)
 
     @cached_property
     def missed(self) -> Booleans:
         if self.copula is None:
             return super().missed
-        scores = self.copula.scores(stream(0, "copula").standard_normal(self.scores.shape))
-        outputs = self.evaluate_all("Checking the copula", to_unit(scores))
-        return _differ((self.scores, self._at_draws), (scores, outputs))
+        shocks = stream(0, "copula").standard_normal(self._scores.shape)
+        scores = self._ridge.bent(self.copula.scores(shocks))
+        real, made = self._at_draws, self._columns(self._at(scores), 1.0)
+        varies = ~self.is_constant(real.min(axis=0), real.max(axis=0))
+        # One input stands for each name, as a latent path or many sites have hundreds.
+        first = list(self.places.values())
+        return varies & differ((self._scores[:, first], real), (scores[:, first], made))
 
+    @cached_property
+    def _scores(self) -> Floats:
+        """[draw, input] of the real draws, each with levers of its own."""
+        columns = []
+        for name in self.places:
+            if name in self.levers:
+                columns.append(to_scores(stratified(len(self.joint), stream(0, name))))
+            columns += [each.scores for each in self.marginals.get(name, ())]
+        return np.column_stack(columns)
 
-def _differ(*samples: tuple[Floats, Floats]) -> Booleans:
-    """For two samples of scores and outputs, the columns that would have other indices."""
-    (_, real), (_, made) = samples
-    with np.errstate(all="ignore"):
-        ratio = made.var(axis=0) / real.var(axis=0)
-    alone = [first_order(scores, rank_scores(outputs)) for scores, outputs in samples]
-    return np.asarray(
-        (np.abs(np.log(ratio)) > np.log(1.5)) | (np.ptp(alone, axis=0).max(axis=0) > 0.1)
-    )
+    @cached_property
+    def _at_draws(self) -> Floats:
+        return self._columns(self._at(self._scores), 1.0)
+
+    @cached_property
+    def _ridge(self) -> Ridge:
+        return Ridge(self._scores, self._as_fitted)
+
+    def _as_fitted(self, scores: Floats) -> Floats:
+        """[row, figure]: the outputs that the likelihood reads, at a few of the data's periods."""
+        problem = self.joint.problem
+        periods = np.unique(np.linspace(0, problem.timeline.fitted - 1, _PROBED).astype(int))
+        outputs = self._at(scores).outputs(problem.likelihood_outputs).values()
+        return np.hstack([each[..., periods].reshape(len(scores), -1) for each in outputs])
+
+    def _at(self, scores: Floats, rows: Array = 0) -> JointDraws:
+        """Those rows of the joint draws, with the inputs set to these scores."""
+        joint = self.joint.take(np.broadcast_to(rows, len(scores)))
+        values = dict(joint.values)
+        for name, first in self.places.items():
+            if name in self.levers:
+                factor, action = self.levers[name]
+                amount = factor.value(to_unit(scores[:, [first]]))
+                values[action.amount_name(action.moves[0])] = amount
+            else:
+                own = [each.at(scores[:, n]) for n, each in enumerate(self.marginals[name], first)]
+                values[name] = np.column_stack(own).reshape(values[name].shape)
+        return replace(joint, values=values)
 
 
 def _unknowns(joint: JointDraws) -> dict[str, list[str]]:

@@ -5,8 +5,9 @@ from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
-from calibrate._core.arrays import Floats
+from calibrate._core.arrays import Booleans, Floats
 from calibrate._core.distributions import stream
 from calibrate.sensitivity.copula import rank_scores
 from calibrate.sensitivity.experiment import Experiment
@@ -15,18 +16,28 @@ from calibrate.sensitivity.findings import Indices
 DUMMY = "(dummy)"
 _DUMMIES = 20
 _BATCHES = 10
+# Two samples differ by this log ratio of variances, or by this share of the variance.
+_SPREAD = math.log(4 / 3)
+_SHARE = 0.1
 
 
 def first_order(scores: Floats, outputs: Floats) -> Floats:
-    """Var(E[Y | X]) / Var(Y) as [input, column], by a straight line in each slice of the input."""
-    count, slices = len(outputs), round(len(outputs) ** (1 / 3))
-    centred, left = outputs - outputs.mean(axis=0), np.zeros((scores.shape[1], outputs.shape[1]))
-    for own, each in zip(left, scores.T, strict=True):
-        for rows in np.array_split(np.argsort(each), slices):
-            line, _ = np.linalg.qr(np.vander(each[rows], 2, increasing=True))
-            own += ((centred[rows] - line @ (line.T @ centred[rows])) ** 2).sum(axis=0)
+    """Var(E[Y | X]) / Var(Y) as [input, column], by a straight line in each slice of the input.
+
+    It is taken beyond what the input explains by chance, when shifted along the runs.
+    """
+    centred, slices = outputs - outputs.mean(axis=0), round(len(outputs) ** 0.3)
+
+    def unexplained(score: Floats) -> Floats:
+        left = np.zeros(outputs.shape[1])
+        for rows in np.array_split(np.argsort(score), slices):
+            line, _ = np.linalg.qr(np.vander(score[rows], 2, increasing=True))
+            left += ((centred[rows] - line @ (line.T @ centred[rows])) ** 2).sum(axis=0)
+        return left
+
+    shift = 3 * len(outputs) // 8
     with np.errstate(all="ignore"):
-        return np.asarray(1 - left / (count - 2 * slices) / outputs.var(axis=0, ddof=1))
+        return np.array([1 - unexplained(x) / unexplained(np.roll(x, shift)) for x in scores.T])
 
 
 def first_order_error(scores: Floats, outputs: Floats) -> Floats:
@@ -34,6 +45,30 @@ def first_order_error(scores: Floats, outputs: Floats) -> Floats:
     batch = np.arange(len(outputs)) * _BATCHES // len(outputs)
     others = [first_order(scores[batch != b], outputs[batch != b]) for b in range(_BATCHES)]
     return np.asarray(np.std(others, axis=0) * math.sqrt(_BATCHES - 1))
+
+
+def differ(*samples: tuple[Floats, Floats]) -> Booleans:
+    """For two samples of inputs' scores and outputs, the columns in which they clearly differ.
+
+    An output may have the same distribution in both and yet depend otherwise on the inputs, so
+    they are also compared in what each input, and each product of two, tells of its rank.
+    """
+    ranges, variances, errors, alone, paired = [], [], [], [], []
+    with np.errstate(all="ignore"):
+        for scores, outputs in samples:
+            ranks, squares = rank_scores(outputs), (outputs - outputs.mean(axis=0)) ** 2
+            ranges.append(2 * np.log(stats.iqr(outputs, axis=0, rng=(5, 95))))
+            variances.append(np.log(squares.mean(axis=0)))
+            # A few rare events may hold much of a forecast's variance.
+            errors.append(stats.variation(squares, axis=0) / math.sqrt(len(squares)))
+            alone.append(first_order(scores, ranks))
+            paired.append([np.triu((scores.T * each) @ scores, 1) / len(each) for each in ranks.T])
+        return np.asarray(
+            (np.ptp(ranges, axis=0) > _SPREAD)
+            | (np.ptp(variances, axis=0) > _SPREAD + 2 * np.hypot(*errors))
+            | (np.ptp(alone, axis=0).max(axis=0) > _SHARE)
+            | (np.ptp(paired, axis=0).max(axis=(1, 2)) ** 2 > _SHARE)
+        )
 
 
 def _delta(inputs: Floats, output: Floats) -> Floats:

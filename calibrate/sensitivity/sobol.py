@@ -134,7 +134,9 @@ class SobolIndices:
     @property
     def settled(self) -> bool:
         """Whether each pair of neighbours in the ranking is separated or known to be close."""
-        ranked = [factor.kind != "draw" for factor in self.experiment.factors]
+        # Among a fit's parameters, a latent path is a factor like any other.
+        every = self.experiment.copula is not None
+        ranked = [every or factor.kind != "draw" for factor in self.experiment.factors]
         totals = self.resampled["ST"][:, ranked, self.experiment.focus]
         if np.isnan(totals[0]).all():
             return True
@@ -152,9 +154,8 @@ class SobolIndices:
         parts = []
         for index, each in self.resampled.items():
             value, margin = each[0], Z95 * each[1:].std(axis=0, ddof=1)
-            if index == "S1" and experiment.missed.any():
-                missed = experiment.missed
-                value, margin = np.where(missed, _from_draws(experiment), [value, margin])
+            if index == "S1" and experiment.copula:
+                value, margin = _beside_the_draws(experiment, value, margin)
             low = np.maximum(value - margin, 0) if index == "ST" else value - margin
             factors = pairs if index == "S2" else names
             parts.append(experiment.rows(index, factors, value, low, value + margin))
@@ -165,14 +166,18 @@ class SobolIndices:
         return Indices.of("sobol", parts, recorded)
 
 
-def _from_draws(experiment: Experiment) -> Floats:
-    """First-order indices and their margins, from the real draws. A factor needs a single input."""
+def _beside_the_draws(experiment: Experiment, value: Floats, margin: Floats) -> Floats:
+    """First-order indices and margins: the real draws', where the copula's are none or disagree.
+
+    The real draws are the noisier, and serve only for a factor that is one number.
+    """
     unit, outputs = experiment.runs(None, 0)
     _, first, widths = np.unique(experiment.owners, return_index=True, return_counts=True)
     scores = to_scores(unit[:, first])
-    found = first_order(scores, outputs), Z95 * first_order_error(scores, outputs)
+    real, error = first_order(scores, outputs), Z95 * first_order_error(scores, outputs)
+    agree = np.abs(real - value) <= margin + error + _CLOSE
     constant = experiment.is_constant(outputs.min(axis=0), outputs.max(axis=0))
-    return np.where((widths > 1)[:, None] | constant, np.nan, found)
+    return np.where(agree | constant | (widths > 1)[:, None], [value, margin], [real, error])
 
 
 def sobol_indices(

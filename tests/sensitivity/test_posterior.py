@@ -8,7 +8,8 @@ from SALib.analyze import pawn as salib_pawn
 from scipy import integrate, linalg, stats
 
 import calibrate
-from calibrate import InputError
+from calibrate import InputError, Results
+from calibrate.api import functions, jobs
 
 SD = np.array([1.0, 2.0, 0.5])
 CORRELATION = np.array([[1, -0.7, 0.3], [-0.7, 1, 0], [0.3, 0, 1]])
@@ -175,11 +176,31 @@ def test_interventions_have_indices_for_any_output():
     assert whole(table, "ST", "twice").tolist() == pytest.approx([0, 1, 0], abs=0.02)
 
 
+def curved(t, a=0.0, b=0.0, c=0.0):
+    return {"y": a + b + c + 0.05 * (b - c) ** 2 + 0 * t}
+
+
+def test_a_curved_ridge_is_straightened():
+    # The data pin y, which is independent of b and c. So either of them moves it freely.
+    b, c, y = gaussian(np.diag([1, 1, 0.01])).T
+    own = calibrate.Study(
+        curved,
+        pd.DataFrame({"t": np.arange(6), "y": 0.0}),
+        parameters={"a": WIDE, "b": WIDE, "c": WIDE, "y_sigma": 1.0},
+        observe={"y": {"dist": "Normal"}},
+    )
+    a = y - curved(0, 0, b, c)["y"]
+    table = calibrate.sobol(fit_to(own, np.column_stack([a, b, c])), 2048)
+    assert whole(table, "ST")["a"] == pytest.approx(1, abs=0.03)
+    assert whole(table, "S1").tolist() == pytest.approx([0, 0, 0], abs=0.03)
+
+
 def shapes():
     x, noise, c = np.random.default_rng(0).standard_normal((3, 4000))
     side = 3 * np.sign(c)
     return {
         "banana": (np.column_stack([x, x**2 + 0.2 * noise, c]), 2 / 2.04),
+        "product": (np.column_stack([x, x * c + 0.2 * noise, c]), 0.0),
         "two modes": (np.column_stack([side + x, side + noise, np.abs(c)]), 0.9),
     }
 
@@ -195,7 +216,7 @@ def test_where_the_copula_misses_only_the_real_draws_give_indices(unfitted, told
     assert [each.values["outputs"] for each in told if each.code == "copula_misses"] == [("b",)]
     for method in (calibrate.morris, calibrate.oat, calibrate.factorial, calibrate.shapley):
         assert method(fit, 64, outputs="b")["value"].isna().all()
-    assert whole(calibrate.pawn(fit, outputs="b"), "pawn", "b")["a"] > 0.4
+    assert whole(calibrate.pawn(fit, outputs="b"), "pawn", "b")["b"] > 0.4
 
 
 @pytest.mark.parametrize(
@@ -217,6 +238,24 @@ def test_a_latent_trend_stays_in_the_variance():
     table = calibrate.sobol(fit, 1024, factors="rate_scale")
     assert table.attrs["factors"].keys() == {"rate_scale", "(the rest)"}
     assert whole(table, "ST", "rate")["(the rest)"] > 0.05
+
+
+@pytest.mark.parametrize("method", ["sobol", "morris", "oat", "factorial", "shapley", "pawn"])
+def test_a_parameter_that_differs_between_sites_is_one_factor(method):
+    fit = toy.fit_of(toy.study(sites=("east", "west", "north")), 2000)
+    table = getattr(calibrate, method)(fit, 256, factors="a,rate_scale")
+    first = whole(table, table["index"].iloc[0], "rate").abs()
+    assert first["rate_scale"] > 2 * first["a"]
+
+
+def test_a_folder_says_when_other_indices_replace_its_own(fit, told):
+    results = Results(fit.study, fit)
+    for factors in ("parameters", "parameters", "levers"):
+        found = functions.indices("oat", fit, factors=factors)
+        results = jobs._with_indices(results, found)
+    assert results.tables["sensitivity"].equals(found.table)
+    replaced = [each.values["factors"] for each in told if each.code == "indices_replaced"]
+    assert replaced == [["a", "b", "c"]]
 
 
 def line(t, a=0.0, b=0.0, c=0.0):

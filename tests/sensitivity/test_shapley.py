@@ -6,7 +6,7 @@ import pytest
 from calibrate._core import links
 from calibrate.model.equations import Equations
 from calibrate.sensitivity import shapley
-from calibrate.sensitivity.copula import Copula, Marginal
+from calibrate.sensitivity.copula import Copula, Marginal, to_scores
 from calibrate.sensitivity.experiment import Column, Experiment, Factor
 
 COVARIANCE = np.array([[1, 0.7, 0, 0], [0.7, 1, -0.4, 0], [0, -0.4, 4, 0], [0, 0, 0, 1.0]])
@@ -15,6 +15,8 @@ SLOPES = np.array([2.0, 0.0, 0.7, 0.0])
 
 class OfDraws(Experiment):
     """A function of inputs that are distributed as some draws are."""
+
+    copula = None
 
     def __init__(self, draws, function, widths):
         self.function, self.equations, self.key = function, Equations(), "test"
@@ -26,7 +28,7 @@ class OfDraws(Experiment):
         self.copula = Copula.of(np.column_stack([each.scores for each in self.marginals]), [])
 
     def evaluate(self, unit):
-        inputs = [each.quantile(own) for each, own in zip(self.marginals, unit.T, strict=True)]
+        inputs = [each.at(to_scores(own)) for each, own in zip(self.marginals, unit.T, strict=True)]
         return self.function(np.column_stack(inputs))[:, None]
 
 
