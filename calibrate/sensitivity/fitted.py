@@ -145,7 +145,9 @@ class PosteriorExperiment(FitExperiment):
         uncertain = [name for members in _unknowns(own).values() for name in members]
         if self.varied == "parameters" and (rest := [n for n in uncertain if n not in names]):
             groups[REST], names = rest, names + rest
-        inputs = {name: (factor,) for name, (factor, _) in levers.items()}
+        inputs: dict[str, tuple[Factor, ...]] = {
+            name: (factor,) for name, (factor, _) in levers.items()
+        }
         self.marginals: dict[str, list[Marginal]] = {}
         for name in (each for each in names if each not in levers):
             support = problem.priors[name].support if name in problem.priors else links.REAL

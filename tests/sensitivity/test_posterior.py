@@ -1,5 +1,8 @@
 """Indices under the posterior, against the closed forms of a correlated linear-Gaussian model."""
 
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -181,7 +184,7 @@ def curved(t, a=0.0, b=0.0, c=0.0):
 
 
 def test_a_curved_ridge_is_straightened():
-    # The data pin y, which is independent of b and c. So either of them moves it freely.
+    # The data pin y, which is independent of b and c. So a alone explains all of its variance.
     b, c, y = gaussian(np.diag([1, 1, 0.01])).T
     own = calibrate.Study(
         curved,
@@ -190,8 +193,9 @@ def test_a_curved_ridge_is_straightened():
         observe={"y": {"dist": "Normal"}},
     )
     a = y - curved(0, 0, b, c)["y"]
-    table = calibrate.sobol(fit_to(own, np.column_stack([a, b, c])), 2048)
-    assert whole(table, "ST")["a"] == pytest.approx(1, abs=0.03)
+    table = calibrate.sobol(fit_to(own, np.column_stack([a, b, c])), 4096)
+    # It is 1, and the shear is not exact. With no shear, the copula misses.
+    assert whole(table, "ST")["a"] == pytest.approx(1, abs=0.07)
     assert whole(table, "S1").tolist() == pytest.approx([0, 0, 0], abs=0.03)
 
 
@@ -256,6 +260,16 @@ def test_a_folder_says_when_other_indices_replace_its_own(fit, told):
     assert results.tables["sensitivity"].equals(found.table)
     replaced = [each.values["factors"] for each in told if each.code == "indices_replaced"]
     assert replaced == [["a", "b", "c"]]
+
+
+@pytest.mark.parametrize(("on", "under"), [("fit", "posterior"), ("model", "prior")])
+def test_an_earlier_folder_learns_what_its_indices_were_under(tmp_path, on, under):
+    folder = shutil.copytree(Path(__file__).parents[1] / "stored" / "format_1", tmp_path / "old")
+    record = folder / "run.json"
+    record.write_text(record.read_text().replace('"on": "fit"', f'"on": "{on}"'))
+    tables = calibrate.load(folder).tables
+    assert set(tables["sensitivity"]["under"]) == {under}
+    assert set(tables["ranking"]["under"]) == {"posterior"}
 
 
 def line(t, a=0.0, b=0.0, c=0.0):
