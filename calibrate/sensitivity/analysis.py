@@ -1,6 +1,7 @@
 """Runs a sensitivity method, by its name, on a model or on a fit."""
 
 from dataclasses import replace
+from itertools import compress
 
 from calibrate._core.errors import InputError
 from calibrate._core.notices import tell
@@ -48,11 +49,10 @@ def indices(
             found = factorial(experiment, samples, seed)
         case _:
             found = shapley_effects(experiment, samples, seed)
-    missed = (each for at, each in enumerate(experiment.columns) if experiment.missed[at])
-    design = replace(
-        found.designs[method], missed=tuple(each.output for each in missed if not each.time)
-    )
-    if design.missed:
+    columns = compress(experiment.columns, experiment.missed)
+    missed = tuple(each.output for each in columns if not each.time)
+    design = replace(found.designs[method], missed=missed)
+    if missed:
         tell(*design.notices)
     return Indices(found.table, {method: design})
 

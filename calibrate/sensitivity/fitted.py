@@ -129,10 +129,8 @@ class PosteriorExperiment(FitExperiment):
     def __init__(
         self, forecast: Forecast, chosen: Factors, outputs: Sequence[str], *, over_time: bool
     ) -> None:
-        problem, own = (
-            forecast.problem,
-            forecast.own(max(len(forecast.joint), _LEAST_DRAWS)).known_sites(),
-        )
+        problem = forecast.problem
+        own = forecast.own(max(len(forecast.joint), _LEAST_DRAWS)).known_sites()
         groups = _groups(own, chosen)
         names = [name for members in groups.values() for name in members]
         levers = {name: _set_lever(own, name) for name in names if name.startswith(LEVER)}
