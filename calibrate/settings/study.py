@@ -16,6 +16,7 @@ from pydantic import (
 )
 
 from calibrate._core.distributions import FamilyName
+from calibrate._core.errors import InputError
 from calibrate.settings import limits
 from calibrate.settings.data import DataSettings, Section, SurveySettings
 
@@ -181,12 +182,12 @@ class LeverRange(Section):
     label: str = ""
     examples: str = ""
 
-    @model_validator(mode="after")
-    def _rising(self) -> Self:
+    def ends(self, name: str) -> tuple[float, float]:
+        """The range of the lever of this name, checked."""
         low, high = self.range
         if low >= high:
-            raise ValueError(f"range = [{low:g}, {high:g}]; put the low end first")
-        return self
+            raise InputError(f"[levers.{name}]: range = [{low:g}, {high:g}]; put the low end first")
+        return low, high
 
 
 class Review(Section):

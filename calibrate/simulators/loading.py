@@ -186,7 +186,7 @@ def _levers(own: UserModel, settings: StudySettings) -> tuple[Lever, ...]:
     levers = []
     for name, lever in settings.levers.items():
         _require_known(name, [each.name for each in own.parameters], own, "[levers]")
-        low, high = lever.range
+        low, high = lever.ends(name)
         if whole := name in own.rounded:
             low, high = float(math.ceil(low)), float(math.floor(high))
             if low >= high:

@@ -159,10 +159,11 @@ def _with_levers(model: Model, settings: StudySettings, origin: str) -> Model:
     for name, given in settings.levers.items():
         if name not in levers:
             raise unknown(f"lever of {model.name}", name, levers, f"{origin}, levers")
-        for end in given.range:
+        low, high = given.ends(name)
+        for end in (low, high):
             require_within_bounds(model.parameter(name), end, f"{origin}, levers.{name}")
         stated = given.model_dump(exclude={"range"}, exclude_defaults=True)
-        levers[name] = replace(levers[name], low=given.range[0], high=given.range[1], **stated)
+        levers[name] = replace(levers[name], low=low, high=high, **stated)
     return replace(model, levers=tuple(levers.values())) if settings.levers else model
 
 
