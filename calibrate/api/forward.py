@@ -18,7 +18,7 @@ from calibrate.inference import step
 from calibrate.inference.unknowns import central_value, with_study_values
 from calibrate.model.definition import Parameter
 from calibrate.model.equations import Equations, Region, Schedule, equations_for_fit
-from calibrate.sensitivity.experiment import model_factors
+from calibrate.sensitivity.factors import model_factors
 from calibrate.simulators.jax_simulator import JaxSimulator
 from calibrate.simulators.vectors import vectors_among
 from calibrate.study.study import Study

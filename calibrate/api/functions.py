@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from calibrate.api.forward import Forward
     from calibrate.forecast.fit import Fit
     from calibrate.forecast.forecast import Forecast
-    from calibrate.sensitivity.experiment import Factors, Names
+    from calibrate.sensitivity.factors import Factors, Names
     from calibrate.sensitivity.findings import Indices
 
 StudyLike: TypeAlias = "Study | str | os.PathLike[str] | Callable[..., Any]"

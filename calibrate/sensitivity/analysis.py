@@ -6,13 +6,8 @@ from itertools import compress
 from calibrate._core.errors import InputError
 from calibrate._core.notices import tell
 from calibrate.forecast.fit import Fit
-from calibrate.sensitivity.experiment import (
-    Experiment,
-    Factors,
-    ModelExperiment,
-    Names,
-    output_names,
-)
+from calibrate.sensitivity.experiment import Experiment, ModelExperiment
+from calibrate.sensitivity.factors import Factors, Names, output_names
 from calibrate.sensitivity.findings import Indices
 from calibrate.sensitivity.fitted import InterventionExperiment, PosteriorExperiment
 from calibrate.sensitivity.given_data import ESTIMATORS, from_runs

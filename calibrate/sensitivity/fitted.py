@@ -19,12 +19,9 @@ from calibrate.inference.problem import ALL_SITES, Problem
 from calibrate.interventions.actions import Action, Move
 from calibrate.model.equations import EMULATOR_ERROR
 from calibrate.sensitivity.copula import Copula, Marginal, Ridge, to_scores, to_unit
-from calibrate.sensitivity.experiment import (
+from calibrate.sensitivity.experiment import POSTERIOR, REST, Column, Experiment
+from calibrate.sensitivity.factors import (
     LEVER,
-    POSTERIOR,
-    REST,
-    Column,
-    Experiment,
     Factor,
     Factors,
     factor_groups,

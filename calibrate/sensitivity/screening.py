@@ -13,7 +13,8 @@ from calibrate._core.distributions import Z95, stream
 from calibrate._core.errors import InputError
 from calibrate.inference.prior_draws import stratified
 from calibrate.sensitivity.copula import Copula, to_scores, to_unit
-from calibrate.sensitivity.experiment import NOISE, Experiment, Factor
+from calibrate.sensitivity.experiment import NOISE, Experiment
+from calibrate.sensitivity.factors import Factor
 from calibrate.sensitivity.findings import Indices
 
 MOST_FACTORIAL_FACTORS = 12

@@ -21,7 +21,8 @@ from calibrate.forecast.running import FailedRuns, require_finite
 from calibrate.model.equations import Equations
 from calibrate.sensitivity import screening, shapley
 from calibrate.sensitivity import sobol as sobol_estimator
-from calibrate.sensitivity.experiment import Column, Experiment, Factor, ModelExperiment
+from calibrate.sensitivity.experiment import Column, Experiment, ModelExperiment
+from calibrate.sensitivity.factors import Factor
 from calibrate.sensitivity.screening import LEVELS, morris_effects, trajectories
 from calibrate.sensitivity.sobol import sobol_indices
 

@@ -7,7 +7,8 @@ from calibrate._core import links
 from calibrate.model.equations import Equations
 from calibrate.sensitivity import shapley
 from calibrate.sensitivity.copula import Copula, Marginal, to_scores
-from calibrate.sensitivity.experiment import Column, Experiment, Factor
+from calibrate.sensitivity.experiment import Column, Experiment
+from calibrate.sensitivity.factors import Factor
 
 COVARIANCE = np.array([[1, 0.7, 0, 0], [0.7, 1, -0.4, 0], [0, -0.4, 4, 0], [0, 0, 0, 1.0]])
 SLOPES = np.array([2.0, 0.0, 0.7, 0.0])
