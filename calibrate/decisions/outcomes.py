@@ -1,9 +1,10 @@
 """What plans do to the objective on the same futures, and each one's verdict and rank at a site."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum, auto
 from functools import partial
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -23,9 +24,11 @@ from calibrate.forecast.joint_draws import JointDraws
 from calibrate.forecast.objective import expected_cases, objective, site_shares
 from calibrate.forecast.running import State, joined, map_reduce
 from calibrate.inference.problem import ALL_SITES
+from calibrate.interventions.actions import Action
 
 # A plan is the positions of its interventions. The empty plan is to do nothing.
-Plan = tuple[int, ...]
+# One that differs between sites has such positions for each site.
+Plan = tuple[int, ...] | tuple[tuple[int, ...], ...]
 _MOST_PIECES = 32
 # Plans that have been run, for as long as their draws are in use: a new budget repeats most.
 _KNOWN: WeakKeyDictionary[JointDraws, dict[Plan, State]] = WeakKeyDictionary()
@@ -81,13 +84,24 @@ def _plans(joint: JointDraws, plans: Sequence[Plan]) -> State:
     return {name: np.array([each[name] for each in found]) for name in found[0]}
 
 
+def actions_in(joint: JointDraws, plan: Plan) -> list[Action]:
+    """Every intervention, on offer only at the sites where the plan has it.
+
+    The rest run at intensity 0, so that every plan does the same arithmetic.
+    """
+    by_site: Sequence[Any] = (
+        plan if plan and isinstance(plan[0], tuple) else [plan] * len(joint.sites)
+    )
+    sets = dict(zip(joint.sites, by_site, strict=True))
+    return [
+        replace(each, not_at=each.not_at | {site for site in sets if place not in sets[site]})
+        for place, each in enumerate(joint.problem.actions)
+    ]
+
+
 def _one_plan(joint: JointDraws, plan: Plan) -> State:
-    problem = joint.problem
-    name = problem.goal.output.name
-    # Interventions outside the plan run at intensity 0, so that every plan does the same
-    # arithmetic.
-    chosen = np.isin(np.arange(len(problem.actions)), plan).astype(float)
-    outputs = joint.outputs([name], problem.actions, chosen)
+    name = joint.problem.goal.output.name
+    outputs = joint.outputs([name], actions_in(joint, plan))
     cases = expected_cases(joint, outputs)
     found = {"objective": objective(joint, outputs[name])}
     return found if cases is None else found | {"cases": cases}

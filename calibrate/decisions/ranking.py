@@ -14,11 +14,11 @@ from calibrate._core.notices import tell
 from calibrate.decisions import notice
 from calibrate.decisions.findings import NOTHING, LeverIndex, Ranking
 from calibrate.decisions.outcomes import Outcomes, SiteGains, outcomes, singles
+from calibrate.decisions.prices import costs_alone
 from calibrate.decisions.trust import Trust
 from calibrate.forecast.findings import Estimate
 from calibrate.forecast.forecast import Forecast
 from calibrate.forecast.joint_draws import JointDraws
-from calibrate.forecast.objective import site_shares
 from calibrate.forecast.running import failed_rows
 from calibrate.inference.problem import ALL_SITES
 from calibrate.interventions.actions import Action, to_safe_end
@@ -108,13 +108,12 @@ def _ranking(
     found = outcomes(joint, plans, forecast.key)
     if cost_per_case is not None and found.cases is None:
         raise InputError("a cost per case needs an objective that counts cases; leave it out")
-    # A site with no work in the window buys nothing.
-    working = np.count_nonzero(site_shares(joint.known_sites()))
+    prices = costs_alone(joint, offered)
     choices, rows = Trust.of(forecast).choices(offered), []
     for index, name in enumerate(found.sites):
         if name in problem.finished:
             continue
-        costs = _costs(offered) * (working if name == ALL_SITES else 1)
+        costs = np.append(0.0, prices[index])
         site = SiteGains.of(found, index, costs, totals[name] if by == "index" else None)
         ranks, p_best = site.ranks(by, choices), site.chances_of_best(by, choices)
         objective = found.objective[..., index]
@@ -241,7 +240,8 @@ def _before_the_data(forecast: Forecast, by: str) -> tuple[dict[int, int], dict[
     problem, goal = forecast.problem, forecast.problem.goal.output.name
     if not (choices := Trust.of(forecast).choices(problem.actions)):
         return {}, {}
-    joint = forecast.prior.at_site(forecast.prior.sites[-1])
+    everywhere = tuple(replace(each, not_at=frozenset()) for each in problem.actions)
+    joint = forecast.prior.at_site(forecast.prior.sites[-1]).with_actions(everywhere)
     failed = failed_rows(joint.outputs([goal], problem.actions, 0.0, strict=False))
     if failed.any():
         tell(notice("prior_draws_left_out", failed=int(failed.sum()), draws=len(failed)))
@@ -252,6 +252,7 @@ def _before_the_data(forecast: Forecast, by: str) -> tuple[dict[int, int], dict[
     relative = goal == problem.model.injury_rate
     try:
         gains = _gains_on(joint, f"prior {forecast.key}", by, forecast.seed, relative=relative)
+        gains = replace(gains, costs=np.append(0.0, costs_alone(joint, everywhere)[0]))
     except InputError as error:
         tell(notice("no_prior_ranks", fault=error.fault))
         return {}, {}

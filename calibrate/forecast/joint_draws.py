@@ -15,7 +15,7 @@ import numpy as np
 from calibrate._core import links
 from calibrate._core.arrays import Array, Booleans, Floats
 from calibrate._core.distributions import stream
-from calibrate.forecast.plans import Plan, Stage, draw_amounts, learned_ratios, prorated
+from calibrate.forecast.plans import Dosed, Plan, Stage, draw_amounts, learned_ratios, prorated
 from calibrate.forecast.running import require_finite
 from calibrate.inference import response
 from calibrate.inference.prior_draws import Draws, at_sites
@@ -72,6 +72,17 @@ class JointDraws:
     @property
     def is_open(self) -> Booleans:
         return self.problem.is_open[list(self.sites)]
+
+    def offered(self, action: Action) -> Booleans:
+        """[site]: where the action is on offer, and so where it has any effect."""
+        return np.array([site not in action.not_at for site in self.sites])
+
+    def dosed(self, actions: Sequence[Action], intensities: Array = 1.0) -> Dosed:
+        """Each action with its intensity [draw, action], which is 0 where it is not on offer."""
+        degrees = np.broadcast_to(intensities, (len(self), len(actions))).T[..., None]
+        # Sites that are treated alike may share their runs of the model.
+        offers = (at if len(set(at)) > 1 else at[:1] for at in map(self.offered, actions))
+        return [(a, d * at) for a, d, at in zip(actions, degrees, offers, strict=True)]
 
     def take(self, rows: Any) -> Self:
         return replace(self, values={name: each[rows] for name, each in self.values.items()})
@@ -135,10 +146,7 @@ class JointDraws:
         self, names: Sequence[str], actions: Sequence[Action], intensities: Array, strict: bool
     ) -> Draws:
         timeline = self.problem.timeline
-        degrees = np.broadcast_to(intensities, (len(self), len(actions))).T[..., None]
-        plan = Plan(
-            self.problem, self.equations, self.values, list(zip(actions, degrees, strict=True))
-        )
+        plan = Plan(self.problem, self.equations, self.values, self.dosed(actions, intensities))
         stages = plan.stages(self.model_values())
         outputs = self._site_outputs(self._run(names, stages, strict))
         for name, factor in plan.factors(stages).items():

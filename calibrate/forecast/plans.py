@@ -16,7 +16,7 @@ from calibrate.interventions.actions import ON_PARAMETERS, Action, Move, ratio_n
 from calibrate.model.definition import Lever, Model
 from calibrate.model.equations import SAME_TIME, Equations, Schedule
 
-# Each action with its intensity from 0 to 1, [draw, 1].
+# Each action with its intensity from 0 to 1, [draw, site]; one site may serve for all.
 Dosed = Sequence[tuple[Action, Floats]]
 # The multiples of a lever's gap that are run, 1 among them.
 _FACTORS = np.concatenate([np.linspace(0, 1, 21), np.linspace(1, 3, 12)[1:]])

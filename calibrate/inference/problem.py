@@ -15,7 +15,7 @@ from calibrate.inference import notice
 from calibrate.inference.unknowns import gather_evidence, parameters_in_use, spread_name, spread_of
 from calibrate.interventions.actions import Action, Resolver, to_safe_end
 from calibrate.interventions.causes import CasesByHazard, cases_by_hazard
-from calibrate.latent.changes import everywhere
+from calibrate.latent.changes import everywhere, where_begun
 from calibrate.latent.component import Structure
 from calibrate.latent.discrepancy import Discrepancy, discrepancy_of
 from calibrate.model import families
@@ -155,7 +155,12 @@ class Problem:
     @property
     def resolver(self) -> Resolver:
         return Resolver(
-            self.model, self.study.options, self.series, self.timeline, self.goal.output.name
+            self.model,
+            self.study.options,
+            self.series,
+            self.timeline,
+            self.goal.output.name,
+            self.table,
         )
 
     @property
@@ -292,7 +297,10 @@ def build_problem(
     if finished is None:
         notices += work.questions()
     in_place = [*settings.in_place, *everywhere(study, table, timeline)]
-    actions = problem.resolver.all(settings.interventions, in_place, origin)
+    actions = tuple(
+        replace(each, not_at=each.not_at | where_begun(each, study, table))
+        for each in problem.resolver.all(settings.interventions, in_place, origin)
+    )
     return replace(problem, actions=actions, notices=tuple(notices))
 
 

@@ -12,6 +12,7 @@ from calibrate.interventions import catalogue
 from calibrate.interventions.catalogue import Programme
 from calibrate.model.definition import Lever, Model, Options, require_within_bounds
 from calibrate.model.observation import Series
+from calibrate.model.table import Table, require_sites
 from calibrate.settings.study import Intervention
 from calibrate.study.timeline import Timeline
 
@@ -50,6 +51,7 @@ class Action:
     start: float
     basis: Basis
     label: str
+    # At each site. None only where it has no price of any kind.
     cost: float | None = None
     examples: str = ""
     caveat: str = ""
@@ -58,6 +60,10 @@ class Action:
     reach: float = 1.0
     # The lever that it acts through, if it has just one, with a safe end.
     lever: Lever | None = None
+    cost_per_worker: float = 0.0
+    firm_cost: float = 0.0
+    # The positions of the sites that are not offered it, or run it already. A new site is last.
+    not_at: frozenset[int] = frozenset()
 
     def amount_name(self, move: Move) -> str:
         return f'the size of "{self.name}" ({move.operation} {move.target})'
@@ -120,13 +126,14 @@ class Resolver:
     series: Sequence[Series]
     timeline: Timeline
     objective: str
+    table: Table
 
     def all(
         self, given: Sequence[Intervention], in_place: Sequence[str], origin: str
     ) -> tuple[Action, ...]:
         """The study's interventions or else the defaults, less the programmes already in place."""
         actions = [
-            self.one(each, f'{origin}, intervention "{each.name or each.use}"') for each in given
+            self._offer(each, f'{origin}, intervention "{each.name or each.use}"') for each in given
         ]
         names = [each.name for each in actions]
         for name in names:
@@ -140,6 +147,24 @@ class Resolver:
             each
             for each in actions
             if each.name not in present and not (each.programme and each.programme.name in present)
+        )
+
+    def _offer(self, given: Intervention, place: str) -> Action:
+        """The intervention with its prices, at the sites that it is offered to."""
+        action, sites = self.one(given, place), self.table.sites
+        if given.cost_per_worker and not self.table.has("hours"):
+            raise InputError(f"{place}: the data have no hours to count workers by; give its cost")
+        if given.sites is not None:
+            require_sites(given.sites, self.table, place)
+            others = (at for at, site in enumerate((*sites, None)) if site not in given.sites)
+            action = replace(action, not_at=frozenset(others))
+        if (given.cost, given.cost_per_worker, given.firm_cost) == (None, None, None):
+            return action
+        return replace(
+            action,
+            cost=given.cost or 0.0,
+            cost_per_worker=given.cost_per_worker or 0.0,
+            firm_cost=given.firm_cost or 0.0,
         )
 
     def _present(self, in_place: Sequence[str], names: Collection[str], origin: str) -> set[str]:
@@ -195,7 +220,6 @@ class Resolver:
             start,
             "user",
             given.name,
-            given.cost,
             caveat=" ".join(caveats).strip(),
             lever=levers[0] if len(moves) == len(levers) == 1 and levers[0].safe else None,
         )
@@ -231,7 +255,6 @@ class Resolver:
             name=given.name or programme.name,
             label=given.name or programme.label,
             start=self.default_start if given.start is None else self._start(given.start, place),
-            cost=given.cost,
             reach=given.reach,
         )
 

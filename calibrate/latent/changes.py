@@ -8,12 +8,13 @@ import numpy as np
 
 from calibrate._core.arrays import Array, Floats, Values
 from calibrate._core.distributions import Prior
-from calibrate._core.errors import InputError, unknown
+from calibrate._core.errors import InputError
 from calibrate.interventions import catalogue
+from calibrate.interventions.actions import Action
 from calibrate.interventions.catalogue import Programme
 from calibrate.latent.component import DEFAULT_SOURCE, Component, LinearForm, Regression, Scope
 from calibrate.model.definition import Parameter
-from calibrate.model.table import YEARS, Table
+from calibrate.model.table import YEARS, Table, require_sites
 from calibrate.settings.study import Change
 from calibrate.study.study import Study
 from calibrate.study.timeline import Timeline
@@ -170,10 +171,7 @@ def place_of(study: Study, change: Change) -> str:
 def starts_of(change: Change, table: Table, place: str) -> Floats:
     """The change's position at each site, and then at a new one; infinite at a control."""
     dates = change.dates
-    if strangers := [site for site in dates if site not in table.sites]:
-        if not any(table.sites):
-            raise InputError(f"{place}: the data name no sites; remove its sites")
-        raise unknown("site", strangers[0], table.sites, f"{place}, sites")
+    require_sites(dates, table, place)
     if dates:
         moments = [*map(dates.get, table.sites), None]
     else:
@@ -205,6 +203,18 @@ def everywhere(study: Study, table: Table, timeline: Timeline) -> list[str]:
         and not each.pending
         and starts_of(each, table, "")[:-1].max() < timeline.data_end
     ]
+
+
+def where_begun(action: Action, study: Study, table: Table) -> set[int]:
+    """The positions of the sites to which a dated change, even a pending one, brings an offer."""
+    begun: set[int] = set()
+    for change in study.settings.changes:
+        used = programme_of(study, change)
+        same = used and action.programme and used.name == action.programme.name
+        if same or change.name == action.name:
+            sites = enumerate((*table.sites, None))
+            begun |= {at for at, site in sites if not change.dates or site in change.dates}
+    return begun
 
 
 def pending_parameters(study: Study) -> set[str]:

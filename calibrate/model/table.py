@@ -1,6 +1,6 @@
 """The tidy table: one value a site and period, on a grid that all sites share."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
 from typing import Literal, Self
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from calibrate._core.arrays import Floats
-from calibrate._core.errors import InputError
+from calibrate._core.errors import InputError, unknown
 from calibrate._core.notices import Notice
 
 Period = Literal["day", "week", "four-week period", "month", "quarter", "year"]
@@ -174,3 +174,11 @@ class Table:
         for name, definition in self.definitions.items():
             frame[f"{name}_definition"] = definition
         return frame if any(self.sites) else frame.drop(columns="site")
+
+
+def require_sites(names: Iterable[str], table: Table, place: str) -> None:
+    """Raises InputError unless the table has each of the sites that a study's entry lists."""
+    if strangers := [site for site in names if site not in table.sites]:
+        if not any(table.sites):
+            raise InputError(f"{place}: the data name no sites; remove its sites")
+        raise unknown("site", strangers[0], table.sites, f"{place}, sites")

@@ -14,7 +14,7 @@ from calibrate.inference.problem import Problem
 from calibrate.latent.changes import place_of, programme_of, starts_of
 from calibrate.model.table import Table
 from calibrate.monitoring import notice
-from calibrate.settings.study import Change, ForecastSettings
+from calibrate.settings.study import Change, ForecastSettings, Intervention
 from calibrate.study.exposure import hours_by_site
 from calibrate.study.study import Study, with_parts
 
@@ -42,7 +42,8 @@ def scope_of(study: Study, as_of: date | None) -> Scope:
     fitted = _periods_recorded(study, table)
     forecast, closed, notices = _year(study, table, fitted)
     changes = [_begun(study, each, whole, table, fitted) for each in settings.changes]
-    update = {"forecast": forecast, "changes": changes}
+    offers = [_on_offer(each, whole, table) for each in settings.interventions]
+    update = {"forecast": forecast, "changes": changes, "interventions": offers}
     narrowed = with_parts(study, table=table, settings=settings.model_copy(update=update))
     return Scope(narrowed, closed, notices)
 
@@ -169,3 +170,11 @@ def _begun(study: Study, change: Change, whole: Table, table: Table, fitted: int
         return change
     dates = {site: each for site, each in change.dates.items() if site in table.sites}
     return change.model_copy(update={"sites": dates, "start": None})
+
+
+def _on_offer(offer: Intervention, whole: Table, table: Table) -> Intervention:
+    """The intervention, less its sites that had not begun by the review's date."""
+    if offer.sites is None:
+        return offer
+    unopened = set(whole.sites) - set(table.sites)
+    return offer.model_copy(update={"sites": [s for s in offer.sites if s not in unopened]})

@@ -73,7 +73,12 @@ class Intervention(Section):
     shift: dict[str, Amount] = {}
     reduces: dict[str, Amount] = {}
     start: Moment | None = Field(None, alias="from")
+    # The sites at which it is on offer; by default, all.
+    sites: list[Choice] | None = None
+    # Its prices add up: for a site over the window, for a full-time worker's year, and once.
     cost: float | None = Field(None, ge=0)
+    cost_per_worker: float | None = Field(None, ge=0)
+    firm_cost: float | None = Field(None, ge=0)
     source: str = ""
 
     @model_validator(mode="after")
