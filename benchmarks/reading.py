@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from calibrate.models.contagion.columns import LAYOUT
 
+from calibrate.data.apply.source import DataFile
 from calibrate.data.read import read_table
 from calibrate.settings.data import DataSettings
 

@@ -24,11 +24,25 @@ class Remedy:
 
     def as_toml(self) -> str:
         """The lines to put in a study file."""
-        given: dict[str, Any] = {key: each for key, each in self.keys.items() if each is not None}
+        given, removed = _without_removals(self.keys)
         for name in reversed(self.section.split(".") if self.section else ()):
             given = {name: given}
-        removed = [f"# Remove {key}." for key, each in self.keys.items() if each is None]
-        return "\n".join([*filter(None, tomli_w.dumps(given).splitlines()), *removed])
+        lines = filter(None, tomli_w.dumps(given).splitlines())
+        return "\n".join([*lines, *(f"# Remove {key}." for key in removed)])
+
+
+def _without_removals(keys: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    """TOML has no way to write None, so those keys are named apart."""
+    kept, removed = {}, []
+    for key, value in keys.items():
+        if isinstance(value, Mapping):
+            kept[key], inner = _without_removals(value)
+            removed += [f"{key}.{each}" for each in inner]
+        elif value is None:
+            removed.append(key)
+        else:
+            kept[key] = value
+    return kept, removed
 
 
 def with_remedies(message: str, remedies: Iterable[Remedy]) -> str:

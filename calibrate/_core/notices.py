@@ -78,14 +78,24 @@ class Notice:
 
 
 class Question(InputError):
-    """Stops the work until the study answers a notice of the kind `question`."""
+    """Stops the work until the study answers one notice of the kind `question`, or several.
 
-    def __init__(self, notice: Notice) -> None:
-        super().__init__(f"{notice.quoting} {notice.asks}".strip(), *notice.remedies)
-        self.notice = notice
+    Its `notice`, `fault` and `remedies` are those of the first.
+    """
+
+    def __init__(self, *notices: Notice) -> None:
+        self.notices, self.notice = notices, notices[0]
+        super().__init__(_asked(self.notice), *self.notice.remedies)
+
+    def __str__(self) -> str:
+        return "\n\n".join(with_remedies(_asked(each), each.remedies) for each in self.notices)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Question, (self.notice,)
+        return Question, self.notices
+
+
+def _asked(notice: Notice) -> str:
+    return f"{notice.quoting} {notice.asks}".strip()
 
 
 class Wording:

@@ -74,14 +74,15 @@ def checked(study: Study) -> Problem:
 def check(study: StudyLike, data: Source | None = None, **keys: Any) -> pd.DataFrame:
     """The table as it was understood. Nothing is fitted.
 
-    Its `attrs` hold the `notices`, and their words as `notes` and as `warnings` (the caveats).
-    These may quote the file's free text.
+    Its `attrs` hold the `plan` by which it was read, the `notices`, and their words as `notes` and
+    as `warnings` (the caveats). These may quote the file's free text.
     """
     problem = build_problem(as_study(study, data, **keys))
     require_storable(problem)
     tell(*of_kind(Kind.QUESTION, problem.notices))
     table = problem.table.to_frame(breakdown=True)
     table.attrs = {
+        "plan": problem.study.plan or problem.study.settings.data.model_dump(exclude_defaults=True),
         "notices": problem.notices,
         "notes": tuple(each.quoting for each in of_kind(Kind.NOTE, problem.notices)),
         "warnings": tuple(each.quoting for each in of_kind(Kind.CAVEAT, problem.notices)),

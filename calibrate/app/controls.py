@@ -14,9 +14,8 @@ from calibrate.app.context import Form, amount, day, services
 from calibrate.app.study_folder import Keys
 from calibrate.data.outline import IGNORED, FileColumn, Outline
 from calibrate.data.rate_columns import USUAL_BASES
-from calibrate.model.table import Period
 from calibrate.settings import limits
-from calibrate.settings.data import DatedSource, as_list, merged
+from calibrate.settings.data import DatedSource, Period, as_list, merged
 from calibrate.study import registry
 
 # Where the Data screen edits the other keys.

@@ -276,15 +276,23 @@ def report(folder: o.Folder, trust_code: o.TrustCode = False) -> None:
 
 @app.command()
 def check(
-    study: o.StudyName, data: o.Data = None, survey: o.Survey = None, trade: o.Trade = None
+    study: o.StudyName,
+    data: o.Data = None,
+    survey: o.Survey = None,
+    trade: o.Trade = None,
+    plan: Annotated[
+        bool, Option("--plan", help="Print the plan by which it was read, as a study file's table.")
+    ] = False,
 ) -> None:
     """The table as it was understood, as CSV. Nothing is fitted."""
+    import tomli_w
+
     from calibrate.api import functions
     from calibrate.store.table_files import to_csv
 
     loaded = _study(study, data, survey, None, trade)
     table = functions.check(loaded)
-    print(to_csv(table), end="")
+    print(tomli_w.dumps({"data": table.attrs["plan"]}) if plan else to_csv(table), end="")
     for each in table.attrs["notices"]:
         terminal.tell(terminal.worded(each, in_full=True))
     for score in loaded.survey.scores if loaded.survey else ():

@@ -6,28 +6,16 @@ from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from typing import Literal
 
+from calibrate.data import WORDS
 from calibrate.data.numbers import is_number, number_or_nan
+from calibrate.model.layout import spellings
 from calibrate.model.names import folded
-from calibrate.model.table import Period
+from calibrate.settings.data import Period
 
 # Excel's serial numbers of the years 1954 to 2119.
 SERIALS = (20_000, 80_000)
 _SERIAL_ZERO = date(1899, 12, 30)
-# English, German, French, Spanish, Portuguese, Italian and Dutch, without accents.
-_MONTHS = (
-    "january januar janvier enero janeiro gennaio januari",
-    "february februar fevrier febrero fevereiro febbraio februari",
-    "march marz mars marzo marco maart mrz mrt",
-    "april avril abril aprile",
-    "may mai mayo maio maggio mei",
-    "june juni juin junio junho giugno",
-    "july juli juillet julio julho luglio",
-    "august aout agosto augustus",
-    "september septembre septiembre setembro settembre",
-    "october oktober octobre octubre outubro ottobre",
-    "november novembre noviembre novembro",
-    "december dezember decembre diciembre dezembro dicembre",
-)
+_MONTHS = spellings(WORDS["lists"]["months"])
 _MONTHS_BY_START = {
     name[:length]: {at for at, names in enumerate(_MONTHS, 1) if f" {name[:length]}" in f" {names}"}
     for name in " ".join(_MONTHS).split()
@@ -41,6 +29,10 @@ _CLOCK = re.compile(
 _NOISE = re.compile(
     r"^((mon|tues?|wed(nes)?|thu(rs?)?|fri|sat(ur)?|sun)(day)?\b|w/[ce]|week (of|\w+ing))|"
     r"(?<=\d)(st|nd|rd|th)\b|\b(of|de)\b"
+)
+# The marks of official tables, as in "2019/20 [Note 4]", "2023/24p" and "2022 (revised)".
+_MARKS = re.compile(
+    r"(?<=\d\d)( ?(\[[^\]]*\]|\((note )?\w\w?\)|\((prov|rev|prel|est)\w*\.?\)|[a-fpr]\b))+$"
 )
 _QUARTER = r"(?:q|qtr|quarter) ?0?([1-4])"
 _WEEK = r"(?:w|wk|week|cw|kw) ?(\d\d?)"
@@ -64,6 +56,10 @@ class Stamp:
 
     day: date
     precision: Period = "day"
+
+
+def _unmarked(cell: object) -> str:
+    return _MARKS.sub("", folded(cell))
 
 
 def month_number(word: str) -> int | None:
@@ -173,7 +169,7 @@ def read_stamp(cell: object, order: str) -> Stamp | None:
     elif isinstance(cell, date):
         stamp = Stamp(cell.date() if isinstance(cell, datetime) else cell)
     else:
-        text = folded(cell)
+        text = _unmarked(cell)
         try:
             stamp = _from_text(text, order) if len(text) < 60 else None
         except (ValueError, OverflowError):
@@ -241,13 +237,13 @@ def read_year(cell: object) -> Year | None:
     if is_number(cell):
         number = number_or_nan(cell)
         return Year(int(number)) if 1900 <= number <= 2200 and number % 1 == 0 else None
-    year, rest = find_year(folded(cell))
+    year, rest = find_year(_unmarked(cell))
     return None if rest.strip(".") not in ("", "cy") else year
 
 
 def read_part(cell: object, unit: str = "") -> Part | None:
     """A bare number counts `unit`. A month of a calendar year is a date, and is no part."""
-    text = folded(cell)
+    text = _unmarked(cell)
     if len(text) > 30:
         return None
     if unit == "week" and (coded := re.fullmatch(r"((?:19|20)\d\d)[-/ ]?(\d\d)", text)):

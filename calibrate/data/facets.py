@@ -5,72 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
+from calibrate.data import WORDS
 from calibrate.data.dates import find_year
 from calibrate.data.numbers import multiplier
 from calibrate.data.rates import find_base
 from calibrate.model.layout import CaseClass, Column, Layout, spellings
 from calibrate.model.names import compact, folded, header_words, split_brackets, words
 
-# The ways in which a workforce's figures are split. A header that names no group may mean the
-# first of each, or all of them.
-GROUPS = {
-    "employer": {
-        "own": """own, employee, staff, direct, company, in house, internal, permanent, payroll,
-            main contractor, principal contractor, general contractor, prime contractor, gc,
-            self perform, self performed, directly employed, own forces, our, emp, pc, paye""",
-        "subcontractor": """subcontractor, sub, subcontract, subcontracted, subbie, subby, subcon,
-            subcontr, sc, supply chain, trade partner, trade contractor""",
-        "contractor": """contractor, contract, contracted, contr, external, third party, 3rd party,
-            non employee""",
-        "agency": "agency, temporary, temp, labour hire, casual",
-        "self-employed": "self employed",
-        "partner": "jv, joint venture, partner",
-        "indirect": "indirect",
-        "visitor": "visitor",
-        "client": "client, consultant",
-    },
-    "shift": {
-        "day": """day, day shift, 1st shift, first shift, shift 1, shift a, a shift, morning,
-            morning shift""",
-        "night": "night, night shift, 3rd shift, third shift, shift 3, shift c, c shift",
-        "late": """evening, afternoon, back shift, swing shift, 2nd shift, second shift, shift 2,
-            shift b, b shift""",
-        "weekend": "weekend",
-    },
-    "pay": {
-        "regular": """regular, reg, normal, ordinary, standard, basic, straight time, normal time,
-            st""",
-        "overtime": "overtime, ot",
-        "double": "double time",
-    },
-    "place": {"field": "field, craft", "office": "office, head office", "shop": "shop, workshop"},
-    "grade": {"manual": "hourly, blue collar", "salaried": "salaried, white collar, management"},
-    "sex": {"male": "male, men", "female": "female, women"},
-    "harm": {"injury": "accidental", "illness": "illness, disease, ill health"},
-}
-_QUALIFIERS = {
-    "planned": """plan, planned, target, budget, budgeted, forecast, goal, limit, objective, est,
-        estimate, estimated, expected, projected, scheduled, baseline, benchmark, threshold,
-        fcst, tender, max, maximum""",
-    "running": """ytd, fytd, year to date, to date, till date, cumulative, cum, cumul, accumulated,
-        running, ptd, itd, jtd, project to date, since start, since inception, so far""",
-    "other span": """rolling, moving, trailing, 12 month, 12 m, r 12, ltm, ttm, mat, previous,
-        prior, prev, last year, last month, last week, brought forward, carried forward, bf, cf,
-        py, ly""",
-    "unrelated": """variance, var, difference, diff, change, %, percent, percentage, per, ratio,
-        index, which""",
-    "average": "average",
-    "days": "days, workdays",
-    "total": "overall, combined, grand, everyone, by all employees last year, by all employees",
-    # These change no count, but "Project cost" is not the cost of cases.
-    "setting": "work, site, project, safety, hse, ehs, hsse, whs, people, expended, spent",
-    "filler": """and, or, with, from, by, for, on, in, at, to, due, involving, resulting, needing,
-        requiring, worked, working, month, week, period, year, mtd, month to date, annual, daily,
-        over 1 day, 1 day or more, osha, work related, occupational, workplace, only, timesheet,
-        value, amount, figure, person, new, current, performance, statistic, stats, data, result,
-        kpi, indicator, lagging, leading, summary, is, was, this, y n, yes no, flag, act,
-        achieved, during, booked, logged, sustained, remained at work, 300 log""",
-}
+GROUPS: Mapping[str, Mapping[str, str]] = WORDS["groups"]
 _ENUMERATION = re.compile(
     r"^\(?(\d\d?(\.\d\d?)+\.?|\d\d?[.)]|[a-z][.):]) +|\([a-z\d]\)|\bcol(umn|\.)? [a-z]\b",
     re.IGNORECASE,
@@ -79,7 +21,7 @@ _SCOPE = re.compile(r"\b(?:(incl?|including|includes)|excl?|ex|excluding|exclude
 # As in "Lost time (hrs)" and "Days away (cases)".
 _UNIT_THAT_TELLS = re.compile(r"[(\[]\s*(hrs?|hours|man.?hours|cases)\s*[)\]]", re.I)
 _LONGEST_PHRASE = 9
-_APART = {"unrelated", "no case", "other span"}
+_APART = {"unrelated", "no case", "rolling", "other span"}
 # Of the things that one header names, the one that its column holds.
 _PRECEDENCE = ("rate", "money", "days", "hours", "count", "trials", "value", "workers")
 
@@ -102,6 +44,7 @@ class Facets:
     total: bool = False
     planned: bool = False
     running: bool = False
+    rolling: bool = False
     # Plainly something else, such as "Training hours".
     unrelated: bool = False
     # Whether it says that something is no case, as "First aid" does.
@@ -123,6 +66,11 @@ class Facets:
     def qualifies(self) -> bool:
         """Whether it says whose the figures are, or of which time."""
         return bool(self.groups or self.planned or self.running)
+
+    @property
+    def people(self) -> str:
+        """Whose figures they are: "own", "hired", or nothing where it does not say."""
+        return {None: "", "own": "own"}.get(self.groups.get("employer"), "hired")
 
     @property
     def kind(self) -> str:
@@ -166,7 +114,7 @@ def _terms(layout: Layout) -> Iterator[_Term]:
     for split, groups in GROUPS.items():
         for group, names in groups.items():
             yield from (_Term("group", name, group=(split, group)) for name in spellings(names))
-    for role, names in _QUALIFIERS.items():
+    for role, names in WORDS["qualifiers"].items():
         yield from (_Term(role, name) for name in spellings(names))
     yield from (_Term("no case", name) for name in layout.non_cases)
     yield from (_Term("unrelated", name) for name in layout.unrelated)
@@ -205,7 +153,8 @@ class Vocabulary:
             return self._of_words(text)
         text = _without_initials(_UNIT_THAT_TELLS.sub(r" \1 ", text))
         base, rest = find_base(text)
-        if base and base.size >= 100:
+        # "MH" is short for man-hours, and not for a million of them.
+        if base and base.size >= 100 and not self.is_name(text):
             # "Recordables per million hours" is a rate, though it does not say so.
             facets = self._of_words(rest)
             if facets.kind == "hours":
@@ -231,7 +180,8 @@ class Vocabulary:
             total=several or "total" in roles or bool(says_total),
             planned="planned" in roles,
             in_days="days" in roles,
-            running=bool(roles & {"running", "other span"}),
+            running=bool(roles & {"running", "rolling", "other span"}),
+            rolling="rolling" in roles,
             unrelated=facets.unrelated or bool(roles & _APART) or averaged,
             no_case="no case" in roles,
             unknown=(*facets.unknown, *unknown),
@@ -269,6 +219,21 @@ def vocabulary_of(layout: Layout) -> Vocabulary:
 def is_plan(name: str, vocabulary: Vocabulary) -> bool:
     facets = vocabulary(find_year(name)[1])
     return (facets.planned or facets.running) and not facets.unknown
+
+
+def definition_of(column: Column, facets: Sequence[Facets], headers: Sequence[str]) -> str | None:
+    """What the headers count between them, if not the column. Unknown ones are taken on trust."""
+    if not all((each.column is column or each.classes) and each.clear for each in facets):
+        return None
+    if column.kind == "hours":
+        is_part = len(facets) == 1 and bool(facets[0].people)
+    else:
+        is_part = all(each.stand_in or each.classes for each in facets)
+    classes = {each for known in facets for each in known.classes}
+    for known in column.definitions:
+        if known.is_met_by(classes) and (not known.label or classes <= set(known.classes)):
+            return known.label
+    return " + ".join(sorted(" ".join(words(each)) for each in headers)) if is_part else None
 
 
 def _without_initials(header: str) -> str:

@@ -1,7 +1,7 @@
 """Finds the table in a file: its sheet, its header of one or more rows, and the rows of data."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import Literal
 
@@ -10,7 +10,7 @@ import numpy as np
 from calibrate._core.arrays import Booleans
 from calibrate._core.errors import InputError, Remedy
 from calibrate._core.notices import Notice, Question
-from calibrate.data import notice
+from calibrate.data import WORDS, notice
 from calibrate.data.dates import SERIALS, is_date, read_part, read_stamp, read_year
 from calibrate.data.facets import Facets, Vocabulary
 from calibrate.data.numbers import is_number, multiplier, number_or_nan
@@ -23,26 +23,14 @@ from calibrate.settings.data import DataSettings, Source, as_list
 # One row of a header, with a label for each column.
 Level = Sequence[str]
 _MOST_LEVELS = 4
-_HEADERS = {
-    "date": """date, dates, datum, fecha, incident date, event date, accident date, injury date,
-        date of incident, date of event, date of accident, date of injury, inspection date,
-        date of inspection, occurrence date, date occurred, date time, period start, week start,
-        week starting, week beginning, week commencing, w/c, month start, month starting,
-        occurred, date of occurrence""",
-    "end": "week ending, week end, w/e, month ending, month end, period end, period ending",
-    "month": "month, months, month year, year month, reporting month, month name, mth, monat, mes",
-    "quarter": "quarter, qtr, year quarter",
-    "week": "week, wk, iso week, calendar week, year week",
-    "period": "period, reporting period, time period, period no, accounting period, fiscal period",
-    "day": "day",
-    "year": """year, yr, calendar year, reporting year, fiscal year, financial year, fin year, fy,
-        jahr""",
-    "time": "time, timestamp",
+# Rows enough to tell what a column holds.
+SAMPLE = 40
+_ROLES = {
+    header_key(name): role for role, names in WORDS["times"].items() for name in spellings(names)
 }
-_ROLES = {header_key(name): role for role, names in _HEADERS.items() for name in spellings(names)}
 _SITE = frozenset(
     header_key(f"{place} {suffix}")
-    for place in spellings("site, project, job, jobsite, worksite, establishment")
+    for place in spellings(WORDS["lists"]["sites"])
     for suffix in ("", "name", "id", "code")
 )
 _UNIT = re.compile(
@@ -50,15 +38,17 @@ _UNIT = re.compile(
     r"number|persons?|people|cases|events|days|units?|rate|date|text|[dmy]{1,4}([-/. ][dmy]{1,4})+|"
     r"(in )?(thousands|millions|'?000s?)"
 )
-_TOTAL_WORD = (
-    r"(sub.?|grand |overall |running )?totals?|sum|summe|gesamt|average|avg|mean|median|overall|"
-    r"ytd|full.year|year.to.date|cumulative|all (sites|projects)"
-)
+_TOTAL_WORD = WORDS["patterns"]["total"]
 _TOTAL = re.compile(rf"\b({_TOTAL_WORD})\b")
 _ONLY_TOTAL = re.compile(
     rf"(({_TOTAL_WORD}|annual|year|project|site|company|for|to date|fy|q\d|\d{{4}})\W*)+"
 )
 _FOOTNOTE = re.compile(r"[*#†`¹²³]|\(?\w\) |(notes?|sources?|prepared|exported|generated)\b", re.I)
+
+
+def says(pattern: str, header: str) -> bool:
+    """Whether a header matches one of the vocabulary's patterns."""
+    return bool(re.search(WORDS["patterns"][pattern], " ".join(words(header))))
 
 
 def names_site(header: str) -> bool:
@@ -93,28 +83,28 @@ def is_numeric_time(sheet: Sheet, layout: Layout, column: int) -> bool:
     return not (coded_dates and _ROLES.get(header_key(header), "time") != "time")
 
 
+def holds_dates(sheet: Sheet, column: int) -> bool:
+    cells = [cell for cell in sheet.cells[:SAMPLE, column] if not is_missing(cell)]
+    if "date" in words(sheet.headers[column]):
+        return any(is_date(cell) or read_stamp(cell, "dmy") for cell in cells)
+    return sum(map(is_date, cells)) > len(cells) / 2
+
+
 def find_sheet(grids: Sequence[Grid], known: Callable[[str], bool]) -> Sheet:
     """The rows under the header in which `known` recognises the most."""
     found = {grid: header_row(grid, known) for grid in grids}
     grid = max(found, key=lambda each: found[each][1])
     row, score = found[grid]
     if len(rivals := [each for each in grids if found[each][1] >= max(1, min(2, score))]) > 1:
-        raise rival_sheets(rivals)
+        titles = [each.title for each in rivals]
+        remedies = [Remedy(f'"{title}"', grid.section, {"sheet": title}) for title in titles]
+        raise Question(notice("which_sheet", remedies=remedies, sheets=titles))
     sheet = sheet_below(grid, row, row)
     sheet.notices.extend(notices_of(grid))
     # A header that is merged over two rows stands in the upper one.
     above = map(text_of, grid.cells[max(row - 1, 0)])
     pairs = zip(sheet.headers, above, strict=True)
     return replace(sheet, headers=tuple(own or (up if known(up) else "") for own, up in pairs))
-
-
-def rival_sheets(grids: Sequence[Grid], may_stack: bool = False) -> Question:
-    titles, section = list(dict.fromkeys(grid.title for grid in grids)), grids[0].section
-    remedies = [Remedy(f'"{title}"', section, {"sheet": title}) for title in titles]
-    if may_stack:
-        remedies.append(Remedy("All of them, as parts of one table", section, {"sheet": titles}))
-    file = grids[0].source.rpartition(", sheet ")[0] or grids[0].source
-    return Question(notice("which_sheet", file, remedies=remedies, sheets=titles, alike=may_stack))
 
 
 def header_row(grid: Grid, known: Callable[[str], bool]) -> tuple[int, int]:
@@ -336,7 +326,7 @@ def is_footnote(cell: object) -> bool:
 
 
 def leave_out(
-    sheet: Sheet, rows: Booleans, reason: Literal["totals", "text", "targets", "undated"]
+    sheet: Sheet, rows: Booleans, reason: Literal["totals", "text", "targets", "undated", "plan"]
 ) -> Sheet:
     if not rows.any():
         return sheet
@@ -365,8 +355,17 @@ def require_rows(sheet: Sheet, used: Sequence[int]) -> None:
 
 
 def named_headers(settings: Source) -> list[str]:
+    """Those without which the settings cannot be followed."""
     named = [header for headers in settings.columns.values() for header in as_list(headers)]
     if isinstance(settings, DataSettings):
         for events in settings.events.values():
             named += [*events.where, *as_list(events.sum)]
     return [*named, *settings.where]
+
+
+def list_unused(sheet: Sheet, used: Collection[int]) -> None:
+    if ignored := [at for at in sheet.filled_columns if at not in used]:
+        sheet.notice("columns_ignored", headers=sheet.titles(ignored), empty=False)
+    named = {at for at, header in enumerate(sheet.headers) if header}
+    if empty := sorted(named - {*sheet.filled_columns, *used}):
+        sheet.notice("columns_ignored", headers=sheet.titles(empty), empty=True)

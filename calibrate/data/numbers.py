@@ -28,8 +28,9 @@ _GROUPED = re.compile(
     r"((?!(?P=group))(?P<mark>[.,])(?P<fraction>\d*))?",
     re.ASCII,
 )
-_DECORATION = re.compile(r"^['$€£] ?|(?<=\d) ?(h|hrs?\.?|hours|[$€£])$")
-_DURATION = re.compile(r"(\d{1,9}):([0-5]\d)(:[0-5]\d)?")
+_DECORATION = re.compile(r"^['$€£] ?|(?<=\d) ?(h|hrs?\.?|hours|[$€£]|\[[^\]]*\])$")
+# As a spreadsheet shows a length of time, and as ods stores it.
+_DURATION = re.compile(r"(?:pt)?(\d{1,9})[:h]([0-5]\d)(:[0-5]\d|m[\d.]+s)?")
 _OTHER_MARK = {".": ",", ",": "."}
 _MISTYPED = re.compile(r"\W*\d[\d\W]*\w{0,6}\W*")
 _SCALED_HOURS = re.compile(
@@ -80,6 +81,11 @@ def is_number(cell: object) -> bool:
     return _read(cell) is not None
 
 
+def is_dash(cell: object) -> bool:
+    """Excel's Accounting format shows a 0 so."""
+    return isinstance(cell, str) and cell.strip(" \xa0$£€") in ("-", "--", "–", "—")
+
+
 def plain_number(cell: object) -> float | None:
     """For cells that are known to be small, so that "1,234" is a fraction."""
     reading = _read(cell)
@@ -106,7 +112,7 @@ def _read_as(cell: object, kind: Kind) -> _Reading | None:
         return _Reading(share.value / 100, share.mark)
     if kind == "count" and text in ("yes", "no", "true", "false", "y", "n"):
         return _Reading(float(text in ("yes", "true", "y")))
-    return _Reading(math.nan) if is_missing(cell) else None
+    return _Reading(math.nan) if is_missing(cell) or is_dash(cell) else None
 
 
 def is_amount_of(cell: object, kind: Kind) -> bool:
@@ -119,7 +125,10 @@ def holds_amounts(sheet: Sheet, column: int) -> bool:
     cells = sheet.distinct(column)[1][:_SAMPLE]
     written = [cell for cell in cells if is_faulty(cell) or not is_missing(cell)]
     return not written or any(
-        is_faulty(cell) or is_amount_of(cell, "count") or _MISTYPED.fullmatch(folded(cell))
+        is_faulty(cell)
+        or is_amount_of(cell, "count")
+        or is_amount_of(cell, "hours")
+        or _MISTYPED.fullmatch(folded(cell))
         for cell in written
     )
 

@@ -9,10 +9,21 @@ import numpy as np
 from calibrate._core.arrays import Floats
 from calibrate._core.errors import InputError, Remedy
 from calibrate.model.names import folded
-from calibrate.model.table import YEARS, Period, RateBase
+from calibrate.model.table import YEARS, RateBase
+from calibrate.settings.data import Period
 
 # BLS and OSHA define a full-time worker by these hours a year, whatever a site's own are.
 FULL_TIME_HOURS = 2000.0
+# A worker's hours in a year: from a few a week to over twelve on every day.
+HOURS_A_WORKER_YEAR = (120.0, 4500.0)
+USUAL_BASES = (
+    "200,000 hours",
+    "1,000,000 hours",
+    "100,000 hours",
+    "100 full-time workers",
+    "1,000 workers",
+    "100,000 workers",
+)
 
 _WORKERS = r"workers?|employees?|staff|persons?|people|operatives|ftes?"
 _BASE = re.compile(

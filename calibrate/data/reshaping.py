@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
+from difflib import SequenceMatcher
 from itertools import pairwise
 
 import numpy as np
@@ -16,6 +17,7 @@ from calibrate.data.headers import (
     Level,
     any_cell,
     first_cells,
+    holds_dates,
     is_only_total,
     is_total,
     joined,
@@ -23,8 +25,7 @@ from calibrate.data.headers import (
     require_rows,
     time_role,
 )
-from calibrate.data.keys import holds_dates
-from calibrate.data.numbers import holds_amounts, multiplier
+from calibrate.data.numbers import holds_amounts, multiplier, rough_numbers
 from calibrate.data.sheet import Sheet
 from calibrate.model.names import header_key, label_key, text_of
 
@@ -38,7 +39,7 @@ def unfolded(
 ) -> Sheet:
     """The sheet under one row of headers. Columns that repeat by site or year become rows."""
     for labels, others, is_site in _ways_to_divide(sheet, levels, vocabulary, site):
-        if blocks := _blocks(labels, joined(others, vocabulary), vocabulary, is_site):
+        if blocks := _blocks(sheet, labels, joined(others, vocabulary), vocabulary, is_site):
             require_rows(sheet, ())
             taken = {at for columns in blocks.values() for at in columns}
             if totals := [label for at, label in enumerate(labels) if label and at not in taken]:
@@ -94,7 +95,7 @@ def _name_within(header: str, vocabulary: Vocabulary) -> tuple[str, str]:
 
 
 def _blocks(
-    labels: Level, headers: Level, vocabulary: Vocabulary, is_site: bool
+    sheet: Sheet, labels: Level, headers: Level, vocabulary: Vocabulary, is_site: bool
 ) -> dict[str, list[int]]:
     """The columns under each label, if the labels are names of tables that are alike."""
     held: dict[str, set[str]] = {}
@@ -102,7 +103,8 @@ def _blocks(
         column = vocabulary(header).column if vocabulary(header).clear else None
         if header == UNNAMED or column in vocabulary.layout.columns:
             held.setdefault(label, set()).add(column.name if column else header)
-    names = [name for name in held if not (is_only_total(name) or is_plan(name, vocabulary))]
+    columns = {name: [at for at, label in enumerate(labels) if label == name] for name in held}
+    names = [name for name in held if not is_total_or_plan(name, sheet, columns[name], vocabulary)]
     if "" in held or not names or not (is_site or _are_names(names, vocabulary)):
         return {}
     shared = set.intersection(*(held[name] for name in names))
@@ -110,6 +112,18 @@ def _blocks(
     if not shared or not shared >= main:
         return {}
     return {name: [at for at, label in enumerate(labels) if label in ("", name)] for name in names}
+
+
+def is_total_or_plan(
+    name: str, sheet: Sheet, columns: Sequence[int], vocabulary: Vocabulary
+) -> bool:
+    """Whether a part of a table is left out for its name. A site too may be called "Target"."""
+    if is_only_total(name) or not is_plan(name, vocabulary):
+        return is_only_total(name)
+    figures = np.concatenate([rough_numbers(sheet, at) for at in columns])
+    large = np.unique(figures[figures >= 1000])
+    # Plans are made in round figures.
+    return vocabulary(name).running or len(large) < 3 or 2 * (large % 10 == 0).sum() > len(large)
 
 
 def _are_names(labels: Sequence[str], vocabulary: Vocabulary) -> bool:
@@ -142,8 +156,42 @@ def _identities(sheet: Sheet, vocabulary: Vocabulary) -> list[Hashable]:
 
 
 def _is_optional(facets: Facets) -> bool:
-    """Whether it is a class of case for which a table that has none may have no column."""
-    return facets.kind == "count" and facets.usable and any(not c.essential for c in facets.classes)
+    """Whether it is a class or a group for which a table that has none may have no column."""
+    is_further = facets.people == "hired" or any(not each.essential for each in facets.classes)
+    return facets.kind in ("count", "hours") and facets.usable and is_further
+
+
+def reworded(sheets: Sequence[Sheet], vocabulary: Vocabulary) -> list[Sheet]:
+    """The sheets under the best understood one's headers, where theirs differ only a little."""
+    model = max(sheets, key=lambda sheet: sum(vocabulary(h).clear for h in sheet.headers if h))
+    theirs, alike = _identities(model, vocabulary), []
+    for sheet in sheets:
+        own, headers = _identities(sheet, vocabulary), list(sheet.headers)
+        lacking = [at for at, identity in enumerate(theirs) if identity not in own]
+        for at in [at for at, identity in enumerate(own) if identity not in theirs]:
+            for other in lacking:
+                in_place = at == other and len(own) == len(theirs)
+                if _may_stand_for(headers[at], model.headers[other], in_place, vocabulary):
+                    sheet.notice("header_reworded", header=headers[at], like=model.headers[other])
+                    headers[at] = model.headers[other]
+                    lacking.remove(other)
+                    break
+        alike.append(replace(sheet, headers=tuple(headers)))
+    return alike
+
+
+def _may_stand_for(header: str, other: str, in_place: bool, vocabulary: Vocabulary) -> bool:
+    one, two = vocabulary(header), vocabulary(other)
+    if not (two.column and two.usable) or one.unrelated or one.planned or one.running:
+        return False
+    if multiplier(header)[0] != multiplier(other)[0]:
+        return False
+    same = (one.column, one.classes, one.stand_in) == (two.column, two.classes, two.stand_in)
+    if not one.unknown:
+        # Such as "Contractors" and "Subcontractors".
+        return same and one.people == two.people == "hired" and len(one.groups) == len(two.groups)
+    is_misspelt = SequenceMatcher(None, header.lower(), other.lower()).ratio() > 0.85
+    return is_misspelt or (in_place and (same or not one.column) and one.people in ("", two.people))
 
 
 def are_alike(sheets: Sequence[Sheet], vocabulary: Vocabulary) -> bool:
@@ -178,9 +226,10 @@ def stacked(
     position, parts = {key: at for at, key in enumerate(headers)}, []
     for number, (sheet, own) in enumerate(zip(sheets, identities, strict=True)):
         cells = np.full((len(sheet), len(headers) + len(added)), "", dtype=object)
-        classes = [at for at, text in enumerate(sheet.headers) if vocabulary(text).classes]
-        optional = [position[key] for key in headers if _is_optional(vocabulary(headers[key]))]
-        cells[np.flatnonzero(sheet.filled[:, classes].any(axis=1))[:, None], optional] = 0
+        for key in [key for key in headers if _is_optional(vocabulary(headers[key]))]:
+            column = vocabulary(headers[key]).column
+            beside = [at for at, h in enumerate(sheet.headers) if vocabulary(h).column is column]
+            cells[sheet.filled[:, beside].any(axis=1), position[key]] = 0
         cells[:, [position[key] for key in own]] = sheet.cells
         # A footnote must stay alone in its row.
         labelled = (sheet.filled.sum(axis=1) > 1) | (len(sheet.headers) == 1)
@@ -221,7 +270,7 @@ def by_headings(sheet: Sheet, vocabulary: Vocabulary) -> Sheet:
     kept = {
         at: name
         for at, name in enumerate(names)
-        if not (is_only_total(name) or is_plan(name, vocabulary))
+        if not is_total_or_plan(name, parts[at], range(len(sheet.headers)), vocabulary)
     }
     if others := [name for at, name in enumerate(names) if at not in kept]:
         sheet.notice("blocks_left_out", names=others)
@@ -278,7 +327,8 @@ def _has_years(sheet: Sheet) -> bool:
     )
 
 
-def widened(sheet: Sheet, vocabulary: Vocabulary, ignored: Sequence[int]) -> Sheet:
+def widened(sheet: Sheet, vocabulary: Vocabulary, ignored: Sequence[int], keep_rows: bool) -> Sheet:
+    """With one row a site and period, where labels such as "Actual" tell several apart."""
     keys, labels, figures = _roles(sheet, vocabulary, ignored)
     if not (keys and labels and figures):
         return sheet
@@ -289,7 +339,7 @@ def widened(sheet: Sheet, vocabulary: Vocabulary, ignored: Sequence[int]) -> She
     rows = frame.groupby(list(frame)[: len(keys)], sort=False).ngroup().to_numpy()
     names = list(map(" ".join, frame.to_numpy()[:, len(keys) :]))
     pairs = set(zip(rows, map(label_key, names), strict=True))
-    if rows.max() + 1 == len(rows) or len(pairs) < len(rows):
+    if keep_rows or rows.max() + 1 == len(rows) or len(pairs) < len(rows):
         return _without_planned_counts(sheet, labels, figures, vocabulary)
     require_rows(kept, keys + figures)
     sheet.notice("rows_told_apart", headers=sheet.titles(labels))

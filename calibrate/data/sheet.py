@@ -1,11 +1,13 @@
 """A file's cells: as the grid that it holds, and as rows under headers that know their place."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from difflib import get_close_matches
 from functools import cached_property
+from itertools import product
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -14,7 +16,7 @@ from numpy.typing import NDArray
 
 from calibrate._core.arrays import Booleans, Integers
 from calibrate._core.errors import InputError, Remedy, unknown
-from calibrate._core.notices import Notice
+from calibrate._core.notices import Notice, Question
 from calibrate._core.words import listed, quoted
 from calibrate.data import notice
 from calibrate.model.names import compact, label_key, text_of
@@ -23,6 +25,8 @@ from calibrate.settings.data import Where, as_list
 
 CELLS = 60_000_000
 COLUMNS = 16_384
+# A rectangle of more cells than this may not be nearly empty.
+_SMALL, _EMPTY_FOR_EACH_FILLED = 3_000_000, 50
 # Titles and notes may take this many rows above the header.
 TOP_ROWS = 60
 LONGER_PERIOD = Remedy("Count by a longer period", "data", {"period": "year"}, example=True)
@@ -37,7 +41,7 @@ class Grid:
     source: str
     cells: Cells
     # The table of the study file that holds this file's settings.
-    section: str
+    section: str = "data"
     # Of a text file: its separator, and the number of fields in each of its first rows.
     separator: str = ""
     widths: tuple[int, ...] = ()
@@ -47,6 +51,8 @@ class Grid:
     notices: list[Notice] = field(default_factory=list)
     # Of a workbook's sheet. Rows and columns count from 0, and a range includes its last cell.
     title: str = ""
+    # What its figures count, where no header says so.
+    subject: str = ""
     merged: tuple[tuple[tuple[int, int], tuple[int, int]], ...] = ()
     hidden_rows: tuple[int, ...] = ()
     counts_from_1904: bool = False
@@ -64,17 +70,22 @@ class Grid:
         )
 
 
-def require_cells(source: str, rows: int, columns: int) -> None:
-    for size, limit, noun in (
-        (rows - TOP_ROWS, limits.ROWS, "rows"),
-        (columns, COLUMNS, "columns"),
-        (rows * columns, CELLS, "cells"),
-    ):
-        if size > limit:
-            raise InputError(
-                f"{source} is over the limit of {limit:,} {noun}; "
-                "keep only the rows and columns that you need"
-            )
+def require_cells(source: str, rows: int, columns: int, filled: int = CELLS) -> None:
+    """Refuses a rectangle that is too large, or that a stray cell has made nearly all empty."""
+    if rows - TOP_ROWS > limits.ROWS:
+        limit = f"{limits.ROWS:,} rows"
+    elif columns > COLUMNS:
+        limit = f"{COLUMNS:,} columns"
+    elif rows * columns > max(_SMALL, _EMPTY_FOR_EACH_FILLED * filled):
+        raise InputError(
+            f"{source} reaches to row {rows:,} and column {_letters(columns)}, and nearly all of "
+            "its cells are empty; delete the stray cell that lies far from the table"
+        )
+    elif rows * columns > CELLS:
+        limit = f"{CELLS:,} cells"
+    else:
+        return
+    raise InputError(f"{source} is over the limit of {limit}; keep only what you need")
 
 
 def require_size(source: str, sites: int, periods: int, span: str = "") -> None:
@@ -97,12 +108,6 @@ def first_few(found: Integers, name: Callable[[Any], str]) -> str:
 
 def day_words(day: date) -> str:
     return f"{day.day} {day:%B %Y}"
-
-
-def choosing_types(words: str, column: str, where: Mapping[str, list[str]] | None = None) -> Remedy:
-    """The form in which a study says which of a log's rows count for one of the model's columns."""
-    events = {column: {"where": where or {"Type": ["…"]}}}
-    return Remedy(words, "data", {"events": events}, example=True)
 
 
 def _letters(number: int) -> str:
@@ -143,6 +148,10 @@ class Sheet:
     def section(self) -> str:
         return self.grid.section
 
+    def silent(self) -> Self:
+        """With a list of notices of its own, which is empty."""
+        return replace(self, notices=[])
+
     def keep(self, rows: Booleans) -> Self:
         if rows.all():
             return self
@@ -172,8 +181,17 @@ class Sheet:
         return f"{self.source}, {self.line(row, column)}{header}"
 
     def title(self, column: int) -> str:
-        """The name by which messages and the study know a column."""
-        return self.headers[column] or f"unnamed column {column + 1}"
+        """The name by which messages and the plan know a column. No two have the same."""
+        return self._titles[column]
+
+    @cached_property
+    def _titles(self) -> list[str]:
+        titles, seen = [], Counter[str]()
+        for at, header in enumerate(self.headers):
+            title = header or f"unnamed column {at + 1}"
+            seen[title] += 1
+            titles.append(title if seen[title] == 1 else f"{title} ({seen[title]})")
+        return titles
 
     def titles(self, columns: Iterable[int]) -> list[str]:
         return [self.title(at) for at in columns]
@@ -193,6 +211,21 @@ class Sheet:
             f"{self.section}.columns",
             {name: titles[0] if len(titles) == 1 else titles},
         )
+
+    def only(self, name: str, candidates: Sequence[int], may_add: bool = False) -> int:
+        """The one candidate, or the first of several that hold the same. Otherwise it asks."""
+        if len(candidates) == 1 or len({tuple(self.cells[:, at]) for at in candidates}) == 1:
+            return candidates[0]
+        remedies = [self.taking(name, [at]) for at in candidates]
+        if may_add:
+            remedies.append(self.taking(name, candidates))
+        headers = self.titles(candidates)
+        raise Question(
+            notice("which_column", self.source, remedies=remedies, headers=headers, column=name)
+        )
+
+    def correcting(self, words: str, *corrections: Mapping[str, Any]) -> Remedy:
+        return Remedy(words, self.section, {"corrections": list(corrections)})
 
     def ignoring(self, words: str, columns: Sequence[int]) -> Remedy:
         return Remedy(words, self.section, {"ignore": self.titles(columns)})
@@ -238,77 +271,65 @@ class Sheet:
 
     def find(self, header: str) -> list[int]:
         """The columns that have this header, or else that differ from it only in spelling."""
-        for headers in (self.titles(range(len(self.headers))), self.short_headers):
-            for spelling in (text_of, compact):
-                wanted = spelling(header)
-                if found := [at for at, each in enumerate(headers) if spelling(each) == wanted]:
-                    return found
+        for spelling, columns in self._spellings:
+            if found := columns.get(spelling(header)):
+                return found
         return []
 
-    def column(self, header: str, key: str) -> int:
+    @cached_property
+    def _spellings(self) -> list[tuple[Callable[[str], str], dict[str, list[int]]]]:
+        ways: list[tuple[Callable[[str], str], dict[str, list[int]]]] = []
+        for headers, spelling in product((self._titles, self.short_headers), (text_of, compact)):
+            ways.append((spelling, {}))
+            for at, header in enumerate(headers):
+                ways[-1][1].setdefault(spelling(header), []).append(at)
+        return ways
+
+    def column(self, header: str) -> int:
         """The one column that a setting names."""
         found = self.find(header)
         if not found:
-            place = f"{self.source}, [{self.section}] {key}"
-            raise unknown("column", header, filter(None, self.headers), place)
+            raise unknown("column", header, filter(None, self.headers), self.source)
         if len(found) > 1:
-            raise InputError(
-                f'{self.source}: {len(found)} columns are called "{header}"; rename one'
-            )
+            raise InputError(f'{self.source}: "{header}" could be {self.named(found, " or ")}')
         return found[0]
 
-    def chosen(self, given: str | list[str], name: str) -> int | None:
-        """The one column that a key of `columns` names, or none for an empty list."""
-        headers = as_list(given)
-        if len(headers) > 1:
-            raise InputError(f"[{self.section}.columns] {name}: name one column, not a list")
-        return self.column(headers[0], f"columns.{name}") if headers else None
+    def columns(self, headers: str | list[str]) -> list[int]:
+        return [self.column(header) for header in as_list(headers)]
 
-    def matching(self, where: Where, key: str) -> Booleans:
+    def holding(self, where: Where) -> Booleans:
         """The rows that hold one of the values, under every header of `where`."""
         rows = np.ones(len(self), dtype=bool)
         for header, values in where.items():
-            column = self.column(header, key)
-            codes, cells = self.distinct(column)
-            held = [label_key(cell) for cell in cells]
-            wanted = {label_key(value): value for value in as_list(values)}
-            rows &= np.array([label in wanted for label in held], dtype=bool)[codes]
-            absent = {label: value for label, value in wanted.items() if label not in held}
-            for label, value in absent.items():
-                # A slip of the pen would count no events; so would a kind that never happened.
-                others = sorted(set(held) - wanted.keys())[:1000]
-                if not re.search(r"\d", label) and get_close_matches(label, others, 1, 0.86):
-                    place = f"{self.source}, {self.named([column])}"
-                    slip = unknown("value", str(value), map(text_of, cells[:1000]), place)
-                    raise InputError(slip.fault, self._choosing(key, header))
-            if absent:
-                self.notice(
-                    "values_in_no_row",
-                    remedies=[self._choosing(key, header)],
-                    quotes=sorted(set(map(text_of, cells[:1000]))),
-                    absent=len(absent),
-                    wanted=len(wanted),
-                    header=self.title(column),
-                )
+            wanted = set(map(label_key, as_list(values)))
+            codes, cells = self.distinct(self.column(header))
+            rows &= np.array([label_key(cell) in wanted for cell in cells], dtype=bool)[codes]
         return rows
 
-    def _choosing(self, key: str, header: str) -> Remedy:
-        """The form of `where`, or of that in the entry of `events` that the key names."""
-        words, where = "Choose among the file's values", {header: ["…"]}
-        if key == "where":
-            return Remedy(words, self.section, {"where": where}, example=True)
-        return choosing_types(words, key.removeprefix("events."), where)
+    def chosen_rows(self, where: Where) -> Booleans:
+        """As `holding`, for values that a user typed. A slip of the pen would choose no row."""
+        for header, values in where.items():
+            labels = self.labels(self.column(header))
+            held, wanted = set(map(label_key, labels)), {label_key(v): v for v in as_list(values)}
+            others = sorted(held - wanted.keys())[:1000]
+            absent = [label for label in wanted if label not in held]
+            for label in absent:
+                if not re.search(r"\d", label) and get_close_matches(label, others, 1, 0.86):
+                    place = f'{self.source}, "{header}"'
+                    raise unknown("value", str(wanted[label]), labels[:1000], place)
+            if absent:
+                quotes = sorted(labels[:1000])
+                self.notice("values_in_no_row", quotes=quotes, absent=len(absent), header=header)
+        return self.holding(where)
 
     def filtered(self, where: Where) -> Self:
         if not where:
             return self
-        rows = self.matching(where, "where")
-        if not rows.any():
-            held = {header: self.labels(self.column(header, "where")) for header in where}
-            said = [f'"{name}" holds {quoted(labels)}' for name, labels in held.items()]
+        if not (rows := self.chosen_rows(where)).any():
+            said = [f'"{name}" holds {quoted(self.labels(self.column(name)))}' for name in where]
             raise InputError(
                 f"{self.source}: no row is among those to be kept; {'; '.join(said)}",
-                self._choosing("where", next(iter(where))),
+                Remedy("Keep all rows", self.section, {"where": None}),
             )
         self.notice("rows_kept", rows=rows.sum(), all_rows=len(self), headers=list(where))
         return self.keep(rows)

@@ -20,13 +20,12 @@ from calibrate.data.headers import (
     is_footnote,
     is_only_total,
     leave_out,
+    list_unused,
     named_headers,
     require_rows,
 )
-from calibrate.data.keys import list_unused
 from calibrate.data.numbers import plain_number
 from calibrate.data.sheet import Sheet
-from calibrate.data.totals import only
 from calibrate.model.names import compact, folded, is_missing, label_key, text_of, words
 from calibrate.settings.data import Construct, SurveySettings
 
@@ -161,14 +160,14 @@ def _item_columns(
     for name, headers in settings.columns.items():
         if not isinstance(headers, str):
             raise InputError(f"[survey.columns] {name}: name one column, not a list")
-        columns[items[compact(name)]] = sheet.column(headers, f"columns.{name}")
+        columns[items[compact(name)]] = sheet.column(headers)
     candidates: dict[str, dict[bool, list[int]]] = {}
     for column in sheet.filled_columns:
         named = item_named(sheet.headers[column], items)
         if named and named[0] not in columns and column not in columns.values():
             candidates.setdefault(named[0], {}).setdefault(named[1], []).append(column)
     for item, by_exactness in candidates.items():
-        columns[item] = only(sheet, item, by_exactness[max(by_exactness)])
+        columns[item] = sheet.only(item, by_exactness[max(by_exactness)])
     if not columns:
         raise InputError(
             f"{sheet.source}: none of {quoted(filter(None, sheet.headers), 5)} is one of the items "

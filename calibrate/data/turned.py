@@ -38,8 +38,8 @@ class PeriodRow:
     # The columns of periods, without subtotals and targets, and what they are called.
     columns: list[int]
     times: list[object]
-    # From a row above: each period's year.
-    years: list[str]
+    # From a row above: each period's year or, where the periods come again, its site.
+    above: list[str]
     top: int
     # From the row below: such as "Plan" and "Actual" under each month.
     headings: list[str]
@@ -72,7 +72,8 @@ def _count_periods(numbers: Cells, labelled: bool) -> bool:
     """Whether they are successive years or months, or count up after a label such as "Week"."""
     steps = set(np.diff([number_or_nan(cell) for cell in numbers]))
     if len(numbers) > 1 and all(map(read_year, numbers)):
-        return steps in ({1}, {-1})
+        # The years may start again for each site.
+        return steps in ({1}, {-1}) or steps == {1, 1 - len(set(numbers))} - {0}
     if len(numbers) > 3 and steps <= {28, 29, 30, 31}:
         # Excel's serial numbers of first or last days.
         stamps = (read_stamp(cell, "dmy") for cell in numbers)
@@ -91,13 +92,14 @@ def _period_row(cells: Cells, row: int, periods: list[int], vocabulary: Vocabula
     columns = (
         [at for at, owner in enumerate(owners) if owner in own and below[at]] if divided else own
     )
-    top, years = _years_above(cells, row, first)
+    times = list(cells[row, owners[columns]])
+    top, above = _labels_above(cells, row, first, not divided and len(set(times)) < len(times))
     return PeriodRow(
         row,
         first,
         columns,
-        list(cells[row, owners[columns]]),
-        [years[at] for at in columns] if years else [],
+        times,
+        [above[at] for at in columns] if above else [],
         top,
         [below[at] for at in columns] if divided else [],
     )
@@ -126,11 +128,13 @@ def _is_summary(label: str, vocabulary: Vocabulary) -> bool:
     return is_total(label) or is_quarter_or_year(label) or facets.qualifies or facets.unrelated
 
 
-def _years_above(cells: Cells, row: int, first: int) -> tuple[int, list[str]]:
+def _labels_above(cells: Cells, row: int, first: int, repeated: bool) -> tuple[int, list[str]]:
     for above in range(row - 1, max(row - 3, -1), -1):
         texts = [text_of(cell) for cell in cells[above]]
         labels = [text for text in texts[first:] if text and not is_total(text)]
         if texts[first] and labels and all(map(read_year, labels)):
+            return above, carried(texts)
+        if repeated and above == row - 1 and sum(map(bool, texts[1:])) > 1:
             return above, carried(texts)
     return row, []
 
@@ -138,7 +142,7 @@ def _years_above(cells: Cells, row: int, first: int) -> tuple[int, list[str]]:
 def turned(grid: Grid, vocabulary: Vocabulary) -> Iterator[Sheet]:
     """Each table on the grid. The same periods again only head a further section of one."""
     heads = period_rows(grid.cells, vocabulary)
-    tables = [list(same) for _, same in groupby(heads, lambda h: (h.columns, h.times, h.years))]
+    tables = [list(same) for _, same in groupby(heads, lambda h: (h.columns, h.times, h.above))]
     ends = [*(table[0].top for table in tables[1:]), len(grid.cells)]
     for own, end in zip(tables, ends, strict=False):
         table = _Across(grid, vocabulary, own, end)
@@ -191,7 +195,7 @@ class _Across:
     def _title(self) -> str:
         """What the table counts, where its rows only say where or whose."""
         above = map(caption, self.grid.cells[max(0, self.head.top - 3) : self.head.top][::-1])
-        texts = (find_year(t)[1] for t in (*self._labels(self.head.row), *above, self.grid.title))
+        texts = (find_year(t)[1] for t in (*self._labels(self.head.row), *above, self.grid.subject))
         named = [text for text in texts if self.vocabulary(text).column]
         return min(named, key=lambda text: not self.vocabulary(text).clear, default="")
 
@@ -272,7 +276,8 @@ class _Across:
         head, layout = self.head, self.vocabulary.layout
         named = (t for t in self._labels(head.row) if time_role(t, layout) not in (None, "year"))
         header = "Year" if all(map(read_year, head.times)) else next(named, "Period")
-        keys: dict[str, Sequence[object]] = {"Year": head.years, "Heading": head.headings}
+        above = "Year" if all(map(read_year, head.above[:1])) else "Site"
+        keys: dict[str, Sequence[object]] = {above: head.above, "Heading": head.headings}
         return {header: head.times, **{name: cells for name, cells in keys.items() if cells}}
 
     def turned(self) -> Sheet:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
@@ -71,8 +72,8 @@ class Format:
 
     name: str
     headers: tuple[str, ...]
-    # From the reader's `Sheet`, gives the one to read and the settings with which to read it.
-    prepare: Callable[[Any, DataSettings], tuple[Any, DataSettings]]
+    # From the reader's `Sheet`, gives the one to read and the keys of the plan by which to read it.
+    prepare: Callable[[Any, DataSettings], tuple[Any, dict[str, Any]]]
     # The keys of `[data]` that mean something for this format alone.
     keys: tuple[str, ...] = ()
 
@@ -100,6 +101,17 @@ class Layout:
     def cases(self) -> str | None:
         """The column of injuries, which the rate is of."""
         return next((column.rate_of for column in self.columns if column.rate_of), None)
+
+    @property
+    def case_column(self) -> Column | None:
+        return next((column for column in self.columns if column.classes), None)
+
+    @cached_property
+    def kinds(self) -> dict[str, Kind]:
+        """Of every figure that a file may give: the series, the classes of case, the outcomes."""
+        classes = {each.name: column.kind for column in self.columns for each in column.classes}
+        series, outcomes = ({c.name: c.kind for c in own} for own in (self.columns, self.outcomes))
+        return series | classes | outcomes
 
     @property
     def observed(self) -> tuple[Column, ...]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -11,12 +11,12 @@ import pandas as pd
 from calibrate._core.arrays import Floats
 from calibrate._core.errors import InputError, unknown
 from calibrate._core.notices import Notice
-
-Period = Literal["day", "week", "four-week period", "month", "quarter", "year"]
+from calibrate.settings.data import Period
 
 YEARS: Mapping[str, float] = {
     "day": 1 / 365.25,
     "week": 7 / 365.25,
+    "fortnight": 14 / 365.25,
     "four-week period": 28 / 365.25,
     "month": 1 / 12,
     "quarter": 1 / 4,
@@ -25,6 +25,7 @@ YEARS: Mapping[str, float] = {
 _STEP = {
     "day": {"days": 1},
     "week": {"days": 7},
+    "fortnight": {"days": 14},
     "four-week period": {"days": 28},
     "month": {"months": 1},
     "quarter": {"months": 3},

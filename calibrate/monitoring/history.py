@@ -46,6 +46,8 @@ def revisions(before: Table, after: Table) -> pd.DataFrame:
         old["site"] = after.sites[0]
     # Hours that run beyond the last count were a plan, and not a record.
     last = min(each.loc[each["column"] != "hours", "time"].max() for each in (old, new))
+    # A column that only one of them has is no altered figure.
+    old, new = old[old["column"].isin(new["column"])], new[new["column"].isin(old["column"])]
     both = old.merge(new, on=_KEY, how="outer").rename(
         columns={"value_x": "before", "value_y": "after"}
     )

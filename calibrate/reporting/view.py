@@ -218,7 +218,7 @@ class View:
         return self.problem.timeline.describe(slice(start, stop))
 
     def when(self, period: int) -> str:
-        if self.period in ("week", "four-week period"):
+        if self.period in ("week", "fortnight", "four-week period"):
             day = self.problem.timeline.axis.end(period)
             return f"the {self.period} to {day.day} {day:%B %Y}"
         return self.during(period, period + 1)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from datetime import date
-from typing import Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
@@ -19,6 +19,9 @@ Label = bool | int | float | str
 # The rows to keep: those that hold one of the values, under every header given.
 Where = dict[str, Label | list[Label]]
 Item = TypeVar("Item")
+Period = Literal["day", "week", "fortnight", "four-week period", "month", "quarter", "year"]
+# The lists to which an answer adds.
+GROWING = ("ignore", "zeros", "corrections", "confirmed")
 
 
 class Source(Section):
@@ -33,7 +36,19 @@ class Source(Section):
     where: Where = {}
 
 
+class Correction(Section):
+    """A change to the rows that hold some values, which is made each time that the file is read."""
+
+    where: Where = {}
+    # By header: the cells' new value, and a factor on their numbers.
+    set: dict[str, Label] = {}
+    times: dict[str, Annotated[float, Field(gt=0)]] = {}
+    omit: bool = False
+
+
 class DatedSource(Source):
+    """Where a table of dated rows is, and how its cells are read."""
+
     decimal: Literal[".", ","] | None = None
     ignore: list[str] = []
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
@@ -43,7 +58,12 @@ class DatedSource(Source):
     year_start: date | None = None
     # The headers of running totals. An empty list says that there are none.
     cumulative: list[str] | None = None
-    repeats: Literal["refuse", "sum"] = "refuse"
+    repeats: Literal["refuse", "sum", "last"] = "refuse"
+    # The headers under which an empty cell means 0.
+    zeros: list[str] = []
+    # What a spreadsheet did to the dates as they were typed.
+    mangled_dates: Literal["day and month swapped", "year taken for day"] | None = None
+    corrections: list[Correction] = []
 
 
 class Events(Section):
@@ -54,8 +74,17 @@ class Events(Section):
     sum: str | list[str] = []
 
 
+class Seen(Section):
+    """What the file held when its plan was made, so that a later file can be held against it."""
+
+    sheets: list[str] = []
+    sites: list[str] = []
+
+
 class DataSettings(DatedSource):
-    period: Literal["day", "week", "four-week period", "month", "quarter", "year"] | None = None
+    """The plan by which a file is read. What it leaves unsaid is proposed from the file."""
+
+    period: Period | None = None
     # The first and last day that the counts cover.
     start: date | None = Field(None, alias="from")
     end: date | None = Field(None, alias="to")
@@ -66,6 +95,44 @@ class DataSettings(DatedSource):
     hours: DatedSource | None = None
     naics: int | str | list[int | str] | None = None
     series: str | None = None
+    # What each type of event in a log counts as: a series, a class of case, or "ignore".
+    types: dict[str, str] = {}
+    # The headers of totals over the last twelve months.
+    rolling: list[str] = []
+    # Zeros after a site's last case are no record from this day on.
+    plan_from: date | None = None
+    # By site, the days outside which its zeros are no record.
+    opens: dict[str, date] = {}
+    closes: dict[str, date] = {}
+    # Whether periods inside the record that have no hours were worked as usual, with no case.
+    gaps: Literal["unknown", "worked"] = "unknown"
+    # The doubts that were answered with "it is right as it stands".
+    confirmed: list[str] = []
+    seen: Seen | None = None
+
+    @property
+    def counts_events(self) -> bool:
+        """Whether it reads a log, with one row an event."""
+        return bool(self.events or self.columns.get("type"))
+
+    @property
+    def sections(self) -> list[str]:
+        """The tables of the study file that each describe one table of the data."""
+        return ["data"] if self.hours is None else ["data", "data.hours"]
+
+    @property
+    def running(self) -> list[str]:
+        """The headers of running totals, in either table."""
+        return [header for each in self.sections for header in self.of(each).cumulative or ()]
+
+    def with_keys(self, section: str, keys: Mapping[str, Any]) -> Self:
+        """With changes, such as a remedy's, merged into one of its tables."""
+        own = {"data": self.model_dump(by_alias=True, exclude_unset=True)}
+        return self.model_validate(merged(own, section, keys)["data"])
+
+    def of(self, section: str) -> DatedSource:
+        """The settings of the table of cases, or for "data.hours" those of the hours."""
+        return self if section == "data" else self.hours or DatedSource()
 
     @model_validator(mode="after")
     def _in_order(self) -> Self:
@@ -88,6 +155,7 @@ class Construct(Section):
 
 class SurveySettings(Source):
     scale: tuple[int, int] = (1, 5)
+    # An empty list says that no item is.
     reversed: list[str] = []
     missing: list[float | str] = []
     # Answers in words other than those of the agreement scale.
@@ -108,7 +176,7 @@ def as_list(given: Item | list[Item]) -> list[Item]:
 def merged(keys: Mapping[str, Any], section: str, changes: Mapping[str, Any]) -> dict[str, Any]:
     """A study's keys with changes, such as a remedy's, merged into one of its tables.
 
-    None removes a key, and `ignore` is added to.
+    None removes a key, and lists such as `ignore` are added to.
     """
     for name in reversed(section.split(".") if section else ()):
         changes = {name: changes}
@@ -118,8 +186,9 @@ def merged(keys: Mapping[str, Any], section: str, changes: Mapping[str, Any]) ->
             result.pop(name, None)
         elif isinstance(value, Mapping):
             result[name] = merged(result.get(name, {}), "", value)
-        elif name == "ignore":
-            result[name] = list(dict.fromkeys([*result.get(name, ()), *value]))
+        elif name in GROWING:
+            held = result.get(name, [])
+            result[name] = [*held, *(each for each in value if each not in held)]
         else:
             result[name] = value
     return result

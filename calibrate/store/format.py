@@ -299,11 +299,11 @@ def _resolved(study: Study) -> dict[str, Any]:
 
     The keys that quote a file's cells are left out, since those may name people.
     """
-    rows = {"where": True}
+    rows = {"where": True, "corrections": True}
     quoting: Any = {
         "hazards": True,
-        "data": {**rows, "events": True, "hours": rows},
-        "survey": rows,
+        "data": {**rows, "events": True, "types": True, "confirmed": True, "hours": rows},
+        "survey": {"where": True},
     }
     full = study.settings.model_dump(mode="json", by_alias=True, exclude=quoting)
     given = study.settings.model_dump(

@@ -47,6 +47,8 @@ class StudyParts:
     code: Mapping[str, bytes]
     # The model, where it is a Python function that was passed in, which no file holds.
     function: Callable[..., Any] | None
+    # The `[data]` table in full, where the data were read from their own file.
+    plan: Mapping[str, Any] | None = None
 
     @property
     def from_function(self) -> bool:
@@ -98,20 +100,21 @@ def read_parts(
     model.choose(settings.options, f"{origin}, options")
     settings = by_element(settings, [each.name for each in model.parameters])
     layout = layout_with_inputs(model.layout, settings, origin)
-    table = answers = None
+    table = answers = plan = None
     if data_source is not None:
+        from calibrate.data.apply.source import DataFile
         from calibrate.data.read import read_table
 
-        table = read_table(
-            data_source, layout, settings.data, folder, date.today(), hazards=settings.hazards
-        )
+        file = DataFile(data_source, layout, folder)
+        table, proposal = read_table(file, settings.data, date.today(), settings.hazards)
+        plan = proposal.lasting
     model = with_data(model, table, settings, origin)
     if survey_source is not None:
         from calibrate.data.survey import read_survey
 
         answers = read_survey(survey_source, _survey_settings(model, settings, origin))
     name = defaults.name or (data_source.stem if isinstance(data_source, Path) else model.name)
-    return StudyParts(name, origin, settings, model, table, answers, code, function)
+    return StudyParts(name, origin, settings, model, table, answers, code, function, plan)
 
 
 def _not_a_study(given: str, known: list[str]) -> InputError:

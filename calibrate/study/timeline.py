@@ -15,6 +15,7 @@ from calibrate.settings.study import ForecastSettings
 _DEFAULT_HORIZON = {
     "day": 30,
     "week": 52,
+    "fortnight": 26,
     "four-week period": 13,
     "month": 12,
     "quarter": 4,

@@ -10,7 +10,8 @@ from scipy import integrate, stats
 
 from calibrate._core.arrays import Floats
 from calibrate.model import YEARS
-from calibrate.model.table import Axis, Period
+from calibrate.model.table import Axis
+from calibrate.settings.data import Period
 
 from .. import dataset_file
 from . import MODEL, game

@@ -5,6 +5,7 @@ import pytest
 from calibrate.models.contagion.columns import LAYOUT
 
 from calibrate._core.errors import InputError
+from calibrate.data.apply.source import DataFile
 from calibrate.data.read import read_table
 from calibrate.settings.data import DataSettings
 
@@ -18,7 +19,7 @@ def read(tmp_path):
             path = tmp_path / "log.csv"
             path.write_bytes(content.encode() if isinstance(content, str) else content)
             content = path
-        return read_table(content, layout, DataSettings(**settings), tmp_path, today)
+        return read_table(DataFile(content, layout, tmp_path), DataSettings(**settings), today, {})[0]
 
     return read
 

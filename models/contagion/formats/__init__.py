@@ -2,16 +2,18 @@
 
 import re
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from calibrate._core.arrays import Booleans, Floats
 from calibrate._core.errors import InputError, unknown
+from calibrate._core.notices import Question
 from calibrate._core.words import quoted
 from calibrate.data.headers import is_only_total, require_rows
 from calibrate.data.numbers import number_or_nan
-from calibrate.data.plausibility import HOURS_A_WORKER_YEAR
+from calibrate.data.rates import HOURS_A_WORKER_YEAR
 from calibrate.data.sheet import Sheet
 from calibrate.model import Remedy, Wording
 from calibrate.model.layout import Format
@@ -38,21 +40,21 @@ _CONSTRUCTION = Remedy("Keep only construction", "data", {"naics": 23})
 
 
 def _numbers(sheet: Sheet, header: str) -> Floats:
-    return sheet.mapped(sheet.column(header, "columns"), number_or_nan, float)
+    return sheet.mapped(sheet.column(header), number_or_nan, float)
 
 
 def _of_industry(sheet: Sheet, naics: int | str | list[int | str] | None) -> Sheet:
     if naics is None and not sheet.find("naics_code"):
         return sheet
-    codes, cells = sheet.distinct(sheet.column("naics_code", "naics"))
+    codes, cells = sheet.distinct(sheet.column("naics_code"))
     held = [re.sub(r"[.,]0+$|[ ,.]", "", text_of(cell)) for cell in cells]
     sectors = sorted({code[:2] for code in held if code[:2].isdigit()})
     if naics is None:
         if len(sectors) > 1:
-            sheet.notices.append(
-                notice(
-                    "sectors_mixed", sheet.source, remedies=[_CONSTRUCTION], sectors=len(sectors)
-                )
+            remedies = [_CONSTRUCTION] if "23" in sectors else []
+            remedies.append(Remedy("Add all the sectors up", "data", {"naics": sectors}))
+            raise Question(
+                notice("sectors_mixed", sheet.source, remedies=remedies, sectors=sectors)
             )
         return sheet
     prefixes = tuple(text_of(prefix) for prefix in as_list(naics))
@@ -136,14 +138,14 @@ def _with_own_hours(sheet: Sheet) -> Sheet:
         notice("filings_share_hours", sheet.source, filings=shared.sum(), rows=sheet.lines(shared))
     )
     for header in (_HOURS, _STAFF):
-        column, shares = sheet.column(header, "columns"), filings[header].to_numpy() / alike
+        column, shares = sheet.column(header), filings[header].to_numpy() / alike
         sheet = sheet.with_cells(column, np.where(shared, shares, sheet.cells[:, column]))
     return sheet
 
 
 def _without_notes(sheet: Sheet, header: str) -> Sheet:
     """Totals and footnotes have no year, or say what they are."""
-    column = sheet.column(header, "columns")
+    column = sheet.column(header)
     rows = sheet.test(column, text_of) | (sheet.filled.sum(axis=1) > 3)
     sheet = sheet.keep(rows & ~sheet.test(column, is_only_total))
     undated = np.flatnonzero(np.isnan(_numbers(sheet, header)))
@@ -153,22 +155,21 @@ def _without_notes(sheet: Sheet, header: str) -> Sheet:
     return sheet
 
 
-def _prepare_300a(sheet: Sheet, settings: DataSettings) -> tuple[Sheet, DataSettings]:
+def _prepare_300a(sheet: Sheet, settings: DataSettings) -> tuple[Sheet, dict[str, Any]]:
     sheet = _screened(_of_industry(_without_notes(sheet, _YEAR), settings.naics))
     sheet = _with_own_hours(sheet)
-    if "site" not in settings.columns:
+    if not settings.columns.get("site"):
         apart = Remedy("Keep establishments apart", "data.columns", {"site": "establishment_id"})
         remedies = [apart] if sheet.find("establishment_id") else []
         sheet.notices.append(
             notice("filings_added_up", sheet.source, remedies=remedies, filings=len(sheet))
         )
     columns = {"year": _YEAR, "hours": _HOURS, "workers": _STAFF, "recordables": list(_CASES)}
-    changes = {"columns": {"site": [], **columns, **settings.columns}, "repeats": "sum"}
-    return sheet, settings.model_copy(update=changes)
+    return sheet, {"columns": {"site": [], **columns}, "repeats": "sum"}
 
 
 def _one_series(sheet: Sheet, chosen: str | None) -> tuple[Sheet, str]:
-    codes, cells = sheet.distinct(sheet.column("series_id", "series"))
+    codes, cells = sheet.distinct(sheet.column("series_id"))
     ids = [text_of(cell).upper().rstrip(".") for cell in cells]
     distinct = list(dict.fromkeys(ids))
     one = Remedy("Choose a series", "data", {"series": distinct[0]}, example=True)
@@ -184,10 +185,10 @@ def _one_series(sheet: Sheet, chosen: str | None) -> tuple[Sheet, str]:
     return sheet.keep(np.array([each == series for each in ids])[codes]), series
 
 
-def _prepare_flat_file(sheet: Sheet, settings: DataSettings) -> tuple[Sheet, DataSettings]:
+def _prepare_flat_file(sheet: Sheet, settings: DataSettings) -> tuple[Sheet, dict[str, Any]]:
     sheet, series = _one_series(_without_notes(sheet, "year"), settings.series)
     code = _INJURY_SERIES.fullmatch(series)
-    value = sheet.column("value", "columns")
+    value = sheet.column("value")
     headers, told = list(sheet.headers), {}
     if code and code["data"] == _RATE_PER_100:
         told["rate_per"] = "100 full-time workers"
@@ -200,7 +201,7 @@ def _prepare_flat_file(sheet: Sheet, settings: DataSettings) -> tuple[Sheet, Dat
     if code is None or code["case"] != _ALL_RECORDABLES:
         unlisted = f"BLS series {series}"
         told["rate_definition"] = _CASE_TYPES.get(code["case"], unlisted) if code else unlisted
-    period = sheet.column("period", "columns")
+    period = sheet.column("period")
     annual = sheet.test(period, lambda cell: text_of(cell).upper().rstrip(".") in _ANNUAL)
     columns = {"rate": headers[value], "year": "year"}
     ignored = []
@@ -219,8 +220,7 @@ def _prepare_flat_file(sheet: Sheet, settings: DataSettings) -> tuple[Sheet, Dat
         width=None,
     )
     sheet.notices.append(notice("bls_series", sheet.source, series=series))
-    changes = {"columns": columns | settings.columns, "ignore": settings.ignore + ignored}
-    return sheet, settings.model_copy(update=changes)
+    return sheet, {"columns": columns, "ignore": ignored}
 
 
 OSHA_300A = Format(

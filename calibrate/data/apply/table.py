@@ -1,0 +1,186 @@
+"""The steps from a file and its plan to the tidy table."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from datetime import date
+
+import numpy as np
+
+from calibrate._core.arrays import Floats
+from calibrate._core.errors import InputError, Remedy
+from calibrate.data.apply import exposure
+from calibrate.data.apply.logs import log_definition
+from calibrate.data.apply.panel import Panel, after_last, both_records, placed
+from calibrate.data.apply.rate_column import base_of, rate_name, settle_rate
+from calibrate.data.apply.rows import one_column
+from calibrate.data.apply.running_totals import by_rolling_years, take_rises
+from calibrate.data.apply.source import DataFile
+from calibrate.data.facets import definition_of, vocabulary_of
+from calibrate.data.hazards import count_hazards
+from calibrate.data.rates import FULL_TIME_HOURS
+from calibrate.data.sheet import Sheet
+from calibrate.model.names import text_of
+from calibrate.model.table import Axis, Table
+from calibrate.settings.data import DataSettings
+
+ADD_HOURS = Remedy("Add a file of hours", "data.hours", {"file": "hours.csv"}, example=True)
+
+
+def added_up(file: DataFile, plan: DataSettings) -> Panel:
+    """Each period's own amounts, as the sums of their terms."""
+    panel = placed(file, plan)
+    if panel.axis.period:
+        take_rises(panel, plan.running)
+    if plan.rolling:
+        by_rolling_years(panel, plan.rolling)
+    panel.columns = {name: np.sum([*terms.values()], 0) for name, terms in panel.terms.items()}
+    panel.hours_per_worker_year = plan.hours_per_worker_year or FULL_TIME_HOURS
+    exposure.derive_hours(panel)
+    return panel
+
+
+def recorded(file: DataFile, plan: DataSettings, today: date) -> Panel:
+    """With the counts that a rate implies, and without what is no record."""
+    panel = added_up(file, plan)
+    base = base_of(plan, panel.sheet.source)
+    settle_rate(panel, base, plan.running)
+    if base.unit == "workers" and not plan.hours_per_worker_year:
+        # A rate per worker then stands for the hours that these workers really put in.
+        panel.hours_per_worker_year = exposure.own_hours_per_worker_year(panel) or FULL_TIME_HOURS
+    if panel.axis.period:
+        exposure.clear_unrecorded(panel, plan, today)
+    if plan.gaps == "worked":
+        exposure.fill_gaps(panel)
+    return panel
+
+
+def apply(
+    file: DataFile, plan: DataSettings, today: date, hazards: Mapping[str, Sequence[str]]
+) -> Table:
+    """The table that the plan makes of the file. `hazards` is the study's table of that name."""
+    panel, layout = recorded(file, plan, today), file.layout
+    sheet, no_hours = panel.sheet, np.equal(panel.columns.get(layout.name_of("hours"), np.nan), 0)
+    exposure.drop_unexposed(panel)
+    if not any(np.isfinite(panel.columns.get(c.name, np.nan)).any() for c in layout.observed):
+        headers = [panel.header(c.name) for c in layout.observed if c.name in panel.columns]
+        raise InputError(
+            f"{sheet.source}: nothing is left to fit, since every value of {', '.join(headers)} is "
+            "empty, has no exposure or is not yet due; check the file, and the first and last day "
+            "that it is said to cover"
+        )
+    by_hazard, on_hazards = count_hazards(_causes(panel, plan), hazards, sheet.source)
+    table = Table(
+        source=sheet.source,
+        axis=panel.axis,
+        columns={c.name: panel.columns[c.name] for c in layout.columns if c.name in panel.columns},
+        sites=panel.sites,
+        rate_base=base_of(plan, sheet.source).resolved(panel.hours_per_worker_year),
+        hours_per_worker_year=panel.hours_per_worker_year,
+        definitions=_definitions(panel, plan),
+        hazards=by_hazard,
+        idle=exposure.idle_periods(panel, no_hours, min(plan.end or today, today)),
+        breakdown=_breakdown(panel),
+        rate_name=rate_name(panel),
+    )
+    _tell_of_gaps(panel)
+    table = _trimmed(table, sheet)
+    sheets = [file.sheet(plan, section) for section in plan.sections]
+    sheets += [*(each.sheet for each in both_records(file, plan)), sheet]
+    return replace(table, notices=(*(n for each in sheets for n in each.notices), *on_hazards))
+
+
+def _causes(panel: Panel, plan: DataSettings) -> dict[str, dict[str, int]]:
+    """A log's cases by site and then by cause."""
+    name, cells = panel.layout.cases, panel.event_cells
+    cause = one_column(panel.sheet, plan, "cause")
+    if cells is None or cause is None or name not in panel.origins:
+        return {}
+    amounts = panel.origins[name][0].terms[name][name]
+    counted = (cells >= 0) & (amounts > 0) & (panel.columns[name].ravel()[cells] > 0)
+    causes: dict[str, Counter[str]] = {}
+    for row in np.flatnonzero(counted):
+        of_site = causes.setdefault(panel.sites[cells[row] // len(panel.axis)], Counter())
+        of_site[text_of(panel.sheet.cells[row, cause])] += int(amounts[row])
+    return {site: dict(sorted(causes[site].items())) for site in panel.sites if site in causes}
+
+
+def _breakdown(panel: Panel) -> dict[str, Floats]:
+    """The classes, days and cost, in the periods whose cases are recorded."""
+    layout, kept = panel.layout, {}
+    is_recorded = np.isfinite(panel.columns.get(layout.cases or "", np.nan))
+    for name in [name for name in layout.kinds if name in panel.columns]:
+        # Beside a total, a class is left empty where it has no case.
+        is_class = layout.kinds[name] == "count"
+        values = np.nan_to_num(panel.columns[name]) if is_class else panel.columns[name]
+        if all(name != each.name for each in layout.columns):
+            kept[name] = np.where(is_recorded, values, np.nan)
+    return {name: values for name, values in kept.items() if np.isfinite(values).any()}
+
+
+def _definitions(panel: Panel, plan: DataSettings) -> dict[str, str]:
+    """What each series counts, where that is not what the model means by it."""
+    layout, definitions = panel.layout, {}
+    for column in [c for c in layout.columns if c.name in panel.columns.keys() & panel.origins]:
+        records = panel.origins[column.name][0]
+        # Cases that were recovered from a rate count what the rate does.
+        source = column if column.name in panel.terms else layout.of_kind("rate")[0]
+        headers = panel.titles(source.name)
+        if records.is_log:
+            definition = log_definition(plan, layout, column)
+        else:
+            definition = definition_of(source, list(map(vocabulary_of(layout), headers)), headers)
+        definition = declared(records.sheet, f"{source.name}_definition") or definition
+        if definition:
+            panel.sheet.notice(
+                "other_definition",
+                column=column.name,
+                definition=definition,
+                meaning=column.meaning,
+            )
+        if definition and column.kind != "hours":
+            definitions[column.name] = definition
+    return definitions
+
+
+def declared(sheet: Sheet, header: str) -> str | None:
+    """The one text of a column that `check` adds to say what the numbers mean."""
+    texts = [text for at in sheet.find(header)[:1] for text in sheet.labels(at) if text]
+    if len(texts) > 1:
+        remedies = [Remedy(f'Keep "{t}"', sheet.section, {"where": {header: t}}) for t in texts]
+        raise InputError(f'{sheet.source}: the rows differ under "{header}"', *remedies)
+    return texts[0] if texts else None
+
+
+def _tell_of_gaps(panel: Panel) -> None:
+    layout, series = panel.layout, panel.of_kind(*panel.layout.kinds.values())
+    held = np.isfinite(list(series.values())).any(axis=0)
+    inside = (np.cumsum(held, axis=1) > 0) & ~after_last(held)
+    if panel.axis.period and (gaps := inside & ~held).any():
+        panel.sheet.notice("periods_missing", missing=gaps.sum(), periods=panel.moments(gaps))
+    needing = (c for c in layout.of_kind("count") if c.name in series and c.per not in series)
+    if layout.name_of("hours") and panel.get("hours") is None and any(needing):
+        panel.sheet.notice("no_exposure", remedies=[ADD_HOURS])
+
+
+def _trimmed(table: Table, sheet: Sheet) -> Table:
+    """Without the columns, sites and outer periods that hold nothing."""
+    held, axis = np.isfinite(list(table.columns.values())).any(axis=0), table.axis
+    sites, periods = held.any(axis=1), np.flatnonzero(held.any(axis=0))
+    if bare := [table.sites[at] for at in np.flatnonzero(~sites)]:
+        sheet.notice("empty_sites_left_out", sites=bare)
+    if axis.period is None:
+        axis = Axis(tuple(axis.positions[at] for at in periods))
+    else:
+        periods = np.arange(periods[0], periods[-1] + 1)
+        axis = Axis.dated(axis.start(int(periods[0])), axis.period, len(periods))
+    labels, kept = axis.labels(), np.ix_(sites, periods)
+    extent = {"periods": len(labels), "first": labels[0], "last": labels[-1]}
+    sheet.notice("extent_read", period=axis.period, sites=sites.sum(), **extent)
+    return replace(
+        table,
+        sites=tuple(name for name, has in zip(table.sites, sites, strict=True) if has),
+        axis=axis,
+        columns={name: each[kept] for name, each in table.columns.items() if table.has(name)},
+        breakdown={name: values[kept] for name, values in table.breakdown.items()},
+    )
