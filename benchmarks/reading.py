@@ -42,7 +42,7 @@ def main() -> None:
             frame.to_excel(paths[1], index=False)
             for path in paths:
                 start = time.process_time()
-                read_table(path, LAYOUT, DataSettings(), Path(folder), date.today())
+                read_table(DataFile(path, LAYOUT, Path(folder)), DataSettings(), date.today(), {})
                 print(f"{path.name}: {time.process_time() - start:.1f} s of CPU")
 
 

@@ -88,15 +88,15 @@ class Axis:
                     f"{place}: the data have no dates; give a time such as {len(self)}"
                 )
             return moment
-        if isinstance(moment, date):
-            return self.position_of(
-                date.fromordinal(moment.toordinal()) + timedelta(1 if end else 0)
-            )
-        if not (float(moment).is_integer() and 1800 <= moment <= 3000):
+        year = moment.year if isinstance(moment, date) else moment
+        if not (float(year).is_integer() and 1800 <= year <= 3000):
             raise InputError(
-                f"{place}: the data are dated; give a year, or a date such as 2027-03-01"
+                f"{place}: the data are dated; give a year from 1800 to 3000, or a date such as "
+                "2027-03-01"
             )
-        return self.position_of(date(int(moment) + 1 if end else int(moment), 1, 1))
+        if isinstance(moment, date):
+            return self.position_of(date.fromordinal(moment.toordinal() + end))
+        return self.position_of(date(int(year) + end, 1, 1))
 
     @property
     def calendar_years(self) -> bool:

@@ -19,6 +19,7 @@ Label = bool | int | float | str
 # The rows to keep: those that hold one of the values, under every header given.
 Where = dict[str, Label | list[Label]]
 Item = TypeVar("Item")
+Day = Annotated[date, Field(ge=date(1800, 1, 1), le=date(3000, 12, 31))]
 Period = Literal["day", "week", "fortnight", "four-week period", "month", "quarter", "year"]
 # The lists to which an answer adds.
 GROWING = ("ignore", "zeros", "corrections", "confirmed")
@@ -55,7 +56,7 @@ class DatedSource(Source):
     # For months, quarters or weeks that are written without one.
     year: int | None = Field(None, ge=1900, le=2200)
     # The first day of the earliest financial year, from which its periods are numbered.
-    year_start: date | None = None
+    year_start: Day | None = None
     # The headers of running totals. An empty list says that there are none.
     cumulative: list[str] | None = None
     repeats: Literal["refuse", "sum", "last"] = "refuse"
@@ -86,8 +87,8 @@ class DataSettings(DatedSource):
 
     period: Period | None = None
     # The first and last day that the counts cover.
-    start: date | None = Field(None, alias="from")
-    end: date | None = Field(None, alias="to")
+    start: Day | None = Field(None, alias="from")
+    end: Day | None = Field(None, alias="to")
     rate_per: str | None = None
     hours_per_worker_year: float | None = Field(None, gt=0, le=8784)
     events: dict[str, Events] = {}
@@ -100,10 +101,10 @@ class DataSettings(DatedSource):
     # The headers of totals over the last twelve months.
     rolling: list[str] = []
     # Zeros after a site's last case are no record from this day on.
-    plan_from: date | None = None
+    plan_from: Day | None = None
     # By site, the days outside which its zeros are no record.
-    opens: dict[str, date] = {}
-    closes: dict[str, date] = {}
+    opens: dict[str, Day] = {}
+    closes: dict[str, Day] = {}
     # Whether periods inside the record that have no hours were worked as usual, with no case.
     gaps: Literal["unknown", "worked"] = "unknown"
     # The doubts that were answered with "it is right as it stands".
