@@ -195,7 +195,9 @@ def read_numbers(sheet: Sheet, kinds: Mapping[int, Kind], decimal: str | None) -
             is_decimal = mark == decimal if decimal else shown
             if is_decimal is None:
                 row = int(np.argmax(doubtful[codes]))
-                raise _decimal_question(sheet, row, column, values[codes[row]], mark)
+                raise _decimal_question(
+                    sheet, row, column, values[codes[row]], mark, mark in proved
+                )
             if not is_decimal:
                 values[doubtful] = np.round(values[doubtful] * 1000)
         numbers[column] = values[codes] + 0.0
@@ -253,10 +255,12 @@ def _require_possible(sheet: Sheet, column: int, values: Floats, kind: Kind) -> 
         np.round(values, out=values)
 
 
-def _decimal_question(sheet: Sheet, row: int, column: int, small: float, mark: str) -> Question:
+def _decimal_question(
+    sheet: Sheet, row: int, column: int, small: float, mark: str, is_likelier: bool
+) -> Question:
     remedies = [
         Remedy(f'"{mark}" parts the thousands', sheet.section, {"decimal": _OTHER_MARK[mark]}),
         Remedy(f'"{mark}" comes before the decimals', sheet.section, {"decimal": mark}),
-    ]
+    ][:: -1 if is_likelier else 1]
     place = sheet.place(row, column)
     return Question(notice("which_decimal_mark", place, remedies=remedies, small=small))

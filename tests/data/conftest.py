@@ -7,7 +7,7 @@ from calibrate.models.contagion.columns import LAYOUT
 from calibrate._core.errors import InputError
 from calibrate.data.apply.source import DataFile
 from calibrate.data.read import read_table
-from calibrate.settings.data import DataSettings
+from calibrate.settings.data import DataSettings, merged
 
 
 @pytest.fixture
@@ -19,7 +19,9 @@ def read(tmp_path):
             path = tmp_path / "log.csv"
             path.write_bytes(content.encode() if isinstance(content, str) else content)
             content = path
-        return read_table(DataFile(content, layout, tmp_path), DataSettings(**settings), today, {})[0]
+        return read_table(DataFile(content, layout, tmp_path), DataSettings(**settings), today, {})[
+            0
+        ]
 
     return read
 
@@ -69,10 +71,15 @@ def workbook(tmp_path):
 
 @pytest.fixture
 def follow(read, stop):
-    """Reads a file that is refused, with the TOML of one of the remedies that are offered."""
+    """Reads a file with the TOML of an answer to each question, by number or by first words."""
 
-    def follow(content, choice=0):
-        offered = tomllib.loads(stop(content).remedies[choice].as_toml())
-        return read(content, **offered["data"])
+    def follow(content, *choices, **settings):
+        for choice in choices or [0]:
+            remedies = stop(content, **settings).remedies
+            if isinstance(choice, str):
+                choice = next(n for n, each in enumerate(remedies) if each.words.startswith(choice))
+            offered = tomllib.loads(remedies[choice].as_toml())["data"]
+            settings = merged(settings, "", offered)
+        return read(content, **settings)
 
     return follow

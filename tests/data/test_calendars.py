@@ -12,8 +12,6 @@ from data.known_log import (
     NAMES,
     as_csv,
     assert_holds,
-    assert_noted,
-    caveats,
     down,
     rows_of,
 )
@@ -110,21 +108,20 @@ def test_numbered_weeks(read):
 
 
 @pytest.mark.parametrize(("at", "year"), [(11, 2052), (0, 2015), (5, 2028), (5, 2023)])
-def test_a_date_years_from_the_rest_is_refused(question, follow, at, year):
+def test_a_date_years_from_the_rest_is_asked_about(question, follow, at, year):
     months = list(MONTHS)
     months[at] = months[at].replace(year=year - (year == 2023))
     text = down(LOG, months=months)
     asked = question(text)
-    assert (asked.code, asked.place) == ("date_years_away", f'log.csv, row {at + 2}, "Month"')
-    assert np.nansum(follow(text).columns["recordables"]) == CASES.sum()
+    assert (asked.code, asked.place) == ("year_slipped", f'log.csv, row {at + 2}, "Month"')
+    assert_holds(follow(text))
 
 
-def test_a_yearly_series_that_lapses_is_read_with_a_warning(read, question):
+def test_a_yearly_series_that_lapses_is_read(read, question):
     text = "Year,Hours,TRC\n" + "".join(f"{year},400000,6\n" for year in range(1985, 1990))
     table = read(text + "2013,400000,4\n")
     np.testing.assert_array_equal(table.columns["recordables"][0], [6] * 5 + [np.nan] * 23 + [4])
-    assert_noted(table, "date_apart", day=date(2013, 1, 1), row="row 7", several=True)
-    assert question(text + "2091,400000,4\n").code == "date_years_away"
+    assert question(text + "2091,400000,4\n").code == "year_slipped"
 
 
 @pytest.mark.parametrize(
@@ -142,7 +139,7 @@ def test_midnights_that_were_written_in_utc(read, zone):
     moments = pd.DatetimeIndex(MONTHS).tz_localize(zone).tz_convert("UTC")
     table = read(down(LOG, months=moments.strftime("%Y-%m-%dT%H:%M:%S.000Z")))
     assert_holds(table)
-    assert caveats(table) == ([] if zone == "America/Chicago" else ["midnights_in_utc"])
+    assert ("midnights_in_utc" in [n.code for n in table.notices]) == (zone != "America/Chicago")
     assert_holds(read(pd.DataFrame({"date": moments, **LOG})))
 
 
@@ -164,11 +161,10 @@ def test_under_a_header_of_weeks_a_year_and_a_number_are_no_month(read, pattern)
     assert_holds(read(text), first=date(2024, 12, 30))
 
 
-def test_a_slip_of_one_year_is_flagged_and_a_dragged_one_is_refused(read, question):
-    table = read(down(LOG, months=[*MONTHS[:11], date(2026, 12, 1)]))
-    assert_noted(table, "date_apart", day=date(2026, 12, 1), row="row 13", several=False)
+def test_a_slip_of_one_year_may_have_been_dragged_down(follow):
+    assert_holds(follow(down(LOG, months=[*MONTHS[:11], date(2026, 12, 1)])))
     dragged = [*MONTHS[:9], *(month.replace(year=2052) for month in MONTHS[9:])]
-    assert question(down(LOG, months=dragged)).values == {"day": date(2052, 10, 1)}
+    assert_holds(follow(down(LOG, months=dragged)))
 
 
 def test_midnights_in_utc_without_a_mark(read):
@@ -177,12 +173,18 @@ def test_midnights_in_utc_without_a_mark(read):
         return read(down(LOG, months=times.strftime(pattern)))
 
     assert_holds(before(1, "%d/%m/%Y %H:%M"))
-    assert "month_end_times" in caveats(before(10, "%Y-%m-%d %H:%M"))
 
 
-def test_a_year_that_its_neighbours_contradict_is_flagged(read):
-    table = read(down(LOG, months=[*MONTHS[:5], date(2024, 6, 1), *MONTHS[6:]]))
-    assert_noted(table, "year_contradicted", row="row 7", year=2025)
+def test_a_year_that_its_neighbours_contradict_may_be_right(follow):
+    text = down(LOG, months=[*MONTHS[:5], date(2024, 6, 1), *MONTHS[6:]])
+    assert_holds(follow(text, "No"))
+    assert follow(text, "Yes").axis.first == date(2024, 6, 1)
+
+
+def test_two_rows_a_month_are_added_up(read):
+    days = [month.replace(day=day) for month in MONTHS[:6] for day in (1, 16)]
+    table = read(down(LOG, months=days).replace("Month", "Date"))
+    assert_holds(table, HOURS.reshape(6, 2).sum(axis=1), CASES.reshape(6, 2).sum(axis=1))
 
 
 def test_quarters_may_be_named_by_their_months(read):

@@ -17,7 +17,6 @@ from data.known_log import (
     as_csv,
     assert_holds,
     caveats,
-    noted,
     rows_of,
 )
 
@@ -104,7 +103,7 @@ def test_types_and_hours_are_found(read, workbook, rows):
 
 def types_taken(table):
     return {
-        label: (rows, each.values["columns"], each.values["case_class"])
+        label: (rows, each.values["role"])
         for each in table.notices
         if each.code == "types_taken_for"
         for label, rows in zip(each.quotes, each.values["rows"], strict=True)
@@ -113,8 +112,8 @@ def types_taken(table):
 
 def test_every_type_is_listed_with_what_it_was_taken_for(read):
     taken = types_taken(read(as_csv(PLAIN)))
-    assert taken["Medical treatment"] == (6, ["recordables"], "other_cases")
-    assert taken["First aid"] == (3, [], None)
+    assert taken["Medical treatment"] == (6, "other_cases")
+    assert taken["First aid"] == (3, "ignore")
 
 
 def test_a_column_of_yes_and_no_decides(read, workbook):
@@ -137,14 +136,14 @@ def test_a_type_that_could_be_a_case_stops_the_reading(question, follow, workboo
         Log=log("Type", "LTI", "LTI", "RWC", "MTC", "Hospital check", "Near miss"), Hours=WORKED
     )
     assert question(book).quotes == ("Hospital check",)
-    assert_holds(follow(book))
+    assert_holds(follow(book, "Not at all"))
 
 
 def test_an_event_may_hold_several_cases(question, follow, workbook):
     book = workbook(
         Log=log("Type|Injured", "LTI|1", "LTI|2", "RWC|1", "MTC|1", "FAC|1", "NM|0"), Hours=WORKED
     )
-    assert question(book).values == {"header": "Injured", "value": 2}
+    assert question(book).values == {"header": "Injured"}
     assert_holds(follow(book, 0), cases=CASES + LTI)
     assert_holds(follow(book, 1))
 
@@ -180,12 +179,13 @@ def test_contractors_cases_need_their_hours(question, follow, workbook):
     assert_holds(follow(book))
 
 
-def test_types_that_a_study_leaves_out_are_listed(read):
-    rows = log("Type", "L.T.I.", "LTI", "lti", "MTC", "", "Near miss")
-    table = read(as_csv(rows), events={"recordables": {"where": {"Type": ["LTI", "MTC"]}}})
-    assert noted(table, "like_types_uncounted").quotes == ("L.T.I.",)
-    assert types_taken(table)["LTI"] == (6, ["recordables"], None)
-    assert types_taken(table)[""] == (3, [], None)
+def test_a_list_of_types_that_lacks_a_case_is_asked_about(question, follow):
+    text = as_csv(log("Type", "L.T.I.", "LTI", "lti", "MTC", "", "Near miss"))
+    events = {"recordables": {"where": {"Type": ["LTI", "MTC"]}}}
+    assert question(text, events=events).quotes == ("L.T.I.",)
+    assert np.nansum(follow(text, "Yes", events=events).columns["recordables"]) == 13
+    taken = types_taken(follow(text, "No", events=events))
+    assert (taken["LTI"], taken["(no type)"]) == ((6, "recordables"), (3, "ignore"))
 
 
 def test_counts_by_period_are_no_log(read, follow):
@@ -220,7 +220,7 @@ def test_another_column_may_rule_a_case_out(follow, workbook, status):
 def test_columns_of_types_that_disagree_stop_the_reading(follow, workbook):
     cases = [f"{name}|Doctor" for name in CLASSED]
     rows = log("Type|Treatment", *cases, "First aid|Doctor", "Near miss|")
-    assert np.nansum(follow(as_csv(rows)).columns["recordables"]) == CASES.sum()
+    assert np.nansum(follow(as_csv(rows), "Not at all").columns["recordables"]) == CASES.sum()
 
 
 def test_form_300_with_its_ticks_and_days(read, workbook):
@@ -243,12 +243,14 @@ def test_counts_by_event_are_told_how_to_be_added(follow):
 
 
 def test_no_lost_time_beside_medical_cases_may_be_first_aid(follow, workbook):
-    assert_holds(follow(workbook(Log=log("Type", *CLASSED, "No lost time", "NM"), Hours=WORKED)))
+    assert_holds(
+        follow(workbook(Log=log("Type", *CLASSED, "No lost time", "NM"), Hours=WORKED), "Not")
+    )
 
 
 def test_the_advice_takes_a_column_of_yes_and_no(follow, workbook):
     rows = log("Type|RIDDOR?", *["Accident|Yes"] * 4, "Accident|No", "Near miss|No")
-    assert_holds(follow(workbook(Log=rows, Hours=WORKED)))
+    assert_holds(follow(workbook(Log=rows, Hours=WORKED), "As recordable", "Not at all"))
 
 
 def test_a_row_of_known_types_is_not_taken_for_the_header(read, workbook):

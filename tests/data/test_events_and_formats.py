@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from calibrate.models.supervision.columns import LAYOUT as SUPERVISION
-from data.known_log import assert_noted, caveats, noted, offered
+from data.known_log import assert_noted, caveats, offered
 
 nan = np.nan
 LOG = """Incident Date,Type,Injured,Site
@@ -34,14 +34,28 @@ def test_events_are_counted_and_summed_with_zeros_inside_the_span(read):
     assert quarters.definitions == {"recordables": "logged events"}
 
 
-def test_hours_beyond_the_log_are_planned_unless_it_is_said_to_cover_them(read, tmp_path):
+def test_a_log_covers_the_past_periods_of_its_hours(read, tmp_path):
     (tmp_path / "hours.csv").write_text(HOURS)
     table = read(LOG, events=EVENTS, hours={"file": "hours.csv"})
     assert table.columns["hours"].tolist() == [[1e4, 2e4, 3e4, 4e4, 5e4]]
-    np.testing.assert_array_equal(table.columns["recordables"], [[2, 0, 0, 1, nan]])
-    assert caveats(table) == ["sites_added_up", "hours_beyond_log"]
-    covered = read(LOG, events=EVENTS, hours={"file": "hours.csv"}, to="2024-05-31")
-    assert covered.columns["recordables"].tolist() == [[2, 0, 0, 1, 0]]
+    assert table.columns["recordables"].tolist() == [[2, 0, 0, 1, 0]]
+    shorter = read(LOG, events=EVENTS, hours={"file": "hours.csv"}, to="2024-04-30")
+    np.testing.assert_array_equal(shorter.columns["recordables"], [[2, 0, 0, 1, nan]])
+
+
+@pytest.mark.parametrize(("days", "asked", "may"), [(9, False, 0), (3, True, nan), (1, False, nan)])
+def test_a_logs_silence_is_judged_by_its_pace(read, follow, tmp_path, days, asked, may):
+    (tmp_path / "hours.csv").write_text(HOURS.replace("0000", "00000"))
+    log = pd.DataFrame({"date": pd.date_range("2024-01-01", "2024-04-30")[::days], "Type": "MTC"})
+    table = (follow if asked else read)(log, hours={"file": "hours.csv"})
+    np.testing.assert_equal(table.columns["recordables"][0, 4], may)
+
+
+def test_cases_after_the_last_hours_are_asked_about(question, follow, tmp_path):
+    (tmp_path / "hours.csv").write_text(HOURS)
+    log, hours = "Date,Type\n2024-01-15,LTI\n2024-06-15,MTC\n", {"file": "hours.csv"}
+    assert question(log, hours=hours).code == "events_without_hours"
+    assert follow(log, hours=hours).columns["recordables"].tolist() == [[1, 0, 0, 0, 0]]
 
 
 def test_sites_join_hours_from_another_sheet(read, refusal, workbook):
@@ -68,22 +82,19 @@ def test_a_table_of_counts_joins_finer_hours(read, question, tmp_path):
     )
 
 
-def test_hours_for_part_of_a_period_are_flagged(read, tmp_path):
+def test_hours_for_part_of_a_period_are_asked_about(question, follow, tmp_path):
     (tmp_path / "hours.csv").write_text(HOURS)
-    table = read("quarter,trc\n2024-Q1,2\n2024-Q2,3\n", hours={"file": "hours.csv"})
-    assert_noted(table, "fewer_rows_than_usual", periods="2024-04-01")
+    text, hours = "quarter,trc\n2024-Q1,2\n2024-Q2,3\n", {"file": "hours.csv"}
+    assert question(text, hours=hours).values == {"periods": "2024-04-01"}
+    np.testing.assert_array_equal(follow(text, hours=hours).columns["recordables"], [[2, nan]])
 
 
-def test_a_partial_last_period_is_flagged(read):
+def test_a_partial_last_period_is_left_out(read):
     events = {"near_misses": {}}
     busy = pd.DataFrame({"date": pd.date_range("2024-01-01", "2024-03-10")})
-    table = read(busy, events=events)
-    assert table.columns["near_misses"].tolist() == [[31, 29]]
-    assert_noted(table, "log_period_partial", left_out=True)
+    assert read(busy, events=events).columns["near_misses"].tolist() == [[31, 29]]
     assert read(busy, events=events, to="2024-03-31").columns["near_misses"][0, 2] == 10
-    quiet = read(busy[::23], events=events)
-    assert quiet.columns["near_misses"].tolist() == [[2, 1, 1]]
-    assert_noted(quiet, "log_period_partial", left_out=False)
+    assert read(busy[::23], events=events).columns["near_misses"].tolist() == [[2, 1, 1]]
 
 
 def test_a_row_for_each_inspection(read):
@@ -94,7 +105,7 @@ def test_a_row_for_each_inspection(read):
 
 
 def test_faults_in_a_log(read, refusal):
-    assert "[data.events." in refusal(LOG)
+    assert 'count = "Injured"' in refusal(LOG)
     assert 'row 3, "Incident Date"' in refusal(LOG.replace("04/30/2024", "soon"), events=EVENTS)
     assert "date_order" in refusal(
         "date\n01/02/2024\n01/03/2024\n01/04/2024\n", events={"violations": {}}
@@ -141,7 +152,7 @@ establishment_id,year_filing_for,created_timestamp
 """
 
 
-def test_300a_filings_are_filtered_screened_and_added_up(read, refusal):
+def test_300a_filings_are_filtered_screened_and_added_up(read, refusal, question):
     table = read(OSHA, naics=23)
     assert table.to_frame().to_dict("list") == {
         "year": ["2022", "2023"],
@@ -156,7 +167,7 @@ def test_300a_filings_are_filtered_screened_and_added_up(read, refusal):
         "11",
         "12",
     )
-    assert offered(noted(read(OSHA), "sectors_mixed")) == [{"naics": 23}]
+    assert offered(question(OSHA)) == [{"naics": 23}, {"naics": ["23", "33"]}]
     assert "23, 33" in refusal(OSHA, naics=11)
 
 

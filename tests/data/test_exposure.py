@@ -1,12 +1,10 @@
-"""Hours, rates, periods still to come, and the warnings about likely slips."""
-
-from datetime import date
+"""Hours, rates, periods still to come, and the questions about likely slips."""
 
 import numpy as np
 import pandas as pd
 import pytest
 from calibrate.models.climate.columns import LAYOUT as CLIMATE
-from data.known_log import assert_noted, caveats, noted, offered
+from data.known_log import assert_noted, caveats, offered
 
 from calibrate._core.notices import Question
 from calibrate.model.copies import copies
@@ -42,17 +40,25 @@ def test_zeros_beside_planned_hours_are_no_observations(read):
     np.testing.assert_array_equal(column(read(scenario), "recordables"), [1, 0, 0, 1, 0])
 
 
-def test_an_old_plan_filled_with_zeros_is_flagged(read):
+def test_an_old_plan_filled_with_zeros_is_asked_about(read, follow):
     log = monthly(hours=[9000] * 7, recordables=[1, 0, 1, 0, 0, 0, 0])
     assert not caveats(read(log))
     log["near_misses"] = [5, 7, 4, 6, 0, 0, 0]
-    assert offered(noted(read(log), "outer_zeros")) == [{"to": date(2023, 4, 30)}]
-    table = read(log, to="2023-04-30")
-    assert np.isnan(column(table, "near_misses")[4:]).all() and len(table.axis) == 7
+    for table in (follow(log), read(log, to="2023-04-30")):
+        assert np.isnan(column(table, "near_misses")[4:]).all() and len(table.axis) == 7
+    # Unlike a last day, that answer cuts off no case that comes later.
+    log.loc[5, "recordables"] = 2
+    later = read(log, plan_from="2023-05-01")
+    np.testing.assert_array_equal(column(later, "recordables"), [1, 0, 1, 0, 0, 2, nan])
 
 
-def test_zeros_before_a_busy_record_with_no_hours_are_flagged(read):
-    assert_noted(read(monthly(recordables=[0, 0, 0, 5, 3, 6, 2])), "outer_zeros", count=3, due=12)
+def test_zeros_before_a_busy_record_with_no_hours_are_asked_about(follow):
+    assert column(follow(monthly(trc=[0, 0, 0, 5, 3, 6, 2])), "recordables").tolist() == [
+        5,
+        3,
+        6,
+        2,
+    ]
 
 
 def test_a_log_of_zeros_is_ordinary(read):
@@ -89,12 +95,20 @@ def test_kinds_of_case(read, headers, cases, definition):
     assert table.definitions.get("recordables") == definition
 
 
-def test_a_list_is_summed_and_an_empty_part_makes_the_sum_missing(read):
-    log = monthly(Ours=[500, 600], Theirs=[50, 60], A=[1, 1], B=[2, None])
-    table = read(log, columns={"hours": ["Ours", "Theirs"], "recordables": ["A", "B"]})
-    assert column(table, "hours").tolist() == [550, 660]
-    np.testing.assert_array_equal(column(table, "recordables"), [3, nan])
-    assert caveats(table)[0] == "part_of_sum_empty"
+def test_a_list_is_summed_and_an_empty_part_is_asked_about(follow):
+    log = monthly(Ours=[5000, 6000], Theirs=[500, 600], A=[1, 1], B=[2, None])
+    columns = {"hours": ["Ours", "Theirs"], "recordables": ["A", "B"]}
+    table = follow(log, "They are 0", columns=columns)
+    assert column(table, "hours").tolist() == [5500, 6600]
+    assert column(table, "recordables").tolist() == [3, 1]
+    unknown = follow(log, "They are unknown", columns=columns)
+    np.testing.assert_array_equal(column(unknown, "recordables"), [3, nan])
+
+
+def test_a_dash_is_a_zero_unless_many_cases_were_due(read, follow):
+    assert column(read(monthly(hours=[9e4] * 3, trc=[2, "-", 0])), "recordables").sum() == 2
+    large = follow(monthly(hours=[9e6] * 3, trc=[90, "-", 85]), "Unknown")
+    np.testing.assert_array_equal(column(large, "recordables"), [90, nan, 85])
 
 
 @pytest.mark.parametrize(
@@ -142,14 +156,12 @@ def test_a_setting_cannot_contradict_a_header(refusal):
     assert "rate_per" in refusal("year,Rate per million hours\n2023,2.3\n", rate_per="200000 hours")
 
 
-def test_a_sites_rate_gives_back_its_counts(read):
+def test_a_sites_rate_gives_back_its_counts(read, question):
     hours, cases = np.array([12137, 9800, 30500, 14250]), np.array([1, 0, 3, 2])
     table = read(monthly(hours=hours, TRIR=np.round(cases / hours * 2e5, 1)))
     assert column(table, "recordables").tolist() == cases.tolist() and not caveats(table)
     mislabelled = monthly(hours=hours, TRIR=np.round(cases / hours * 1e6, 1))
-    assert offered(noted(read(mislabelled), "cases_share_factor")) == [
-        {"rate_per": "1,000,000 hours"}
-    ]
+    assert offered(question(mislabelled))[0] == {"rate_per": "1,000,000 hours"}
     assert column(read(mislabelled, rate_per="1000000 hours"), "recordables").tolist() == [
         1,
         0,
@@ -164,7 +176,7 @@ def test_a_rate_that_does_not_pin_its_counts_stays_a_rate(read, question):
     log = monthly(hours=[12137, 9800, 14250], TRIR=[3.12, 3.05, 2.98])
     assert question(log).code == "rate_as_if_rolling"
     rolling = read(log, cumulative=[])
-    assert "recordables" not in rolling.columns and caveats(rolling)[0] == "rate_not_whole"
+    assert "recordables" not in rolling.columns
 
 
 @pytest.mark.parametrize(("scaled", "base_hours"), [(12, 2e6), (1, 2e6 / 12)])
@@ -183,33 +195,34 @@ def test_a_rate_per_workers_stands_for_their_own_hours(read):
     assert column(table, "recordables").tolist() == [7] and table.rate_base.hours == 250_000
 
 
-def test_counts_come_before_a_rate(read):
-    table = read(monthly(hours=[20_000, 10_000], trc=[1, 1], TRIR=[10, 100]))
-    assert column(table, "recordables").tolist() == [1, 1]
-    assert noted(table, "rate_disagrees").place == 'DataFrame, row 1, "TRIR"'
+def test_counts_come_before_a_rate(read, question):
+    log = monthly(hours=[20_000] * 5, trc=[1] * 5, TRIR=[10, 100, 10, 10, 10])
+    assert question(log).place == 'DataFrame, row 1, "TRIR"'
+    rolling = read(log.assign(TRIR=[3, 4, 3, 2, 3]))
+    assert column(rolling, "recordables").tolist() == [1] * 5 and "rate" not in rolling.columns
+    assert read(log.assign(TRIR=10), rate_per="1000000 hours").rate_base.hours == 1e6
     assert "rate" not in read(monthly(hours=[20_000], trc=[3], LTIFR=[50])).columns
 
 
 @pytest.mark.parametrize(
-    ("columns", "code", "values"),
+    ("columns", "code", "hours"),
     [
-        ({"hours": [9000, 95000, 9200, 9100]}, "hours_implausible", {"value": 95_000}),
-        ({"hours": [9000, 950, 9200, 9100]}, "hours_implausible", {"value": 950}),
-        ({"hours": [9.0, 9.5, 9.2, 9.1]}, "hours_a_case_implausible", {"cases": 4}),
-        (
-            {"hours": [9000] * 4, "workers": [50, 5, 50, 50]},
-            "hours_implausible",
-            {"yearly": 21_600},
-        ),
-        ({"hours": [9000] * 4, "trc": [1, None, None, 2]}, "gaps_and_no_zero", {}),
-        ({"hours": [9000, None, 9000, 9000]}, "exposure_missing", {"periods": "2023-02-01"}),
-        ({"hours": [9000] * 4, "site": ["North"] * 3 + ["Nrth"]}, "stray_site", {"site": "Nrth"}),
-        ({"hours": [9000] * 4, "trc": [3, None, None, 4]}, "gaps_and_no_zero", {}),
-        ({"Own hours": [9000] * 4}, "hours_of_some", {"definition": "own hours"}),
+        ({"hours": [9000, 95000, 9200, 9100]}, "hours_out_of_scale", 36_800),
+        ({"hours": [9000, 950, 9200, 9100]}, "hours_out_of_scale", 36_800),
+        ({"hours": [9.0, 9.5, 9.2, 9.1]}, "hours_in_other_unit", 36_800),
+        ({"hours": [9000] * 4, "workers": [50, 5, 50, 50]}, "hours_against_workers", 36_000),
+        ({"hours": [9000] * 4, "trc": [1, None, None, 2]}, "blanks_may_be_zeros", 36_000),
+        ({"hours": [9000, None, 9000, 9000]}, "periods_may_be_quiet", 36_000),
+        ({"hours": [9000] * 4, "site": ["North"] * 3 + ["Nrth"]}, "site_misspelt", 36_000),
+        ({"hours": [9000] * 4, "trc": [3, None, None, 4]}, "blanks_may_be_zeros", 36_000),
     ],
 )
-def test_likely_slips_are_flagged(read, columns, code, values):
-    assert_noted(read(monthly(**{"trc": [1, 0, 2, 1], **columns})), code, **values)
+def test_likely_slips_are_asked_about(question, follow, columns, code, hours):
+    log = monthly(**{"trc": [1, 0, 2, 1], **columns})
+    assert question(log).code == code
+    table = follow(log)
+    assert table.columns["hours"].sum() == pytest.approx(hours) and not table.pooled
+    assert np.isfinite(table.columns["recordables"]).all()
 
 
 def test_a_column_that_may_hold_another_series_is_asked_about(read):
@@ -217,19 +230,17 @@ def test_a_column_that_may_hold_another_series_is_asked_about(read):
     with pytest.raises(Question) as asked:
         read(frame)
     notice = asked.value.notice
-    assert (notice.code, notice.values["header"]) == ("column_alike", "Near misses Q")
+    assert (notice.code, notice.values["headers"]) == ("column_could_count", ["Near misses Q"])
     use, leave = notice.remedies
     assert read(frame, columns=use.keys).columns["near_misses"].sum() == 12
     assert not read(frame, **leave.keys).has("near_misses")
 
 
-def test_sites_that_may_not_be_what_they_seem_are_flagged(read):
-    stacked = HEAD + "2024-01,9000,0\nAirport\n2024-02,9000,1\n"
-    assert noted(read(stacked), "headings_between_rows").quotes == ("Airport",)
+def test_a_site_may_be_the_total_of_the_others(read, follow):
     hours = {"A": [9000, 8000], "B": [500, 700], "Group": [9500, 8700]}
     sites = pd.concat(monthly(hours=each, trc=[0, 0], site=name) for name, each in hours.items())
-    assert_noted(read(sites), "total_site_kept", site="Group")
-    assert not caveats(read(sites[:-1]))
+    assert follow(sites).sites == ("A", "B")
+    assert follow(sites, "They are no total").sites == read(sites[:-1]).sites == tuple(hours)
 
 
 def test_a_project_that_ramps_up_and_down_is_not_flagged(read):
@@ -244,7 +255,7 @@ def test_copies_and_functions_are_found(read):
     table = read(frame.assign(spf3=np.log(near_misses), spf4=near_misses.round(4)), CLIMATE)
     assert (
         copies(table) == {"spf3": "spf4", "spc10": "spf4"}
-        and caveats(table) == ["column_copied"] * 2
+        and caveats(table) == ["series_derived"] * 2
     )
     trends = read(frame.assign(spc10=np.sort(near_misses), spe14=np.sort(other)), CLIMATE)
     assert copies(trends) == {} and not caveats(trends)
@@ -257,7 +268,8 @@ def test_copies_and_functions_are_found(read):
         ("Monthly trifr (per million hours)", (20, 10), "TRIFR"),
         ("Recordable Incident Rate", (4, 2), "recordable incident rate"),
         ("Rate", (4, 2), ""),
-        ("TRIR", (20, 10), ""),
+        ("TRIR", (20, 10), "TRIR"),
+        ("TRIR", (7, 9), ""),
         ("LTIFR", (10, 0), ""),
     ],
 )

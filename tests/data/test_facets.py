@@ -16,7 +16,6 @@ from data.known_log import (
     SUB,
     SUB_CASES,
     assert_holds,
-    assert_noted,
     caveats,
     down,
     offered,
@@ -193,27 +192,28 @@ def test_hours_and_cases_must_cover_the_same_people(question, follow, columns):
 @pytest.mark.parametrize(
     ("columns", "said"),
     [
-        ({"Hours": HOURS, "TRC": CASES - MTC // 2} | CLASSES, ("row 4", ["TRC"], 1)),
-        ({"Hours": HOURS, "TRC": CASES + FIRST_AID} | CLASSES, ("row 2", ["TRC"], 4)),
-        (BY_EMPLOYER | {"Total hours": SUB} | TRC, ("row 2", ["Total hours"], 18_950)),
+        ({"Hours": HOURS, "TRC": CASES - MTC // 2} | CLASSES, ("log.csv, row 4", [1, 2])),
+        ({"Hours": HOURS, "TRC": CASES + FIRST_AID} | CLASSES, ("log.csv, row 2", [4, 1])),
+        (BY_EMPLOYER | {"Total hours": SUB} | TRC, ("log.csv, row 2", [18_950, 36_500])),
     ],
 )
 def test_a_total_must_agree_with_its_parts(question, follow, columns, said):
-    values = question(down(columns)).values
-    assert (values["row"], values["total"], values["given"]) == said
+    asked = question(down(columns))
+    assert (asked.place, asked.values["differing"]) == said
     assert_holds(follow(down(columns), 1))
 
 
 def test_a_total_that_holds_more_than_its_parts(read, question, follow):
     text = down({"Own hours": OWN, "Sub hours": SUB - 900, "Total hours": HOURS} | TRC)
     asked = question(text)
-    assert (asked.code, asked.values["given"]) == ("total_or_parts", 36_500)
+    assert (asked.code, asked.values["differing"]) == ("which_total", [36_500, 35_600])
     assert_holds(follow(text))
     assert_holds(
         read(down({"Own hours": OWN, "Sub hours": ["", *SUB[1:]], "Total hours": HOURS} | TRC))
     )
-    table = read(down({"Hours": HOURS} | TRC) + "Total,407700,14\n")
-    assert_noted(table, "total_row_differs", given=14, added=13)
+    text = down({"Hours": HOURS} | TRC) + "Total,407700,14\n"
+    assert question(text).values == {"given": 14, "added": 13}
+    assert_holds(follow(text))
 
 
 @pytest.mark.parametrize("mark", ["-", "", "–"])

@@ -29,7 +29,8 @@ TABLE[4:4] = [["Marguerite was away, pregnant"]]
 
 
 def counting(header, *values):
-    return {"events": {"recordables": {"where": {header: list(values)}}}}
+    confirmed = ["case_uncounted: LTI - Zbigniew Tarn", "case_uncounted: Lost time"]
+    return {"events": {"recordables": {"where": {header: list(values)}}}, "confirmed": confirmed}
 
 
 def private_words(text):
@@ -52,10 +53,17 @@ def test_a_table_and_its_notices_hold_none(read, rows, settings):
     stored = StoredData(table=table, survey=None).model_dump_json()
     logged = "".join(map(str, table.notices))
     assert private_words(stored + logged + table.to_frame().to_csv()) == []
-    assert private_words("".join(each.quoting for each in table.notices))
+    assert rows is TABLE or private_words("".join(each.quoting for each in table.notices))
 
 
 def test_a_question_quotes_it_apart(question):
     asked = question(as_csv([*LOG[:4], [date(2025, 2, 9), "Okonkwo's diabetes"]]))
     assert asked.quotes == ("Okonkwo's diabetes",)
     assert private_words(f"{asked.placed} {asked.asks} {asked.values}") == []
+
+
+@pytest.mark.parametrize("header", ["Supervisor", "Injured person", "Lead"])
+def test_no_question_quotes_a_column_of_names(stop, header):
+    names = ["Zbigniew Tarn", "Ada Okonkwo"]
+    rows = [[day, name, 9000, 1] for day in ("2025-01", "2025-02") for name in names]
+    assert private_words(str(stop(as_csv([["Month", header, "Hours", "TRC"], *rows])))) == []

@@ -373,7 +373,7 @@ def test_a_sheet_for_each_site(read, workbook):
     table = read(workbook(**sheets))
     assert_holds(table)
     assert table.sites == ("New Hospital", "Site 2") and not caveats(table)
-    assert_noted(table, "summary_sheets_left_out", sheets=["Summary"])
+    assert_noted(table, "sheets_unread", sheets=["Read me", "Summary"])
 
 
 def test_a_fault_names_its_sheet(refusal, workbook):
@@ -419,7 +419,7 @@ def test_sheets_that_may_be_versions_or_totals_are_not_added_up(read, follow, wo
         North=rows_of(NORTH), South=rows_of(SOUTH), Acme=rows_of({"Hours": HOURS, "TRC": CASES})
     )
     table = read(book)
-    assert_noted(table, "total_site_left_out", site="Acme")
+    assert_noted(table, "sheets_unread", sheets=["Acme"])
     assert table.sites == ("North", "South")
     assert_holds(table)
 
@@ -432,10 +432,11 @@ def test_hours_on_a_sheet_of_their_own(read, workbook):
     assert table.sites == ("North", "South")
 
 
-def test_sites_with_the_same_hours_are_flagged(question, follow, workbook):
+def test_sites_with_the_same_hours_are_asked_about(question, follow, workbook):
     book = workbook(North=rows_of(NORTH), South=rows_of(NORTH | {"TRC": SUB_CASES}))
     assert question(book).code == "which_sheet"
-    assert_noted(follow(book, -1), "sites_share_hours", sites=["North", "South"], label=None)
+    assert question(book, sheet=["North", "South"]).code == "sites_share_hours"
+    assert_holds(follow(book, sheet=["North", "South"]), OWN)
 
 
 def test_tables_under_headings_are_those_of_sites(read):
@@ -446,10 +447,11 @@ def test_tables_under_headings_are_those_of_sites(read):
 
 
 @pytest.mark.parametrize("name", ["All", "Acme Group"])
-def test_rows_that_add_up_the_sites_are_left_out(read, name):
+def test_rows_that_add_up_the_sites_are_left_out(read, follow, name):
     sites = {"North": NORTH, "South": SOUTH, name: {"Hours": HOURS, "TRC": CASES}}
     rows = [[site, *row] for site, columns in sites.items() for row in rows_of(columns)[1:]]
-    assert_holds(read(as_csv([["Site", *rows_of(NORTH)[0]], *rows])))
+    reading = read if name == "All" else follow
+    assert_holds(reading(as_csv([["Site", *rows_of(NORTH)[0]], *rows])))
 
 
 def test_an_initial_in_a_sites_name_is_no_million(read):
@@ -457,9 +459,27 @@ def test_an_initial_in_a_sites_name_is_no_million(read):
     assert_holds(read(down(columns, ["", "Civil", "", "M&E"])))
 
 
-def test_a_sheet_whose_headers_are_not_understood_is_flagged(read, workbook):
+def test_a_sheet_whose_headers_are_not_understood_is_asked_about(follow, workbook):
     book = workbook(North=rows_of(NORTH), South=rows_of({"Stunden": SUB, "Unfälle": SUB_CASES}))
-    assert_noted(read(book), "sheets_not_understood", sheets=["South"])
+    assert_holds(follow(book, "Read it too"))
+    assert_holds(follow(book, "Leave it out"), OWN, OWN_CASES)
+
+
+@pytest.mark.parametrize(
+    "header", ["Sub-contractor man-hours", "Agency hours", "Subcontracter hours"]
+)
+def test_the_headers_of_sheets_may_differ_a_little(read, workbook, header):
+    north = {"Own hours": OWN - 700, "Subcontractor hours": [700] * 12, "TRC": OWN_CASES}
+    south = {"Staff hours": SUB - 900, header: [900] * 12, "Recordables": SUB_CASES}
+    assert_holds(read(workbook(North=rows_of(north), South=rows_of(south))))
+
+
+def test_a_regions_subtotal_is_no_site(follow):
+    sites = {"North": NORTH, "South": SOUTH, "Upland": {"Hours": HOURS, "TRC": CASES}}
+    sites["Quay"] = {"Hours": HOURS + 77, "TRC": CASES}
+    rows = [[site, *row] for site, columns in sites.items() for row in rows_of(columns)[1:]]
+    table = follow(as_csv([["Site", *rows_of(NORTH)[0]], *rows]))
+    assert table.sites == ("North", "Quay", "South")
 
 
 @pytest.mark.parametrize("header", ["Site", "Depot"])
@@ -479,9 +499,9 @@ def test_hours_may_be_a_table_of_their_own_on_the_sheet(read):
     assert_holds(read(as_csv([*cases, [], ["Exposure"], *hours])))
 
 
-def test_a_table_above_the_one_that_is_read_is_flagged(read):
-    table = read(as_csv([*rows_of(NORTH), [], *rows_of(SOUTH | {"Near misses": CASES})]))
-    assert_noted(table, "upper_table_unread", row="row 2")
+def test_a_table_above_the_one_that_is_read_is_asked_about(question):
+    asked = question(as_csv([*rows_of(NORTH), [], *rows_of(SOUTH | {"Near misses": MTC})]))
+    assert (asked.code, asked.values) == ("upper_table", {"row": "row 2"})
 
 
 def test_quarters_targets_and_balances_among_the_months_are_left_out(read):
@@ -503,10 +523,10 @@ def test_months_across_may_be_serial_numbers(read):
     assert_holds(read(as_csv([["KPI", *serials], ["Hours", *HOURS], ["TRC", *CASES]])))
 
 
-def test_one_years_hours_under_several_establishments_are_flagged(read):
+def test_one_years_hours_under_several_establishments_are_shared_out(follow):
     rows = [["A", 2025, 2_345_678, 3], ["B", 2025, 2_345_678, 1], ["C", 2025, 120_511, 1]]
-    table = read(as_csv([["Establishment", "Year", "Hours", "TRC"], *rows]))
-    assert_noted(table, "sites_share_hours", sites=["A", "B"], label="2025")
+    table = follow(as_csv([["Establishment", "Year", "Hours", "TRC"], *rows]))
+    assert table.columns["hours"].sum() == 2_345_678 + 120_511
 
 
 def test_hidden_sheets_are_named(read, workbook):
@@ -514,4 +534,4 @@ def test_hidden_sheets_are_named(read, workbook):
         book["South"].sheet_state = "hidden"
 
     table = read(workbook(hide, North=rows_of(NORTH), South=rows_of(SOUTH)))
-    assert_noted(table, "hidden_sheets_unread", sheets=["South"])
+    assert_noted(table, "sheets_unread", sheets=["South"])

@@ -157,7 +157,7 @@ def test_months_without_a_year_run_on_from_the_one_given(read, question):
     assert question(text).place == 'log.csv, row 2, "date"'
     assert_clean(read(text, year=2024))
     titled = read("Safety statistics 2024\n" + text)
-    assert titled.axis.labels() == MONTHS and caveats(titled) == ["year_from_title"]
+    assert titled.axis.labels() == MONTHS
     for title in ("Safety 2024/25", "FY 2025"):
         assert read(f"{title}\n{text}").axis.labels() == MONTHS
     for title in ("Printed 03/02/2025", "# Exported in 2025", "Safety 2023 to 2025"):

@@ -13,7 +13,8 @@ from calibrate.models.climate.columns import LAYOUT as CLIMATE
 from calibrate.models.contagion.columns import LAYOUT as CONTAGION
 from calibrate.models.supervision.columns import LAYOUT as SUPERVISION
 from data import known_log as known
-from hypothesis import HealthCheck, given, settings
+from data.test_questions import tables_after
+from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 from calibrate._core.errors import InputError
@@ -25,6 +26,7 @@ seeded = settings(
     derandomize=True,
     database=None,
     deadline=None,
+    phases=[Phase.generate],
     max_examples=80,
     suppress_health_check=list(HealthCheck),
 )
@@ -49,9 +51,11 @@ def logs(draw):
     rows = []
     for site in draw(st.lists(names, min_size=1, max_size=3, unique=True)):
         start = pd.Period("2019-01", "M") + draw(st.integers(0, 14))
+        size = 50_000 + 12_345 * len(rows)
         for month in range(draw(st.integers(3, 14))):
-            cases = draw(st.integers(0, 9) if month == 0 else st.none() | st.integers(0, 9))
-            hours = draw(st.integers(2, 5_000_000)) / 2
+            # A 0 shows that the gaps are none, and a fall that the cases are no running total.
+            cases = [2, 0, 1][month] if month < 3 else draw(st.none() | st.integers(1, 3))
+            hours = size + draw(st.integers(2, 50_000)) / 2 - 1000 * month
             rows.append((site, (start + month).start_time.date(), hours, cases))
     return rows
 
@@ -69,7 +73,8 @@ def written(rows, draw):
     case = draw(st.sampled_from([str, str.upper, str.lower]))
     lines = [[case(name) for name in ("Project", "Month", "Man-hours", "TRC")]]
     lines += draw(st.permutations([cells(*row) for row in rows]))
-    lines += draw(st.sampled_from([[], [["", "Total", "1", "2"]]]))
+    total = ["", "Total", "", sum(cases or 0 for *_, cases in rows)]
+    lines += draw(st.sampled_from([[], [total]]))
     order = draw(st.permutations(range(4)))
     lines = [[line[at] for at in order] for line in lines]
     lines.insert(draw(st.integers(1, len(lines))), [])
@@ -222,3 +227,71 @@ def test_any_layout_of_a_log_gives_its_totals_or_is_refused(read, workbook):
         assert (*totals, table.axis.first) == (407_700, 13, first), known.as_csv(rows)
     # Three in five are written so that they leave a doubt.
     assert refused < 240
+
+
+def with_slip(random):
+    """Two sites' two years, with a fault that people's files have, and the true totals."""
+    months = pd.date_range("2024-01-01", periods=24, freq="MS").strftime("%Y-%m")
+    hours = random.integers(30_000, 45_000, 48) * random.choice([1, 6])
+    frame = pd.DataFrame(
+        {"Site": np.repeat(["Riverside", "North Depot"], 24), "Month": [*months] * 2}
+    )
+    frame = frame.assign(Hours=hours, TRC=random.poisson(hours * 3e-5)).astype(object)
+    true, row = [frame.Hours.sum(), frame.TRC.sum(), 2], int(random.integers(1, 23))
+    sums = frame.groupby("Month", as_index=False)[["Hours", "TRC"]].sum()
+    match random.integers(11):
+        case 0:
+            frame["TRC"] = frame.TRC.where(frame.TRC > 0, random.choice(["-", " -   ", "–"]))
+        case 1:
+            frame["TRC"] = frame.TRC.where(frame.TRC > 0, "")
+        case 2:
+            frame.loc[row, "Hours"] *= random.choice([0.1, 10, 100, 1000])
+        case 3:
+            frame.loc[: random.choice([23, 47]), "Hours"] /= 1000
+        case 4:
+            frame = pd.concat([frame, sums.assign(Site=random.choice(["Acme Ltd", "All sites"]))])
+        case 5:
+            frame.loc[row, "Site"] = random.choice(["Riversde", "River side", "Riverside Site"])
+        case 6:
+            frame.loc[row, "Month"] = f"{random.choice([2023, 2026, 2042])}{months[row][4:]}"
+        case 7:
+            later = frame[frame.Month < "2024-07"].assign(Hours=40_000, TRC=0)
+            frame = pd.concat([frame, later.assign(Month=later.Month.str.replace("2024", "2026"))])
+        case 8:
+            frame["TRIR"] = (frame.pop("TRC") / frame.Hours * 1e6).astype(float).round(2)
+        case 9:
+            frame = pd.concat([frame, frame[row : row + 1]])
+        case 10:
+            frame["Pct recordable"] = random.random(48).round(2)
+            frame["Month"] += random.choice(["", " [Note 2]", " (p)"], 48)
+    return frame.to_csv(index=False), true
+
+
+def test_any_slip_gives_the_right_totals_or_a_question_that_offers_them(read):
+    random = np.random.default_rng(25)
+    for _ in range(66):
+        text, true = with_slip(random)
+        found = []
+        for table in tables_after(read, text, {}):
+            cases = table.columns.get("recordables", np.nan)
+            hours = np.nansum(table.columns["hours"] * np.isfinite(cases))
+            found.append([pytest.approx(hours), np.nansum(cases), len(table.sites)])
+        assert true in found, text
+
+
+def test_clean_files_are_not_asked_about(read):
+    """Ramps, peaks and chance runs of cases are ordinary."""
+    random = np.random.default_rng(26)
+    for _ in range(60):
+        parts = []
+        for site in range(random.integers(1, 9)):
+            length, start = random.integers(6, 36), random.integers(12)
+            shape = np.sin(np.pi * np.arange(1, length + 1) / (length + 1)) ** random.integers(3)
+            hours = (shape * random.lognormal(10, 1) * random.lognormal(0, 0.1, length)).round() + 1
+            months = pd.period_range("2022-01", periods=48, freq="M")[start : start + length]
+            cases = random.poisson(hours * 1.5e-5 * random.gamma(5, 0.2))
+            parts.append(
+                pd.DataFrame({"Site": site, "Month": months, "Hours": hours, "TRC": cases})
+            )
+        frame = pd.concat(parts)
+        assert np.nansum(read(frame).columns["recordables"]) == frame.TRC.sum()

@@ -38,11 +38,11 @@ HEAD = "date,hours,recordables\n"
         ("date,Hours,Man-hours,trc\n2025-01,900,800,1\n", ['"Hours" and "Man-hours"', "columns]"]),
         ("date,Hours,Contractor hours,trc\n2025-01,900,80,1\n", ['"Hours" + "Contractor hours"']),
         ("date,hours,Accidents,Injuries\n2025-01,900,1,2\n", ["recordables = "]),
-        ("date,hours,hours,trc\n2025-01,900,800,1\n", ["rename"]),
+        ("date,hours,hours,trc\n2025-01,900,800,1\n", ['"hours (2)"']),
         ("Date,Month,hours,trc\n2025-02-05,Jan 2025,900,1\n", ['"Date"', '"Month"', "date = "]),
         ("site,date,hours,trc\nA,2025-01,9,0\nA,2025-02,9,0\n,2025-03,9,0\n", ["row 4", "no site"]),
         ("FY,Month,hours,trc\n2024,Apr,900,1\n2024,Jan,900,1\n", ["calendar year"]),
-        ("Month,hours,trc\n2025-01-01,9,0\n2025-01-02,9,0\n2025-01-03,9,0\n", ["days apart"]),
+        ("Month,hours,trc\n2025-01-01,9,0\n2025-01-02,9,0\n2025-01-03,9,0\n", ["swapped"]),
         ("hours,trc\n900,1\n", ["holds the dates"]),
         ("when,hours,trc\n7,900,1\n", ['date = "when"']),
         ("date,hours,mishaps\n2025-01,900,1\n", ["recordables = "]),
@@ -70,17 +70,17 @@ def test_settings_settle_what_was_ambiguous(read):
         ["2025-03-01", 12.5, 1],
         ["2025-05-01", 9.8, 0],
     ]
-    two = "date,Hours,Man-hours,trc\n2025-01,900,800,1\n2025-01,90,80,2\n"
+    two = "date,Hours,Man-hours,trc\n2025-01,9000,8000,1\n2025-01,900,800,2\n"
     for settings in ({"columns": {"hours": "man hours"}}, {"ignore": ["Hours"]}):
         frame = read(two, repeats="sum", **settings).to_frame()
-        assert frame.values.tolist() == [["2025-01-01", 880, 3]]
+        assert frame.values.tolist() == [["2025-01-01", 8800, 3]]
 
 
 @pytest.mark.parametrize(
     ("settings", "said"),
     [
         ({"columns": {"hour": "hours"}}, 'did you mean "hours"'),
-        ({"columns": {"hours": "huors"}}, 'did you mean "hours"'),
+        ({"columns": {"hours": "huors"}}, 'hours = [\n        "hours",'),
         ({"columns": {"hours": ["hours", "Hours"]}}, "once"),
         ({"columns": {"recordables": "hours", "hours": "hours"}}, "both"),
         ({"where": {"hours": 7}}, 'holds "900"'),
@@ -118,8 +118,8 @@ def test_limits(refusal, tmp_path):
     assert "2,001 sites" in refusal(sites)
     sites.loc[0, "date"] = "2010-02"
     assert "site-periods" in refusal(sites[:1000])
-    days = HEAD + "1924-01-03,9,0\n2024-01-01,9,0\n2024-01-02,9,0\n2024-01-03,9,0\n"
-    assert "1924-01-03 to 2024-01-03" in refusal(days, **{"from": "1924-01-03"})
+    days = HEAD + "1924-01-03,9,0\n2024-01-11,9,0\n2024-01-12,9,0\n2024-01-13,9,0\n"
+    assert "1924-01-03 to 2024-01-13" in refusal(days, **{"from": "1924-01-03"})
 
 
 def test_a_far_cell_is_refused_before_the_sheet_is_loaded(refusal, workbook, tmp_path):

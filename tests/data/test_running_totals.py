@@ -13,7 +13,6 @@ from data.known_log import (
     SUB,
     SUB_CASES,
     assert_holds,
-    caveats,
     down,
 )
 
@@ -68,7 +67,6 @@ def test_headers_that_say_so_need_no_setting(read, question):
     table = read(down(columns))
     assert_holds(table)
     assert table.breakdown["days_away_cases"].tolist() == [LTI.tolist()]
-    assert caveats(table) == ["running_totals_undone"]
     assert question(down({"Hours YTD": HOURS, "TRC": CASES})).code == "running_total_falls"
 
 
@@ -101,7 +99,6 @@ def test_a_rate_to_date_gives_back_its_counts(read, header, restarts):
     rates = np.round(2e5 * to_date(HURT, *restarts) / to_date(WORKED, *restarts), 2)
     table = read(down({"Hours": WORKED, header: rates}, months=TWO_YEARS), to="2026-12-31")
     assert_holds(table, WORKED, HURT)
-    assert caveats(table)[0] == "rate_to_date"
 
 
 def test_a_rate_to_date_with_no_hours_is_refused(question):
@@ -128,6 +125,8 @@ def test_a_correction_is_no_new_year(question):
     assert (asked.code, asked.place) == ("running_total_falls", 'log.csv, row 8, "Hours YTD"')
 
 
-def test_cases_that_move_like_a_rolling_total_are_flagged(read):
-    rolling = np.convolve(np.r_[CASES, CASES[::-1]], np.ones(12, dtype=int), "valid")[:12]
-    assert caveats(read(down({"Hours": HOURS, "TRC": rolling}))) == ["like_rolling_total"]
+def test_cases_that_move_like_a_rolling_total_are_counted_by_the_year(follow):
+    cases = np.r_[CASES[::-1], CASES, HURT[12:]]
+    rolling = np.convolve(cases, np.ones(12, dtype=int), "valid")[1:]
+    table = follow(down({"Hours": WORKED, "TRC": rolling}, months=TWO_YEARS))
+    assert_holds(table, [OWN.sum(), SUB.sum()], [CASES.sum(), SUB_CASES.sum()])

@@ -161,27 +161,33 @@ def _may_be_years(days: Sequence[int], year: int) -> bool:
 
 def _ask_of_slipped_years(draft: Draft, records: Records) -> None:
     """Rows that follow on from their neighbours in all but their year."""
-    dates, slips = records.dates, dict[int, int]()
-    if period_of(dates, records.sites) == "year" or dates.precision == "year":
-        return
+    days, slips = records.dates.days.astype(np.int64), dict[int, int]()
     for rows in pd.Series(records.sites).groupby(records.sites).indices.values():
-        days = dates.days[rows].astype(np.int64)
-        if len(rows) < 4 or not 0 < abs(usual := np.median(steps := np.diff(days))) < 100:
+        if len(rows) < 4 or not (years := _years_out(days[rows])).any():
             continue
-        others = np.delete(dates.days, rows).astype(np.int64) if np.ptp(steps) > 300 else days[:0]
-        jumps = np.round((steps - usual) / _YEAR)
-        jumps[np.abs(steps - usual - jumps * _YEAR) > max(4, abs(usual) / 2)] = 0
-        years = np.cumsum([0, *jumps]).astype(np.int64)
-        years -= int(np.median(years))
-        slipped, mended = years != 0, days - years * _YEAR
-        is_few = slipped.sum() <= _MOST_SLIPPED or not (slipped[0] or slipped[-1])
-        is_taken = np.abs(mended[slipped, None] - days[~slipped]) < abs(usual) / 2
-        # Where the other sites have such dates too, this one may just have lapsed.
-        is_few &= bool(years[0] == years[-1] or not np.isin(days[slipped], others).any())
-        if is_few and 2 * slipped.sum() < len(rows) and not is_taken.any():
-            slips |= dict(zip(rows[slipped].tolist(), years[slipped].tolist(), strict=True))
+        slipped = rows[years != 0]
+        # At an end of its record, a site may just have lapsed while the others went on.
+        may_be_lapse = (
+            len(slipped) > _MOST_SLIPPED or np.isin(days[slipped], np.delete(days, rows)).any()
+        )
+        if 2 * len(slipped) < len(rows) and not ((years[0] or years[-1]) and may_be_lapse):
+            slips |= dict(zip(slipped.tolist(), years[years != 0].tolist(), strict=True))
     if slips:
         _ask_of_years(draft, records, slips)
+
+
+def _years_out(days: Integers) -> Integers:
+    """The whole years by which each day is off its place, if the others are in regular order."""
+    steps = np.diff(days)
+    usual, none = float(np.median(steps)), np.zeros_like(days)
+    jumps = np.round((steps - usual) / _YEAR)
+    is_regular = np.abs(steps - usual - jumps * _YEAR) <= max(4, abs(usual) / 2)
+    if not 0 < abs(usual) < 100 or is_regular.mean() < 0.8:
+        return none
+    years: Integers = np.cumsum([0, *jumps * is_regular]).astype(np.int64)
+    years -= int(np.median(years))
+    mended = np.sort(days - years * _YEAR)
+    return years if np.diff(mended).min() > abs(usual) / 2 else none
 
 
 def _ask_of_stray_date(draft: Draft, records: Records) -> None:

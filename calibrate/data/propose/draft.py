@@ -14,6 +14,9 @@ from calibrate.model.layout import Layout
 from calibrate.model.names import text_of
 from calibrate.settings.data import DataSettings, Where
 
+# Of more sites than this a file is a register, in which nobody can vouch for each one.
+REGISTER = 100
+
 
 @dataclass(eq=False)
 class Draft:

@@ -12,15 +12,13 @@ from calibrate.data.apply.exposure import any_observed, denominator, inside_reco
 from calibrate.data.apply.panel import Panel, after_last, first_of
 from calibrate.data.apply.table import recorded
 from calibrate.data.numbers import is_dash
-from calibrate.data.propose.draft import Draft
+from calibrate.data.propose.draft import REGISTER, Draft
 from calibrate.data.propose.periods import row_periods
 from calibrate.data.sheet import LONGER_PERIOD, day_words
 from calibrate.model.layout import Column
 
 # Where this many cases are due, none is hardly chance.
 _CASES_DUE = 7
-# In a register of more sites than this, nobody could say when each was open.
-_MOST_SITES = 100
 
 
 def ask_of_gaps(draft: Draft) -> None:
@@ -95,10 +93,12 @@ def _ask_of_outer_zeros(draft: Draft, panel: Panel) -> None:
         return np.asarray(-np.log1p(-np.fmin(share, 0.999)) * total.sum(axis=1) / dispersion)
 
     keys: dict[str, Any] = {}
-    cells = everywhere & (surprise(everywhere).sum() > (2 if is_round else _CASES_DUE))
+    # From year to year a firm's rate may well fall to nothing.
+    limit = 2 if is_round else _CASES_DUE * (3 if axis.period == "year" else 1)
+    cells = everywhere & (surprise(everywhere).sum() > limit)
     if cells.any():
         keys["plan_from"] = axis.start(int(np.argmax(cells.any(axis=0))))
-    elif len(panel.sites) <= _MOST_SITES and axis.period != "year":
+    elif len(panel.sites) <= REGISTER and axis.period != "year":
         for key, end, edge in (("opens", early, axis.start), ("closes", late, axis.end)):
             # Among many sites some long run is bound to come by chance.
             for site in np.flatnonzero(surprise(end) > _CASES_DUE + np.log(len(total))):

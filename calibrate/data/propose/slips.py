@@ -14,8 +14,7 @@ from calibrate.data.apply.panel import Panel, first_of
 from calibrate.data.apply.table import added_up
 from calibrate.data.headers import first_cells
 from calibrate.data.numbers import rough_numbers
-from calibrate.data.propose.draft import Draft, row_where
-from calibrate.data.propose.periods import row_periods
+from calibrate.data.propose.draft import REGISTER, Draft, row_where
 from calibrate.data.rates import HOURS_A_WORKER_YEAR
 from calibrate.model.copies import is_copy, is_function
 from calibrate.model.names import text_of, words
@@ -26,6 +25,10 @@ _SPIKE = 7.0
 _HOURS_A_CASE = (2e3, 2e8)
 # The log of the odds at which the cases settle whether the hours are a slip.
 _CLEAR = np.log(1000)
+# Sites of one firm hardly differ by this factor in their hours.
+_FAR_APART = 300
+# A fortnight, in years.
+_SHORT = 0.04
 # So many slips are asked about one by one, and more all together.
 _MOST_ASKED = 5
 
@@ -36,31 +39,33 @@ def ask_of_slips(draft: Draft) -> None:
     panel = added_up(draft.file, draft.plan)
     _ask_of_copies(draft, panel)
     names = [draft.layout.name_of(kind) for kind in ("hours", "workers")]
-    name = next((each for each in names if each in panel.origins), None)
-    if name is None or (hours := panel.get("hours")) is None:
+    given = [name for name in names if name in panel.origins]
+    if not given or (hours := panel.get("hours")) is None:
         return
     hours = np.where(hours > 0, hours, np.nan)
     cases = panel.columns.get(draft.layout.cases or "", hours * np.nan)
-    _ask_of_units(draft, panel, name, hours, cases)
-    _ask_of_spikes(draft, panel, name, hours, cases)
-    _ask_of_shared_hours(draft, panel, name, hours)
-    if panel.origins.keys() >= set(names):
-        yearly = hours / np.fmax(panel.columns[names[1]], 0.1) / period_years(panel)
-        odd = (yearly < HOURS_A_WORKER_YEAR[0]) | (yearly > HOURS_A_WORKER_YEAR[1])
-        # A day's or a week's hours may well be few, and an empty count of workers shows nothing.
-        if (odd := odd & (panel.columns[names[1]] > 0) & (period_years(panel) > 0.05)).any():
-            place, value = panel.place(name, *first_of(odd)), yearly[first_of(odd)]
-            question = notice("hours_against_workers", place, yearly=value)
-            draft.ask(question, panel.moment(*first_of(odd)), "Yes, go by the hours")
+    _ask_of_units(draft, panel, given[0], hours, cases)
+    _ask_of_spikes(draft, panel, given[0], _spikes(panel, hours, cases))
+    _ask_of_shared_hours(draft, panel, given[0], hours)
+    # A day's or a week's hours may well be few for the people on the books.
+    if given == names and period_years(panel) > _SHORT:
+        workers = panel.columns[names[1]]
+        yearly = hours / np.where(workers > 0, workers, np.nan) / period_years(panel)
+        if (odd := (yearly < HOURS_A_WORKER_YEAR[0]) | (yearly > HOURS_A_WORKER_YEAR[1])).any():
+            cell = first_of(odd)
+            question = notice(
+                "hours_against_workers", panel.place(names[0], *cell), yearly=yearly[cell]
+            )
+            draft.ask(question, panel.moment(*cell), "Yes, go by the hours")
 
 
 def _ask_of_total_row(draft: Draft, section: str) -> None:
     """Among subtotals it is not known which rows each one covers, so only a single total tells."""
     records, plan = draft.records(section), draft.plan
     totals, sheet = records.totals, records.sheet
-    labels = [text_of(cell) for cell in first_cells(totals)]
-    rows = [at for at, label in enumerate(labels) if "total" in words(label)]
-    if len(rows) != 1 or records.is_log or sheet.blocks is not None or plan.of(section).corrections:
+    rows = [at for at, cell in enumerate(first_cells(totals)) if "total" in words(text_of(cell))]
+    is_altered = plan.of(section).corrections or plan.of(section).repeats == "last"
+    if len(rows) != 1 or records.is_log or sheet.blocks is not None or is_altered:
         return
     for column in draft.layout.of_kind("hours", "count"):
         for header, values in records.terms.get(column.name, {}).items():
@@ -75,56 +80,52 @@ def _ask_of_total_row(draft: Draft, section: str) -> None:
 
 
 def _ask_of_copies(draft: Draft, panel: Panel) -> None:
-    series = panel.of_kind("hours", "count", "value")
-    names, found = [name for name in series if name in panel.terms], set[str]()
-    for original, other in combinations(names, 2):
-        are_values = draft.layout.kinds[original] == draft.layout.kinds[other] == "value"
-        exact = not {original, other} & found and is_copy(series[original], series[other])
-        facts = {"copy": panel.titles(other), "original": panel.titles(original)}
-        if exact and draft.layout.cases and not panel.origins[other][0].is_log:
-            drop = Remedy("No, leave it out", "data.columns", {other: []})
-            question = notice("column_copied", panel.sheet.source, remedies=[drop], **facts)
-            draft.ask(question, other, "Yes, both are right")
-        elif are_values and not {original, other} & found:
-            if exact or is_function(series[original], series[other]):
-                found.add(other)
-                draft.reasons.append(
-                    notice("series_derived", panel.sheet.source, exact=exact, **facts)
-                )
+    """A count that copies another was filled in wrongly. A value may be derived from another."""
+    place, counts = panel.sheet.source, panel.of_kind("count")
+    for original, other in combinations([name for name in counts if name in panel.terms], 2):
+        if draft.layout.cases and is_copy(counts[original], counts[other]):
+            drop = [Remedy("No, leave it out", "data.columns", {other: []})]
+            facts = {"copy": panel.titles(other), "original": panel.titles(original)}
+            draft.ask(notice("column_copied", place, remedies=drop, **facts), other, "Yes")
+    values, derived = panel.of_kind("value"), set[str]()
+    for original, other in combinations(values, 2):
+        pair = values[original], values[other]
+        if not {original, other} & derived and (is_copy(*pair) or is_function(*pair)):
+            derived.add(other)
+            facts = {"copy": panel.titles(other), "original": panel.titles(original)}
+            draft.reasons.append(notice("series_derived", place, exact=is_copy(*pair), **facts))
+
+
+def _scaling(panel: Panel, name: str, site: int | None, factor: float) -> dict[str, Any]:
+    """The correction that multiplies one site's hours, or with None everyone's."""
+    (records, rows), where = panel.origins[name], {}
+    if site is not None and records.keys.site is not None:
+        where = row_where(records.sheet, int(rows[site].max()), [records.keys.site])
+    return {"where": where, "times": dict.fromkeys(panel.titles(name), factor)}
 
 
 def _ask_of_units(draft: Draft, panel: Panel, name: str, hours: Floats, cases: Floats) -> None:
     """All the hours, or one site's, may be in thousands."""
-    records, rows = panel.origins[name]
     worked, hurt = np.nansum(hours * np.isfinite(cases), axis=1), np.nansum(cases * (hours > 0), 1)
-    usual = pd.DataFrame(hours).median(axis=1).to_numpy()
     factors: dict[int | None, float] = {}
     if worked.sum() < _HOURS_A_CASE[0] * (hurt.sum() - 2):
         factors[None] = 1e3 if worked.sum() > 2 * hurt.sum() else 1e6
     elif worked.sum() > _HOURS_A_CASE[1] * (hurt.sum() + 1):
         factors[None] = 1e-3
-    elif len(usual) > 1 and np.isfinite(usual).any():
-        size = usual / np.exp(np.nanmedian(np.log(usual)))
+    elif 1 < len(panel.sites) <= REGISTER:
+        usual = pd.DataFrame(hours).median(axis=1)
         # Over whole years, firms and mines really do differ a thousandfold.
-        apart = 300 if panel.axis.period != "year" else np.inf
-        is_low = (worked < _HOURS_A_CASE[0] / 4 * (hurt - 2)) | (size < 1 / apart)
-        factors |= {int(site): 1e3 for site in np.flatnonzero(is_low)}
-        factors |= {
-            int(site): 1e-3
-            for site in np.flatnonzero(size > apart)
-            if hurt[site] < 0.1 * size[site]
-        }
+        size = usual / usual.median() if panel.axis.period != "year" else 1.0
+        is_low = (worked < _HOURS_A_CASE[0] / 4 * (hurt - 2)) | (size < 1 / _FAR_APART)
+        is_high = (size > _FAR_APART) & (worked > _HOURS_A_CASE[1] / 20 * (hurt + 1))
+        factors = {int(at): 1e3 if is_low[at] else 1e-3 for at in np.flatnonzero(is_low | is_high)}
+    units = {1e3: "No, they are in thousands", 1e6: "No, in millions", 1e-3: "No, divide by 1,000"}
     for site, factor in factors.items():
-        own = slice(None) if site is None else slice(site, site + 1)
-        where = {}
-        if site is not None and records.keys.site is not None:
-            where = row_where(records.sheet, int(rows[site].max()), [records.keys.site])
-        change = {"where": where, "times": dict.fromkeys(panel.titles(name), factor)}
-        unit = {1e3: "No, they are in thousands", 1e6: "No, they are in millions"}
-        mend = records.sheet.correcting(unit.get(factor, "No, divide them by 1,000"), change)
+        sheet, own = panel.origins[name][0].sheet, slice(None) if site is None else [site]
+        mend = sheet.correcting(units[factor], _scaling(panel, name, site, factor))
         label = "" if site is None else panel.sites[site]
-        facts = {"site": label, "hours": worked[own].sum(), "cases": hurt[own].sum()}
-        place = f"{records.sheet.source}, {panel.header(name)}"
+        facts = {"site": label, "hours": np.nansum(hours[own]), "cases": hurt[own].sum()}
+        place = f"{sheet.source}, {panel.header(name)}"
         question = notice("hours_in_other_unit", place, remedies=[mend], **facts)
         draft.ask(question, label or "all", "Yes, they are right")
 
@@ -138,55 +139,34 @@ def _neighbours(values: Floats) -> tuple[Floats, Floats]:
 def _spikes(panel: Panel, hours: Floats, cases: Floats) -> Booleans:
     """Periods far above or below both neighbours, unless their cases bear that out."""
     before, after = _neighbours(hours)
-    usual = pd.DataFrame(hours).median(axis=1).to_numpy()[:, None]
+    beside, usual = np.fmin(before, after), pd.DataFrame(hours).median(axis=1).to_numpy()[:, None]
     high = (hours > _SPIKE * np.fmax(before, after)) & (hours > _SPIKE / 2 * usual)
-    low = _SPIKE * hours < np.fmin(before, after)
-    beside = np.fmin(before, after)
+    low = _SPIKE * hours < beside
+    worked = np.nansum(np.where(high | low, beside, hours), axis=1, keepdims=True)
+    rate = (np.nansum(cases, axis=1, keepdims=True) + 0.5) / np.fmax(worked, 1)
     # The log odds that the cases came from the neighbours' hours, and not from those written.
-    rate = (np.nansum(cases, axis=1)[:, None] + 0.5) / np.nansum(
-        np.where(high | low, beside, hours), 1, keepdims=True
-    ).clip(1)
     odds = np.nan_to_num(cases * np.log(beside / hours) - rate * (beside - hours))
     # A start, a finish, a holiday and a whole year may well be far from their neighbours.
-    is_steady = np.abs(np.log(before / _neighbours(before)[0])) < np.log(1.5)
-    is_ordinary = low & (
-        np.isnan(before) | (np.isnan(after) & ~is_steady) | (period_years(panel) < 0.05)
-    )
-    is_ordinary |= panel.axis.period == "year"
-    far = (hours > 30 * usual) & (
-        hours > 10 * np.nanmax(np.sort(np.nan_to_num(hours))[:, -4:-3], initial=0)
-    )
-    return np.asarray(((high | low) & (odds > np.where(is_ordinary, _CLEAR, -_CLEAR))) | far)
+    is_sudden = np.abs(np.log(before / _neighbours(before)[0])) < np.log(1.5)
+    is_end = np.isnan(before) | (np.isnan(after) & ~is_sudden)
+    is_ordinary = (low & (is_end | (period_years(panel) <= _SHORT))) | (panel.axis.period == "year")
+    matters = (len(hours) <= REGISTER) | (np.abs(hours - beside) > 0.01 * np.nansum(hours))
+    return np.asarray((high | low) & matters & (odds > np.where(is_ordinary, _CLEAR, -_CLEAR)))
 
 
-def _ask_of_spikes(draft: Draft, panel: Panel, name: str, hours: Floats, cases: Floats) -> None:
-    (records, rows), sheet = panel.origins[name], panel.origins[name][0].sheet
-    cells = [tuple(each) for each in np.argwhere(_spikes(panel, hours, cases) & (rows >= 0))]
-    periods = row_periods(draft, records) if cells else np.zeros(0)
-    fixes: dict[tuple[int, int], dict[str, Any]] = {}
-    for cell in cells:
-        terms, row = panel.terms[name], rows[cell]
-        beside = {
-            header: np.fmin(*_neighbours(values[[cell[0]]]))[0] for header, values in terms.items()
-        }
-        powers = {
-            header: round(np.log10(beside[header][cell[1]] / values[cell]))
-            for header, values in terms.items()
-            if values[cell] > 0 and beside[header][cell[1]] > 0
-        }
-        is_one_row = ((periods == periods[row]) & (records.sites == records.sites[row])).sum() == 1
-        if is_one_row and not terms.keys() & set(draft.plan.running):
-            where = row_where(sheet, row, [*records.keys.columns, *sheet.columns(list(terms))])
-            fixes[cell] = {"where": where, "times": {h: 10.0**n for h, n in powers.items() if n}}
+def _ask_of_spikes(draft: Draft, panel: Panel, name: str, spikes: Booleans) -> None:
+    records, rows = panel.origins[name]
+    cells = [(int(site), int(period)) for site, period in np.argwhere(spikes & (rows >= 0))]
     for group in [[cell] for cell in cells] if len(cells) <= _MOST_ASKED else [cells]:
-        first, own, remedies = group[0], [fixes[cell] for cell in group if cell in fixes], []
-        if first in fixes:
-            factors = fixes[first]["times"]
-            value = sum(each[first] * factors.get(h, 1) for h, each in panel.terms[name].items())
-            omit = ({"where": each["where"], "omit": True} for each in own)
-            remedies.append(sheet.correcting(f"No, it is {value:,.10g}", *own))
-            if sheet.section == "data":
-                remedies.append(sheet.correcting("It is not known: leave that row out", *omit))
+        first, remedies = group[0], []
+        fixes = [_mending(panel, name, cell) for cell in group]
+        if all(fixes):
+            terms = panel.terms[name].items()
+            value = sum(each[first] * fixes[0]["times"].get(header, 1) for header, each in terms)
+            remedies.append(records.sheet.correcting(f"No, it is {value:,.10g}", *fixes))
+        if all(fixes) and records.sheet.section == "data":
+            omit = [{"where": each["where"], "omit": True} for each in fixes]
+            remedies.append(records.sheet.correcting("It is not known: leave it out", *omit))
         facts = {"value": panel.columns[name][first], "others": len(group) - 1}
         question = notice(
             "hours_out_of_scale", panel.place(name, *first), remedies=remedies, **facts
@@ -195,31 +175,33 @@ def _ask_of_spikes(draft: Draft, panel: Panel, name: str, hours: Floats, cases: 
         draft.ask(question, about, "Yes, it is right")
 
 
+def _mending(panel: Panel, name: str, cell: tuple[int, int]) -> dict[str, Any]:
+    """The powers of ten that bring a period's hours into line, if they are one row's own."""
+    (records, rows), terms, times = panel.origins[name], panel.terms[name], {}
+    for header, values in terms.items():
+        ratio = np.fmin(*_neighbours(values[[cell[0]]]))[0, cell[1]] / (values[cell] or np.nan)
+        if ratio > 0 and (power := round(np.log10(ratio))):
+            times[header] = 10.0**power
+    own = [records.terms[name][header][rows[cell]] == terms[header][cell] for header in terms]
+    columns = [*records.keys.columns, *records.sheet.columns(list(terms))]
+    where = row_where(records.sheet, rows[cell], columns)
+    return {"where": where, "times": times} if times and all(own) else {}
+
+
 def _ask_of_shared_hours(draft: Draft, panel: Panel, name: str, hours: Floats) -> None:
     """Uneven hours that several sites share to the last digit are one figure."""
-    records, rows = panel.origins[name]
-    is_uneven = np.nan_to_num(hours % 100) > 0
-    # One large figure is sign enough, while small ones must agree period after period.
-    is_telling = (is_uneven.sum(axis=1) > 2) | (is_uneven & (hours >= 1e5)).any(axis=1)
-    varied = [
-        len(set(row[row > 0])) == (row > 0).sum() or len(set(row[row > 0])) > 2 for row in hours
-    ]
-    groups: dict[bytes, list[int]] = {}
-    for site in np.flatnonzero(is_telling & varied).tolist():
-        groups.setdefault(np.nan_to_num(hours[site]).tobytes(), []).append(site)
-    if not (shared := [sites for sites in groups.values() if len(sites) > 1]):
-        return
-    assert records.keys.site is not None
-    shares = [
-        {
-            "where": row_where(records.sheet, int(rows[site].max()), [records.keys.site]),
-            "times": dict.fromkeys(panel.titles(name), 1 / len(sites)),
-        }
-        for sites in shared
-        for site in sites
-    ]
-    share = records.sheet.correcting("No, they are a group's: share them evenly", *shares)
-    names = [panel.sites[site] for site in shared[0]]
-    facts = {"sites": names, "others": len(shared) - 1}
-    question = notice("sites_share_hours", records.sheet.source, remedies=[share], **facts)
-    draft.ask(question, " and ".join(names[:2]), "Yes, each site worked them")
+    sheet, groups = panel.origins[name][0].sheet, dict[bytes, list[int]]()
+    scaled = [each.where for each in draft.plan.of(sheet.section).corrections if each.times]
+    for site, row in enumerate(np.nan_to_num(hours)):
+        # One large figure is sign enough, while small ones must agree period after period.
+        uneven = row[row % 100 > 0]
+        is_telling = len(set(uneven)) > 2 or len(set(uneven[uneven >= 1e5])) == len(uneven) > 0
+        if is_telling and not (scaled and _scaling(panel, name, site, 1)["where"] in scaled):
+            groups.setdefault(row.tobytes(), []).append(site)
+    if shared := [sites for sites in groups.values() if len(sites) > 1]:
+        shares = [_scaling(panel, name, site, 1 / len(sites)) for sites in shared for site in sites]
+        share = sheet.correcting("No, they are a group's: share them evenly", *shares)
+        names = [panel.sites[site] for site in shared[0]]
+        facts = {"sites": names, "others": len(shared) - 1}
+        question = notice("sites_share_hours", sheet.source, remedies=[share], **facts)
+        draft.ask(question, " and ".join(names[:2]), "Yes, each site worked them")
