@@ -184,7 +184,7 @@ def _text_rows(sheet: Sheet, keys: Keys, kinds: Mapping[int, Kind]) -> Booleans:
     text = ~dated & ~numeric
     if not keys.time:
         # Such rows are numbered, so one whose values are missing keeps its place.
-        return text & (np.cumsum(numeric[::-1])[::-1] == 0)
+        return np.asarray(text & (np.cumsum(numeric[::-1])[::-1] == 0))
     for row in np.flatnonzero(~dated & numeric):
         text[row] = is_footnote(labels[row])
     return text

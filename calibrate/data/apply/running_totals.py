@@ -112,7 +112,7 @@ def by_rolling_years(panel: Panel, headers: Sequence[str]) -> None:
             f"{panel.sheet.source}: rolling totals need a column in use, and twelve monthly rows",
             Remedy("Forget that choice", "data", {"rolling": None}),
         )
-    known = np.isfinite(panel.terms[rolling[0][0]][rolling[0][1]]).any(axis=0)
+    known = np.asarray(np.isfinite(panel.terms[rolling[0][0]][rolling[0][1]]).any(axis=0))
     end = max(12, len(known) - int(np.argmax(known[::-1])))
     months = np.arange(end % 12, end).reshape(-1, 12)
     for name, terms in list(panel.terms.items()):

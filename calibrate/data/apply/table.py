@@ -154,7 +154,7 @@ def declared(sheet: Sheet, header: str) -> str | None:
 
 def _tell_of_gaps(panel: Panel) -> None:
     layout, series = panel.layout, panel.of_kind(*panel.layout.kinds.values())
-    held = np.isfinite(list(series.values())).any(axis=0)
+    held = np.asarray(np.isfinite(list(series.values())).any(axis=0))
     inside = (np.cumsum(held, axis=1) > 0) & ~after_last(held)
     if panel.axis.period and (gaps := inside & ~held).any():
         panel.sheet.notice("periods_missing", missing=gaps.sum(), periods=panel.moments(gaps))
@@ -165,8 +165,8 @@ def _tell_of_gaps(panel: Panel) -> None:
 
 def _trimmed(table: Table, sheet: Sheet) -> Table:
     """Without the columns, sites and outer periods that hold nothing."""
-    held, axis = np.isfinite(list(table.columns.values())).any(axis=0), table.axis
-    sites, periods = held.any(axis=1), np.flatnonzero(held.any(axis=0))
+    held, axis = np.asarray(np.isfinite([*table.columns.values()]).any(axis=0)), table.axis
+    sites, periods = np.asarray(held.any(axis=1)), np.flatnonzero(held.any(axis=0))
     if bare := [table.sites[at] for at in np.flatnonzero(~sites)]:
         sheet.notice("empty_sites_left_out", sites=bare)
     if axis.period is None:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -43,7 +44,7 @@ def choose_base(draft: Draft) -> None:
             Remedy("Go by the file", "data", {"rate_per": None}),
         )
     if chosen:
-        stated, origin = replace(chosen, span=chosen.span or (stated and stated.span)), "plan"
+        stated, origin = replace(chosen, span=chosen.span or (stated or chosen).span), "plan"
     readings = _readings(panel, stated) if stated and stated.unit else []
     others = [each for text in USUAL_BASES[:3] for each in _readings(panel, parse_base(text, name))]
     if is_check and counts is not None:
@@ -105,8 +106,8 @@ def _check(
         if 4 * wrong.sum() <= (np.isfinite(cases) & (counts > 0)).sum():
             draft.decide("data", {"rate_per": base.label})
             if wrong.any():
-                cell, aside = first_of(wrong), {name: []}
-                use = Remedy("Go by the cases and the hours", "data.columns", aside)
+                cell = first_of(wrong)
+                use = Remedy("Go by the cases and the hours", "data.columns", {name: []})
                 facts = {"given": rates[cell], "implied": counts[cell] / exposure[cell]}
                 place = panel.place(name, *cell)
                 raise Question(notice("rate_disagrees", place, remedies=[use], **facts))
@@ -153,7 +154,7 @@ def _recover(
         not is_whole and np.nanmedian(np.nan_to_num(room)) < 0.2
     ):
         remedies = [Remedy(each.label, "data", {"rate_per": each.label}) for each in fitting]
-        facts = {"rate": [header], "base": base.label, "is_whole": is_whole}
+        facts: dict[str, Any] = {"rate": [header], "base": base.label, "is_whole": is_whole}
         question = notice("base_does_not_fit", place, remedies=remedies, **facts)
         draft.ask(question, f"{header} per {base.label}", f"{base.label}: use it as it is")
 

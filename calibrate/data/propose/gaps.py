@@ -42,7 +42,8 @@ def _ask_of_blanks(draft: Draft, panel: Panel, column: Column) -> None:
     found = denominator(panel, column) if column.kind == "count" else None
     exposure = np.nan_to_num(found[1]) if found else np.ones(panel.shape)
     for header, values in terms.items() if not records.is_log else ():
-        at, facts = sheet.column(header), {"header": header, "is_part": len(terms) > 1}
+        at = sheet.column(header)
+        facts: dict[str, Any] = {"header": header, "is_part": len(terms) > 1}
         blank = (rows >= 0) & ~sheet.filled[rows, at] & np.isnan(values)
         dashes = (rows >= 0) & sheet.test(at, is_dash)[rows] & in_record
         known = np.isfinite(values) & ~dashes
@@ -79,7 +80,7 @@ def _ask_of_outer_zeros(draft: Draft, panel: Panel) -> None:
     if not counts or is_settled or panel.event_cells is not None:
         return
     total, known = np.nansum(counts, axis=0), np.isfinite(counts).any(axis=0)
-    work = known * (1.0 if hours is None else np.nan_to_num(hours))
+    work = np.where(known, 1.0 if hours is None else np.nan_to_num(hours), 0)
     late = after_last(total > 0) & known
     early = (np.cumsum(total, axis=1) == 0) & known & (hours is None)
     everywhere = after_last(np.atleast_2d(total.any(axis=0))) & known

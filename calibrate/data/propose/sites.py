@@ -99,7 +99,7 @@ def _ask_of_spellings(draft: Draft, table: Records, records: Sequence[Records]) 
         may_be_one = table.is_log or not periods[rare] & periods[usual]
         if may_be_one and _are_spellings(names[rare], names[usual]):
             pair = [names[rare], names[usual]]
-            join = _changing(table, *pair, f'Yes, both are "{names[usual]}"')
+            join = _changing(table, names[rare], names[usual], f'Yes, both are "{names[usual]}"')
             question = notice("site_misspelt", table.sheet.source, remedies=[join], sites=pair)
             draft.ask(question, " and ".join(sorted(pair)), "No, they are two sites")
 

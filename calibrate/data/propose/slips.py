@@ -92,8 +92,8 @@ def _ask_of_copies(draft: Draft, panel: Panel) -> None:
         pair = values[original], values[other]
         if not {original, other} & derived and (is_copy(*pair) or is_function(*pair)):
             derived.add(other)
-            facts = {"copy": panel.titles(other), "original": panel.titles(original)}
-            draft.reasons.append(notice("series_derived", place, exact=is_copy(*pair), **facts))
+            headers, exact = [*panel.titles(other), *panel.titles(original)], is_copy(*pair)
+            draft.reasons.append(notice("series_derived", place, headers=headers, exact=exact))
 
 
 def _scaling(panel: Panel, name: str, site: int | None, factor: float) -> dict[str, Any]:
@@ -202,6 +202,5 @@ def _ask_of_shared_hours(draft: Draft, panel: Panel, name: str, hours: Floats) -
         shares = [_scaling(panel, name, site, 1 / len(sites)) for sites in shared for site in sites]
         share = sheet.correcting("No, they are a group's: share them evenly", *shares)
         names = [panel.sites[site] for site in shared[0]]
-        facts = {"sites": names, "others": len(shared) - 1}
-        question = notice("sites_share_hours", sheet.source, remedies=[share], **facts)
+        question = notice("sites_share_hours", remedies=[share], sites=names, sets=len(shared))
         draft.ask(question, " and ".join(names[:2]), "Yes, each site worked them")

@@ -61,6 +61,7 @@ def choose_types(draft: Draft) -> None:
         _ask_of_days_lost(draft, sheet, cases)
         _ask_of_unknown_types(draft, sheet, cases)
         _ask_of_other_columns(draft, sheet, cases)
+        _ask_of_several_cases(draft, sheet, cases)
     elif cases and cases.name in draft.plan.events:
         _ask_of_uncounted_cases(draft, sheet, cases)
     _list_types(draft, sheet)
@@ -214,7 +215,7 @@ def _ask_of_unknown_types(draft: Draft, sheet: Sheet, cases: Column) -> None:
 
 
 def _ask_of_other_columns(draft: Draft, sheet: Sheet, cases: Column) -> None:
-    """One may call a counted row void, tick one that is not, or say that a row is several cases."""
+    """One may call a counted row void, or tick one that is not counted."""
     vocabulary, free = vocabulary_of(draft.layout), free_columns(sheet, draft.plan)
     counted = rows_counted(sheet, draft.plan, draft.layout)[cases.name]
     for at in [at for at in free if has_few_labels(sheet, at)]:
@@ -234,6 +235,11 @@ def _ask_of_other_columns(draft: Draft, sheet: Sheet, cases: Column) -> None:
             raise Question(
                 notice("type_contradicted", place, remedies=remedies, quotes=values, header=header)
             )
+
+
+def _ask_of_several_cases(draft: Draft, sheet: Sheet, cases: Column) -> None:
+    free = free_columns(sheet, draft.plan)
+    counted = rows_counted(sheet, draft.plan, draft.layout)[cases.name]
     figures = figures_of(sheet, draft.layout, () if "count" in draft.plan.columns else free)
     for at, facets in figures.facets.items():
         header, values = sheet.title(at), figures.numbers(at)
