@@ -41,7 +41,9 @@ def test_a_keyboard_alone_answers_a_question_plans_and_cancels(page, server):
         page.keyboard.press("Enter")
     with page.expect_navigation():
         chooser.value.set_files({"name": "keys.csv", "mimeType": "", "buffer": log(cases="Oops")})
-    enter(page, '"Oops"')
+    tab_to(page, '"Oops"')
+    page.keyboard.press("Space")
+    enter(page, "Read it again")
     expect(total(page, "recordable cases")).to_have_text("24")
     enter(page, "go on to the plan")
     tab_to(page, "Toolbox talks")

@@ -1,8 +1,7 @@
-"""A study that is still being written: how its file reads, its year, and the job that suits it."""
+"""A study that is still being written: its year, its target, and the job that suits it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,6 @@ import numpy as np
 
 from calibrate._core.errors import InputError
 from calibrate.api import jobs, reviewing
-from calibrate.data.outline import Outline, outline_of
 from calibrate.inference.names import require_storable
 from calibrate.inference.problem import Problem, build_problem
 from calibrate.model import families
@@ -22,8 +20,6 @@ from calibrate.settings.study_file import check_keys
 from calibrate.store import format as store
 from calibrate.store.folder import contents
 from calibrate.store.results import Results
-from calibrate.study import registry
-from calibrate.study.inputs import layout_with_inputs
 from calibrate.study.parts import Defaults, read_parts
 from calibrate.study.study import Study, with_parts
 
@@ -38,13 +34,6 @@ def study_of(keys: Mapping[str, Any], folder: Path) -> Study:
 def with_keys(study: Study, keys: Mapping[str, Any]) -> Study:
     """The study under other keys, whose `[data]` must be its own. No file is read again."""
     return with_parts(study, settings=check_keys(keys, ORIGIN))
-
-
-def outline(keys: Mapping[str, Any], folder: Path) -> Outline:
-    """The data file's own columns, with what each was taken for."""
-    settings = check_keys(keys, ORIGIN)
-    layout = layout_with_inputs(registry.find_model(settings.model).layout, settings, ORIGIN)
-    return outline_of(layout, settings.data, folder, date.today())
 
 
 def is_dated(study: Study) -> bool:

@@ -23,8 +23,10 @@ class Services:
 
     workspace: Workspace
     runner: Runner
-    # The remedies that buttons have stood for, by the buttons' values.
-    offered: dict[str, Remedy] = field(default_factory=dict)
+    # The remedies that controls have stood for, each after what it answers, by their values.
+    offered: dict[str, tuple[str, Remedy]] = field(default_factory=dict)
+    # By study, the totals from before a change, until those after it have been shown.
+    earlier_totals: dict[str, dict[str, str]] = field(default_factory=dict)
 
 
 def services() -> Services:

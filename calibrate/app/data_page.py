@@ -1,4 +1,4 @@
-"""The Data screen: the file as it was understood, its totals and questions, and the corrections."""
+"""The Data screen: the plan by which a file is read, with its totals and its questions."""
 
 import tomllib
 from dataclasses import dataclass
@@ -11,17 +11,17 @@ import numpy as np
 from flask import Blueprint, abort, flash, render_template, request
 from werkzeug import Response
 
-from calibrate._core.errors import InputError
-from calibrate._core.notices import Kind, Question, of_kind
+from calibrate._core.errors import InputError, unknown
+from calibrate._core.notices import Kind, Notice, Question, of_kind
 from calibrate._core.words import counted
 from calibrate.api import drafts
-from calibrate.app import controls, workspace
+from calibrate.api.outline import Outline
+from calibrate.app import choices, controls, workspace
 from calibrate.app.context import go_to, services, status_of
+from calibrate.app.edits import Edits, fitted_to_sheets
 from calibrate.app.study_folder import FINISHED, Keys, StudyFolder, tables_with_files, to_toml
-from calibrate.data.outline import IGNORED, Outline
 from calibrate.inference.problem import Problem, build_problem
 from calibrate.model.layout import Column, Layout
-from calibrate.model.names import label_key
 from calibrate.monitoring.year import Measure
 from calibrate.settings.data import as_list, merged
 from calibrate.study import registry
@@ -31,20 +31,32 @@ screen = Blueprint("data", __name__)
 _FIRST_ROWS = 200
 # The keys that bear on the reading. A fault in any other belongs to the plan.
 _READING_KEYS = ("model", "data", "inputs", "hazards")
+# The keys that mean something only for the model and the data that they were written for.
+_OF_THE_MODEL = (
+    "options",
+    "forecast",
+    "interventions",
+    "changes",
+    "in_place",
+    "review",
+    "objective",
+)
+# The days that were right for one file, and that would cut off the new months of the next.
+_OF_ONE_FILE = {"to": "The last day covered", "plan_from": "The first day of the planned months"}
 # The codes of the notes that say why a total may differ from the user's own.
 _LEFT_OUT = {
     "blocks_left_out",
     "filings_kept",
     "future_zeros_left_out",
-    "hidden_sheets_unread",
     "later_values_left_out",
     "not_periods",
     "planned_counts_left_out",
     "rows_kept",
     "rows_left_out",
     "sheets_unread",
-    "summary_sheets_left_out",
+    "total_rows_left_out",
     "unexposed_zeros_left_out",
+    "zeros_unrecorded",
 }
 _ADDED_UP = ("hours", "count", "trials", "days", "money")
 
@@ -64,6 +76,20 @@ class Reading:
         return self.problem.study
 
     @property
+    def questions(self) -> tuple[Notice, ...]:
+        return self.error.notices if isinstance(self.error, Question) else ()
+
+    @property
+    def totals(self) -> dict[str, str]:
+        """Figures that the user can check against the file, by what each is."""
+        return _totals(self.problem, self.outline.layout) if self.problem else {}
+
+    def pinned(self, keys: Keys) -> Keys:
+        """The study with its plan in full, if that is settled, so that nothing is proposed anew."""
+        proposal = self.outline.proposal
+        return keys if proposal.stopped else keys | {"data": proposal.lasting}
+
+    @property
     def last_period(self) -> str:
         assert self.problem is not None
         timeline = self.problem.timeline
@@ -81,9 +107,9 @@ def reading_of(study: StudyFolder, keys: Keys) -> Reading:
 @lru_cache(maxsize=4)
 def _read(folder: Path, text: str, _state: object) -> Reading:
     keys = tomllib.loads(text)
-    outline = drafts.outline(keys, folder)
-    if outline.error:
-        return Reading(outline, None, outline.error)
+    outline = Outline.of(keys, folder)
+    if outline.proposal.stopped:
+        return Reading(outline, None, outline.proposal.stopped)
     try:
         return Reading(outline, build_problem(drafts.study_of(keys, folder)), None)
     except InputError as error:
@@ -95,31 +121,25 @@ def show(study: StudyFolder, error: InputError | None = None) -> str:
     version, keys = study.version, study.keys()
     reading = reading_of(study, keys)
     outline, problem, earlier = reading.outline, reading.problem, _earlier_keys(study, keys)
-    before = reading_of(study, earlier) if earlier else None
-    types = request.values.get("types") or outline.type_header
-    if "data" not in outline.trace.sheets or types not in outline.label_headers:
-        types = None
     notices = problem.notices if problem else ()
-    remedies = reading.error.remedies if reading.error else ()
+    remedies = [each for question in reading.questions for each in question.remedies]
+    remedies += reading.error.remedies if reading.error else ()
     return render_template(
         "data.html",
         study=study,
         version=version,
         error=error,
-        keys=keys,
+        keys=reading.pinned(keys),
         reading=reading,
         outline=outline,
-        question=reading.error.notice if isinstance(reading.error, Question) else None,
-        asked_fields=[each for remedy in remedies for each in controls.fields_for(remedy)],
-        answers=[remedy for remedy in remedies if not controls.fields_for(remedy)],
+        asked_fields=list(dict.fromkeys(f for r in remedies for f in controls.fields_for(r))),
         caveats=of_kind(Kind.CAVEAT, notices),
         notes=of_kind(Kind.NOTE, notices),
-        types=types,
-        before=before,
-        unseen=_unseen(outline, before.outline, types) if before else {},
+        choices={n: c for n, c in enumerate(choices.choices_of(study)) if c.stands(keys["data"])},
+        earlier_totals=problem and services().earlier_totals.pop(study.name, None),
+        before=earlier and reading_of(study, earlier),
         continues=not problem or drafts.continues(keys["model"], problem.table, study.results),
         rows=problem and problem.table.to_frame(breakdown=True).head(_FIRST_ROWS),
-        totals=problem and _totals(problem, outline.layout),
         charts=problem and _charts(problem, outline.layout),
         left_out=[each for each in notices if each.code in _LEFT_OUT],
         first_rows=_FIRST_ROWS,
@@ -131,33 +151,41 @@ def show(study: StudyFolder, error: InputError | None = None) -> str:
 @screen.post("/data")
 def correct(study: StudyFolder) -> Response | tuple[str, int]:
     """Applies what was altered, to be looked at again. With none, goes on to the plan."""
-    form = request.form
-    relisted = form.get("types", "") != form.get("types_shown", "")
-    listing = {"types": form.get("types", ""), "_anchor": "types"} if relisted else {}
     try:
-        study.require_version(form["version"])
+        study.require_version(request.form["version"])
         keys = study.keys()
         reading = reading_of(study, keys)
-        changed = _chosen(study, keys, reading)
-        if changed != keys:
-            study.save(changed, form["version"])
+        pinned = reading.pinned(keys)
+        changed, made = _chosen(study, pinned, reading.outline)
+        if changed != pinned:
+            if reading.problem and "seen" in changed["data"]:
+                # The file is the same, so a site that goes is one that the user left out.
+                changed = merged(changed, "data.seen", {"sites": []})
+            _require_each_once(reading_of(study, changed), reading)
+            _save(study, changed, request.form["version"], reading)
+            choices.keep(study, made)
             flash("Your choices are saved, and the file has been read again")
-            return go_to("data.show", study, **listing)
+            return go_to("data.show", study)
+        if reading.error:
+            raise InputError("Nothing was changed. Answer a question, or correct a choice")
+        if "action" in request.form:
+            return go_to("data.show", study)
+        # An example gets no later file, and results that are up to date should not seem stale.
+        if not study.is_example and (not study.has_run or study.changed_since_run):
+            study.save(pinned, request.form["version"])
     except InputError as error:
         return show(study, error), status_of(error)
-    if relisted:
-        return go_to("data.show", study, **listing)
-    if reading.error:
-        return show(
-            study, InputError("Nothing was changed. Answer the question, or correct a choice")
-        ), 400
-    return go_to("data.show" if "action" in form else "plan.show", study)
+    return go_to("plan.show", study)
 
 
 @screen.post("/remedy")
 def apply_remedy(study: StudyFolder) -> Response:
     """For a remedy that another screen offers. The plan sends a study that has a question back."""
-    study.save(controls.with_remedy(study.keys(), request.form["remedy"]), request.form["version"])
+    keys = study.keys()
+    edits = Edits(keys, reading_of(study, keys).outline, request.form)
+    edits.answer(request.form["remedy"])
+    study.save(edits.keys, request.form["version"])
+    choices.keep(study, choices.choices_of(study) + edits.made)
     flash("The change is saved")
     return go_to("plan.show", study)
 
@@ -166,28 +194,59 @@ def apply_remedy(study: StudyFolder) -> Response:
 def add_file(study: StudyFolder) -> Response | tuple[str, int]:
     if (section := request.form.get("section", "data")) not in controls.SECTIONS:
         abort(400)
+    version, keys = study.version, study.keys()
+    reading = reading_of(study, keys)
+    keys = reading.pinned(keys) if study.has_run else keys
     try:
-        notices = workspace.replace_file(
-            services().workspace, study, request.files.get("file"), section
-        )
+        upload = request.files.get("file")
+        keys = workspace.with_file(services().workspace, study, keys, upload, section)
     except InputError as error:
         return show(study, error), 400
-    for notice in ["The new file has been read with your earlier choices", *notices]:
-        flash(notice)
+    flash("The new file has been read with your earlier choices")
+    for key, words in _OF_ONE_FILE.items():
+        if section == "data" and (day := keys["data"].pop(key, None)):
+            flash(f"{words}, {day}, was set for the earlier file and is cleared")
+    _save(study, keys, version, reading)
     return go_to("data.show", study)
 
 
-def _chosen(study: StudyFolder, keys: Keys, reading: Reading) -> Keys:
-    form = request.form
+def _chosen(study: StudyFolder, keys: Keys, outline: Outline) -> tuple[Keys, list[choices.Choice]]:
+    """The study as the form has it, and the choices that it then rests on."""
+    form, made = request.form, choices.choices_of(study)
+    if (model := form.get("model", keys["model"])) != keys["model"]:
+        if model not in registry.model_names():
+            raise unknown("model", model, registry.model_names())
+        kept = {name: each for name, each in keys.items() if name not in _OF_THE_MODEL}
+        return kept | {"model": model, "data": {"file": keys["data"]["file"]}}, []
     match form.get("action"):
         case "forget":
-            return controls.without_corrections(keys)
+            hours = {"file": controls.table_at(keys, "data.hours").get("file")}
+            data = {"file": keys["data"]["file"], "hours": hours if hours["file"] else None}
+            return merged(keys | {"data": {}}, "data", data), []
         case "earlier":
-            return keys | {name: study.keys(FINISHED)[name] for name in ("model", "data")}
+            return keys | {name: study.keys(FINISHED)[name] for name in ("model", "data")}, made
         case "no_hours_file":
-            return merged(keys, "data", {"hours": None})
-    keys = controls.corrected(keys, reading.outline, form)
-    return controls.with_remedy(keys, form["remedy"]) if "remedy" in form else keys
+            return merged(keys, "data", {"hours": None}), made
+    edits = Edits(keys, outline, form)
+    edits.take_form()
+    changed = edits.keys
+    if (number := form.get("take_back", type=int)) in range(len(made)):
+        changed = changed | {"data": made.pop(number).taken_back(changed["data"])}
+    # An answer to a question says all that it needs to of a lost or a new sheet.
+    is_answer = any(name.startswith("remedy") for name in form)
+    return changed if is_answer else fitted_to_sheets(changed, keys, study.path), made + edits.made
+
+
+def _require_each_once(now: Reading, before: Reading) -> None:
+    for each in now.questions:
+        if each.code == "total_with_its_parts" and each not in before.questions:
+            raise InputError(f'{each.text} Set the total or its parts to "Not used"')
+
+
+def _save(study: StudyFolder, keys: Keys, version: str, before: Reading) -> None:
+    study.save(keys, version)
+    if before.problem:
+        services().earlier_totals[study.name] = before.totals
 
 
 def _earlier_keys(study: StudyFolder, keys: Keys) -> Keys | None:
@@ -196,41 +255,23 @@ def _earlier_keys(study: StudyFolder, keys: Keys) -> Keys | None:
     return earlier if earlier and earlier["data"]["file"] != keys["data"]["file"] else None
 
 
-def _unseen(now: Outline, before: Outline, types: str | None) -> dict[str, list[str]]:
-    """The columns and types that are new and not counted. A remembered choice would hide them."""
-    if not (now.table and before.table):
-        return {}
-    known = {each.header for section in before.trace.sheets for each in before.columns(section)}
-    columns = [each for section in now.trace.sheets for each in now.columns(section)]
-    found = {"columns": [c.header for c in columns if c.role == IGNORED and c.header not in known]}
-    if types and types in before.label_headers:
-        known = {label_key(each.text) for each in before.labels(types)}
-        found["types"] = [
-            each.text
-            for each in now.labels(types)
-            if each.role == IGNORED and label_key(each.text) not in known
-        ]
-    return found
-
-
-def _totals(problem: Problem, layout: Layout) -> list[tuple[str, str]]:
-    """Figures that the user can check against the file, each with what it is."""
+def _totals(problem: Problem, layout: Layout) -> dict[str, str]:
     table, timeline = problem.table, problem.timeline
     periods = counted(timeline.fitted, table.axis.period or timeline.unit)
-    found = [(periods, timeline.describe(slice(0, timeline.fitted)))]
+    found = {timeline.describe(slice(0, timeline.fitted)): periods}
     if table.pooled:
-        found.append((f"{len(table.sites):,}", "sites"))
+        found["sites"] = f"{len(table.sites):,}"
     held = {**table.columns, **table.breakdown}
     for column in (*layout.columns, *layout.outcomes):
         if column.name in held and column.kind in _ADDED_UP:
             recorded, later = np.split(held[column.name], [timeline.fitted], axis=1)
-            found.append((_total(recorded), column.meaning.removeprefix("the ")))
+            found[column.meaning.removeprefix("the ")] = _total(recorded)
             if column.kind == "hours" and np.nansum(later):
-                found.append((_total(later), "hours planned after that"))
+                found["hours planned after that"] = _total(later)
     measure = Measure(problem)
     if measure.quantity == "rate" and measure.series.exposure == "hours":
         rate = measure.over(slice(0, timeline.fitted))[2][-1]
-        found.append((f"{rate:,.2f}", f"cases per {table.rate_base.label}"))
+        found[f"cases per {table.rate_base.label}"] = f"{rate:,.2f}"
     return found
 
 

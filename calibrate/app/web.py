@@ -50,6 +50,7 @@ def create_app(workspace: Workspace, runner: Runner) -> Flask:
     app.extensions["calibrate"] = Services(workspace, runner)
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
     app.jinja_env.filters["plain"] = _sentence
+    app.jinja_env.tests["typed"] = lambda remedy: bool(controls.fields_for(remedy))
     app.jinja_env.globals |= {
         "most_bytes": limits.FILE_BYTES,
         "too_large": TOO_LARGE,

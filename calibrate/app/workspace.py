@@ -16,7 +16,7 @@ from werkzeug.utils import secure_filename
 
 from calibrate._core.errors import InputError, unknown
 from calibrate._core.files import cache_folder
-from calibrate.api import drafts
+from calibrate.api.outline import likeliest_model
 from calibrate.app.study_folder import (
     CURRENT,
     EXAMPLE,
@@ -107,20 +107,19 @@ def file_name(given: str) -> str:
 
 def start_study(workspace: Workspace, upload: FileStorage | None) -> StudyFolder:
     with _received(workspace, upload) as file:
-        model = _likeliest_model(file)
+        model = likeliest_model(file)
         study = workspace.new_study(file.stem)
         study.save({"model": model, "data": {"file": _kept(study, file)}})
     return study
 
 
-def replace_file(
-    workspace: Workspace, study: StudyFolder, upload: FileStorage | None, section: str
-) -> list[str]:
-    """Gives `section` a new file, under the choices so far. Returns what the user should know."""
+def with_file(
+    workspace: Workspace, study: StudyFolder, keys: Keys, upload: FileStorage | None, section: str
+) -> Keys:
+    """The study's keys with a new file for `section`, which is kept in the study's folder."""
     if study.is_example:
         raise InputError("An example keeps its own data; start a new study with your file")
     with _received(workspace, upload) as file:
-        keys, version = study.keys(), study.version
         data = keys["data"]
         other = (data.get("hours", {}) if section == "data" else data).get("file", "")
         if Path(other).name.lower() == file.name.lower():
@@ -130,15 +129,7 @@ def replace_file(
         if section != "data" and "file" not in data.get("hours", {}):
             # The choices so far were for a sheet of hours in the main file.
             keys = merged(keys, "data", {"hours": None})
-        keys = merged(keys, section, {"file": _kept(study, file)})
-    notices = []
-    # A last day that was right for the earlier file would cut the new months off.
-    if section == "data" and (last := keys["data"].pop("to", None)):
-        notices.append(
-            f"The last day covered, {last}, was set for the earlier file and is cleared."
-        )
-    study.save(keys, version)
-    return notices
+        return merged(keys, section, {"file": _kept(study, file)})
 
 
 @contextmanager
@@ -161,16 +152,6 @@ def _received(workspace: Workspace, upload: FileStorage | None) -> Iterator[Path
 
 def _kept(study: StudyFolder, file: Path) -> str:
     return file.rename(study.new_folder("data") / file.name).relative_to(study.path).as_posix()
-
-
-def _likeliest_model(file: Path) -> str:
-    """The first that finds a series in the file. Models of injuries lead, and are the fallback."""
-    names = sorted(registry.model_names(), key=lambda n: not registry.find_model(n).injury_rate)
-    for name in names:
-        found = drafts.outline({"model": name, "data": {"file": file.name}}, file.parent)
-        if found.has_series:
-            return name
-    return names[0]
 
 
 def keep_libraries_in(folder: Path) -> None:

@@ -27,7 +27,7 @@ class Fields(HTMLParser):
     def handle_starttag(self, tag, attributes):
         given = dict(attributes)
         self.tags.add(tag)
-        unticked = given.get("type") == "checkbox" and "checked" not in given
+        unticked = given.get("type") in ("checkbox", "radio") and "checked" not in given
         if tag == "input" and not unticked and given["type"] != "file":
             self.values.add(given["name"], given.get("value", "on"))
         elif tag in ("select", "textarea"):
@@ -61,11 +61,18 @@ class Screen:
             self.client, self.client.post(to or self.path, data=values, follow_redirects=True)
         )
 
-    def press(self, words):
-        """Sends the form with the button of a remedy."""
-        buttons = re.findall(r'<button name="remedy" value="(\w+)">(.*?)</button>', self.source)
-        [value] = [value for value, said in buttons if html.unescape(said).startswith(words)]
-        return self.send({"remedy": value})
+    def press(self, *answers):
+        """Sends the form with the remedies whose words start so."""
+        offers = re.findall(r'name="(remedy[:\d]*)" value="(\w+)"[^>]*> ?(.*?)</', self.source)
+        chosen = {}
+        for words in answers:
+            name, value = next(
+                (name, value)
+                for name, value, said in offers
+                if html.unescape(said).startswith(words) and name not in chosen
+            )
+            chosen[name] = value
+        return self.send(chosen)
 
     def total(self, words):
         return re.search(rf"<dt>{words}</dt><dd>(.*?)</dd>", self.source)[1]

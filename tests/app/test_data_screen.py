@@ -46,7 +46,7 @@ def test_what_the_totals_leave_out_is_said_beside_them(page):
 
 
 def test_columns_are_corrected_from_the_list(page):
-    screen = page.drop("Month,Hours,Recordables,Weather\n2025-01,9000,1,5\n2025-02,8000,0,6")
+    screen = page.drop("Month,Hours,Recordables,Weather\n2025-01,90000,1,5\n2025-02,80000,0,6")
     screen = screen.send({"data:role:Weather": "recordables"})
     assert screen.total("recordable cases") == "12"
     screen = screen.send({"data:role:Recordables": "ignore"})
@@ -60,7 +60,7 @@ def test_a_question_is_answered_and_bars_the_plan_until_then(page):
     screen = page.drop(
         "Month,Hours Acme,Hours Sub,Recordables\n2025-01,9000,4000,1\n2025-02,8000,5000,0"
     )
-    assert 'Should "Hours Acme" be counted?' in screen.words and "[data" not in screen.words
+    assert '"Hours Acme" could hold hours' in screen.words and "[data" not in screen.words
     assert page.open("/studies/log/plan").path == "/studies/log/data"
     assert screen.press("Yes").total("hours worked") == "26,000"
 
@@ -87,8 +87,6 @@ def test_a_sheet_is_chosen_from_the_list(page, tmp_path):
 def test_types_of_event_and_a_file_of_hours(page):
     screen = page.drop(EVENTS)
     assert screen.fields["type:Grade B"] == ""
-    half_done = screen.send({"type:Near miss": "ignore"})
-    assert (half_done.status, half_done.fields["type:Near miss"]) == (400, "ignore")
     screen = screen.send({"type:Grade B": "recordables"})
     assert (screen.total("recordable cases"), screen.total("near misses written down")) == (
         "3",
@@ -99,28 +97,15 @@ def test_types_of_event_and_a_file_of_hours(page):
     assert screen.total("cases per 200,000 hours") == "4.00"
 
 
-@pytest.mark.parametrize("days", [("01-01", "02-01"), ("01-07", "01-07")])
-def test_deaths_that_the_cases_leave_out_are_named_and_can_be_counted(page, days):
-    screen = page.drop(
-        "Date,Injuries,Fatalities\n2025-{},0,1\n2025-{},2,0\n2025-03-01,1,0".format(*days)
-    )
-    if days[0] == days[1]:
-        screen = screen.press("Each row is one event")
+def test_deaths_that_the_cases_leave_out_are_named_and_can_be_counted(page):
+    screen = page.drop("Date,Injuries,Fatalities\n2025-01,0,1\n2025-02,2,0\n2025-03,1,0")
     assert "leave out, in row 2" in screen.words
-    screen = screen.press('Count "Injuries" + "Fatalities"')
-    assert screen.total("recordable cases") == "4" and "leave out" not in screen.words
+    assert screen.press('Yes, count "Injuries" + "Fatalities"').total("recordable cases") == "4"
 
 
 def test_deaths_among_the_cases_raise_no_warning(page):
     screen = page.drop("Month,Recordables,Fatalities\n2025-01,1,1\nTotal,1,1\n2025-02,2,0")
     assert screen.total("recordable cases") == "3" and "leave out" not in screen.words
-
-
-def test_one_press_says_that_a_logs_last_month_is_complete(page):
-    screen = page.drop("Date,Type\n2025-01-03,LTI\n2025-02-10,MTC\n2025-03-20,LTI")
-    assert "may be partial" in screen.words
-    assert "may be partial" not in screen.press("The log is complete to 31 March 2025").words
-    assert str(page.saved()["data"]["to"]) == "2025-03-31"
 
 
 def test_only_some_rows_are_kept(page, log):
@@ -189,7 +174,7 @@ def test_a_removed_study_is_kept(page, log):
 def test_a_remedy_shows_no_key_and_its_link_reaches_a_control(page, content):
     screen = page.drop(content)
     assert not re.search(r"\[(data|forecast)", screen.words)
-    assert 'class="answers"' in screen.source
+    assert 'class="answers"' in screen.source or 'type="radio"' in screen.source
     for anchor in re.findall(r'href="/studies/log/data#([^"]*)"', screen.source):
         assert f'id="{anchor}"' in screen.source
 

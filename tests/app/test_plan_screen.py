@@ -9,7 +9,8 @@ TUTORIAL = Path(__file__).parents[2] / "docs" / "tutorial"
 
 
 def test_the_plan_becomes_the_study_file_and_is_run(page, log):
-    page.drop(log()).send().send(
+    page.drop(log())
+    page.open(PLAN).send(
         {
             "target": 4.5,
             "hours:": 500_000,

@@ -75,10 +75,11 @@ def test_the_archive_holds_the_study_that_was_run(finished, tmp_path):
     )
 
 
-def test_what_is_new_in_next_months_file_is_pointed_out(copy, log):
+def test_next_months_file_is_held_against_that_of_the_last_run(copy, log):
     longer = re.sub(r"(?m)(?<=\d)$", ",1", log(22, "Month,Hours,Recordables,Weather"))
     screen = copy.drop(longer, to=f"{STUDY}/file")
-    assert "The column “Weather”" in screen.words and "does not continue" not in screen.words
+    assert screen.fields["data:role:Weather"] == "ignore"
+    assert "does not continue" not in screen.words
     assert "now end with October 2025. Those of the last run ended with September" in screen.words
     assert "No new period" in copy.drop(log(), to=f"{STUDY}/file").words
     screen = copy.drop("Month,Hours,Recordables\n2019-01,900,1\n2019-02,800,0", to=f"{STUDY}/file")
