@@ -114,6 +114,13 @@ def target_words(problem: Problem) -> str:
     return f"the {measure.rate_name}, per {problem.table.rate_base.label}"
 
 
+def rate_with_base(problem: Problem) -> str:
+    """The name of the rate that a target is for, if it is per some hours or workers."""
+    measure = Measure(problem)
+    has_base = measure.quantity == "rate" and measure.series.family not in families.OUT_OF_TRIALS
+    return measure.rate_name if has_base else ""
+
+
 def require_sensible_target(problem: Problem) -> None:
     """Refuses a share that was given in percent, which would always be met."""
     measure = Measure(problem)

@@ -20,6 +20,7 @@ from calibrate.app import choices, controls, workspace
 from calibrate.app.context import go_to, services, status_of
 from calibrate.app.edits import Edits, fitted_to_sheets
 from calibrate.app.study_folder import FINISHED, Keys, StudyFolder, tables_with_files, to_toml
+from calibrate.data.rates import Base, find_base
 from calibrate.inference.problem import Problem, build_problem
 from calibrate.model.layout import Column, Layout
 from calibrate.monitoring.year import Measure
@@ -80,9 +81,23 @@ class Reading:
         return self.error.notices if isinstance(self.error, Question) else ()
 
     @property
-    def totals(self) -> dict[str, str]:
+    def base(self) -> str:
+        """What the rates are per, as far as that is settled."""
+        return (find_base(self.outline.plan.rate_per or "")[0] or Base()).label
+
+    @property
+    def amounts(self) -> dict[str, str]:
         """Figures that the user can check against the file, by what each is."""
-        return _totals(self.problem, self.outline.layout) if self.problem else {}
+        return _amounts(self.problem, self.outline.layout) if self.problem else {}
+
+    @property
+    def totals(self) -> dict[str, str]:
+        """The amounts, and their rate if they have one."""
+        measure = self.problem and Measure(self.problem)
+        if not (measure and measure.quantity == "rate" and measure.series.exposure == "hours"):
+            return self.amounts
+        rate = measure.over(slice(0, measure.problem.timeline.fitted))[2][-1]
+        return self.amounts | {f"cases per {self.base}": f"{rate:,.2f}"}
 
     def pinned(self, keys: Keys) -> Keys:
         """The study with its plan in full, if that is settled, so that nothing is proposed anew."""
@@ -196,7 +211,7 @@ def add_file(study: StudyFolder) -> Response | tuple[str, int]:
         abort(400)
     version, keys = study.version, study.keys()
     reading = reading_of(study, keys)
-    keys = reading.pinned(keys) if study.has_run else keys
+    keys = _for_next_file(study, keys, reading) if study.has_run else keys
     try:
         upload = request.files.get("file")
         keys = workspace.with_file(services().workspace, study, keys, upload, section)
@@ -208,6 +223,13 @@ def add_file(study: StudyFolder) -> Response | tuple[str, int]:
             flash(f"{words}, {day}, was set for the earlier file and is cleared")
     _save(study, keys, version, reading)
     return go_to("data.show", study)
+
+
+def _for_next_file(study: StudyFolder, keys: Keys, reading: Reading) -> Keys:
+    """A list of `events` would pass over a new type in silence, where `types` ask about it."""
+    keys = reading.pinned(keys)
+    typed = merged(keys, "data", reading.outline.events_as_types)
+    return typed if typed != keys and reading_of(study, typed).totals == reading.totals else keys
 
 
 def _chosen(study: StudyFolder, keys: Keys, outline: Outline) -> tuple[Keys, list[choices.Choice]]:
@@ -244,7 +266,13 @@ def _require_each_once(now: Reading, before: Reading) -> None:
 
 
 def _save(study: StudyFolder, keys: Keys, version: str, before: Reading) -> None:
-    study.save(keys, version)
+    """Clears a target that would mean something else, and keeps the totals to compare with."""
+    after, target = reading_of(study, keys), keys.get("forecast", {}).get("target")
+    measures = {Measure(each.problem).quantity for each in (before, after) if each.problem}
+    is_stale = target is not None and (after.base != before.base or len(measures) > 1)
+    study.save(merged(keys, "forecast", {"target": None}) if is_stale else keys, version)
+    if is_stale:
+        flash(f"The target of {target:g} would now mean something else, so it is cleared")
     if before.problem:
         services().earlier_totals[study.name] = before.totals
 
@@ -255,7 +283,7 @@ def _earlier_keys(study: StudyFolder, keys: Keys) -> Keys | None:
     return earlier if earlier and earlier["data"]["file"] != keys["data"]["file"] else None
 
 
-def _totals(problem: Problem, layout: Layout) -> dict[str, str]:
+def _amounts(problem: Problem, layout: Layout) -> dict[str, str]:
     table, timeline = problem.table, problem.timeline
     periods = counted(timeline.fitted, table.axis.period or timeline.unit)
     found = {timeline.describe(slice(0, timeline.fitted)): periods}
@@ -268,10 +296,6 @@ def _totals(problem: Problem, layout: Layout) -> dict[str, str]:
             found[column.meaning.removeprefix("the ")] = _total(recorded)
             if column.kind == "hours" and np.nansum(later):
                 found["hours planned after that"] = _total(later)
-    measure = Measure(problem)
-    if measure.quantity == "rate" and measure.series.exposure == "hours":
-        rate = measure.over(slice(0, timeline.fitted))[2][-1]
-        found[f"cases per {table.rate_base.label}"] = f"{rate:,.2f}"
     return found
 
 

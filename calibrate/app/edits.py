@@ -1,6 +1,7 @@
 """What the Data screen's form altered, as small changes to the plan by which the file is read."""
 
 from dataclasses import dataclass, field
+from datetime import date
 from pathlib import Path
 
 from werkzeug.datastructures import MultiDict
@@ -115,6 +116,9 @@ class Edits:
                 about = each.label + (":" if section == "data" else ", for the hours:")
                 answer = each.choices.get(text, text) or "Automatic"
                 self._change(about, answer, section, {name: each.value_of(text)})
+        first, last = (self.keys["data"].get(name) for name in ("from", "to"))
+        if isinstance(first, date) and isinstance(last, date) and first > last:
+            raise InputError(f"The first day covered, {first}, is after the last; swap them")
 
     def _rows_kept(self, section: str) -> None:
         def lines(name: str) -> list[str]:

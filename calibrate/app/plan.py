@@ -7,7 +7,7 @@ from datetime import date
 from functools import cached_property
 from importlib.resources import files
 
-from flask import Blueprint, render_template, request
+from flask import Blueprint, flash, render_template, request
 from werkzeug import Response
 from werkzeug.datastructures import MultiDict
 
@@ -15,12 +15,14 @@ from calibrate._core.errors import InputError
 from calibrate.api import drafts
 from calibrate.app import results_pages
 from calibrate.app.context import Form, amount, day, go_to, status_of
-from calibrate.app.data_page import reading_of
+from calibrate.app.data_page import Reading, reading_of
 from calibrate.app.study_folder import Keys, StudyFolder
+from calibrate.data.rates import USUAL_BASES
 from calibrate.inference.problem import Problem
 from calibrate.interventions import catalogue
 from calibrate.interventions.catalogue import Programme
 from calibrate.settings import limits
+from calibrate.settings.data import merged
 from calibrate.study.study import Study
 
 # The keys that the plan writes, and that may not suit a newer file.
@@ -305,6 +307,8 @@ def show(study: StudyFolder, error: InputError | None = None) -> Response | str:
         problem=plan.problem,
         dated=drafts.is_dated(plan.data),
         target=drafts.target_words(plan.problem),
+        rate=drafts.rate_with_base(plan.problem),
+        bases={each: each for each in (*USUAL_BASES, reading.base)},
         hours=drafts.hours_by_site(plan.problem),
         planned=plan.planned_hours,
         programmes=_programmes(plan),
@@ -316,13 +320,46 @@ def show(study: StudyFolder, error: InputError | None = None) -> Response | str:
 def save(study: StudyFolder) -> Response | tuple[Response | str, int]:
     try:
         keys = study.keys()
-        plan = Plan(keys, reading_of(study, keys).study)
+        before = reading_of(study, keys)
         study.require_version(request.form["version"])
-        study.save(plan.filled(request.form, _programmes(plan)), request.form["version"])
+        keys, after = _with_base(study, keys, before)
+        plan = Plan(keys, after.study)
+        filled = plan.filled(request.form, _programmes(plan))
+        # A target that was not typed anew was meant on the earlier base.
+        target = keys.get("forecast", {}).get("target")
+        is_converted = target and after is not before and filled["forecast"].get("target") == target
+        if is_converted:
+            filled["forecast"]["target"] = new = float(
+                f"{target * _size(after) / _size(before):.6g}"
+            )
+        study.save(filled, request.form["version"])
     except InputError as error:
         page = show(study, error)
         return (page, status_of(error)) if isinstance(page, str) else page
-    return results_pages.run(study)
+    if not is_converted:
+        return results_pages.run(study)
+    flash(f"The target of {target:g} per {before.base} is now {new:g} per {after.base}. Check it")
+    return go_to("plan.show", study)
+
+
+def _with_base(study: StudyFolder, keys: Keys, before: Reading) -> tuple[Keys, Reading]:
+    """The study on the base that the form gives its rate, which may alter no count."""
+    if (base := request.form.get("rate_per", before.base)) == before.base:
+        return keys, before
+    keys = merged(before.pinned(keys), "data", {"rate_per": base})
+    after = reading_of(study, keys)
+    if after.error or after.amounts != before.amounts:
+        raise InputError(
+            f"The figures are worked out from the file's own rate, which is per {before.base}. "
+            'Give the target on that base or, if the file is on another, correct "Rate is per" '
+            "under Data"
+        )
+    return keys, after
+
+
+def _size(reading: Reading) -> float:
+    assert reading.problem is not None
+    return reading.problem.table.rate_base.hours
 
 
 def _programmes(plan: Plan) -> Programmes | None:

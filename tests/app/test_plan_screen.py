@@ -129,3 +129,29 @@ def test_a_plan_from_a_second_tab_is_kept_on_the_screen(page, log):
     assert (refused.status, page.saved()["forecast"]) == (409, {"target": 2})
     refused.send()
     assert page.saved()["forecast"] == {"target": 3}
+
+
+def test_a_target_is_converted_with_its_base_and_shown_before_any_run(page, log):
+    page.drop(log()).send().send({"target": 4.5})
+    screen = page.open(PLAN).send({"rate_per": "1,000,000 hours"})
+    assert (screen.path, screen.fields["target"], page.asked) == (PLAN, "22.5", ["log"])
+    assert "4.5 per 200,000 hours is now 22.5 per 1,000,000 hours" in screen.words
+    screen.send({"rate_per": "100,000 hours", "target": 2})
+    saved = page.saved()
+    assert (saved["forecast"]["target"], saved["data"]["rate_per"]) == (2, "100,000 hours")
+
+
+def test_a_base_that_is_changed_under_data_clears_the_target(page, log):
+    page.drop(log()).send().send({"target": 4.5})
+    screen = page.open("/studies/log/data").send({"data:rate_per": "1,000,000 hours"})
+    assert "target of 4.5 would now mean something else" in screen.words
+    assert "forecast" not in page.saved()
+
+
+def test_another_base_cannot_alter_the_cases_that_a_files_rate_gives(page):
+    rows = [f"2025-0{n},{40_000 + 10_000 * (n % 2)},{4 * (n % 2)}" for n in range(1, 8)]
+    screen = page.drop("\n".join(["Month,Hours,TRIR", *rows])).send()
+    before = page.saved()
+    screen = screen.send({"rate_per": "100,000 hours"})
+    assert (screen.status, page.saved()) == (400, before)
+    assert "file's own rate, which is per 200,000 hours" in screen.words
