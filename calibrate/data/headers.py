@@ -364,7 +364,7 @@ def named_headers(settings: Source) -> list[str]:
 
 
 def list_unused(sheet: Sheet, used: Collection[int]) -> None:
-    if ignored := [at for at in sheet.filled_columns if at not in used]:
+    if ignored := sorted({*sheet.filled_columns} - {*used}):
         sheet.notice("columns_ignored", headers=sheet.titles(ignored), empty=False)
     named = {at for at, header in enumerate(sheet.headers) if header}
     if empty := sorted(named - {*sheet.filled_columns, *used}):

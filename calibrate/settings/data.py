@@ -189,7 +189,7 @@ def merged(keys: Mapping[str, Any], section: str, changes: Mapping[str, Any]) ->
             result[name] = merged(result.get(name, {}), "", value)
         elif name in GROWING:
             held = result.get(name, [])
-            result[name] = [*held, *(each for each in value if each not in held)]
+            result[name] = list({repr(each): each for each in (*held, *value)}.values())
         else:
             result[name] = value
     return result

@@ -11,9 +11,8 @@ from calibrate.data.apply.calendars import Dates, evenly_spaced
 from calibrate.data.apply.logs import amounts_counted, rows_counted
 from calibrate.data.apply.rows import Keys, applicable, data_rows, read_sites, series_columns
 from calibrate.data.apply.source import DataFile
-from calibrate.data.apply.times import at_local_midnights, read_times
-from calibrate.data.dates import without_clock
-from calibrate.data.headers import leave_out, require_rows
+from calibrate.data.apply.times import read_times
+from calibrate.data.headers import any_cell, leave_out, require_rows
 from calibrate.data.numbers import is_dash, multiplier, read_numbers, rough_numbers
 from calibrate.data.sheet import Sheet
 from calibrate.model.layout import Column, Layout
@@ -56,15 +55,10 @@ def records_of(file: DataFile, plan: DataSettings, section: str) -> Records:
 def _read(sheet: Sheet, plan: DatedSource, layout: Layout) -> Records:
     log = plan if isinstance(plan, DataSettings) and plan.counts_events else None
     keys, (sheet, totals) = Keys.of(sheet, plan), data_rows(sheet, plan, layout, bool(log))
-    if keys.main_time is not None:
-        sheet = at_local_midnights(sheet, keys.main_time)
-    if log and keys.main_time is not None:
-        # Each day is then read once, however many events it has.
-        sheet = sheet.with_cells(keys.main_time, sheet.mapped(keys.main_time, without_clock))
-        if (undated := sheet.test(keys.main_time, is_missing)).any():
-            counted = np.any(list(rows_counted(sheet, log, layout).values()), axis=0)
-            sheet = leave_out(sheet, undated & ~counted, "undated")
-            require_rows(sheet, ())
+    if log and (undated := any_cell(sheet, keys.columns[:1], is_missing)).any():
+        counted = np.any(list(rows_counted(sheet, log, layout).values()), axis=0)
+        sheet = leave_out(sheet, undated & ~counted, "undated")
+        require_rows(sheet, ())
     names, sites = read_sites(sheet, keys.site)
     times = read_times(sheet, keys, plan, sites)
     if plan.repeats == "last" and not log:

@@ -12,6 +12,7 @@ from calibrate._core.arrays import Booleans, Integers
 from calibrate._core.errors import InputError, Remedy
 from calibrate._core.notices import Question
 from calibrate.data import notice
+from calibrate.data.apply.clocks import as_days
 from calibrate.data.dates import is_quarter_or_year, may_be_time
 from calibrate.data.facets import is_plan, vocabulary_of
 from calibrate.data.headers import (
@@ -79,6 +80,8 @@ def data_rows(sheet: Sheet, plan: DatedSource, layout: Layout, is_log: bool) -> 
     if keys.site is not None and len(sheet.distinct(keys.site)[1]) > 10 * limits.SITES:
         # No merging of spellings could bring so many within the limit.
         require_size(sheet.source, len(sheet.distinct(keys.site)[1]), 1)
+    if keys.main_time is not None and "time" not in keys.time:
+        sheet = as_days(sheet, keys.main_time)
     for column in (keys.site, keys.time.get("year") if len(keys.time) > 1 else None):
         if column is not None and not is_log:
             sheet = _filled_down(sheet, column, keys)

@@ -138,7 +138,7 @@ def _could_be_a_class(figures: Figures, at: int, column: Column, used: Sum) -> b
         return False
     if not classes:
         # Where nothing else is split by employer, "Subcontractors" counts firms or people.
-        whose = facets.people and facets.usable and len(figures.where(lambda f: f.people)) > 1
+        whose = bool(facets.people) and facets.usable and len(figures.where(lambda f: f.people)) > 1
         further = whose or "harm" in facets.groups or not figures.sheet.headers[at]
         # "Injuries" leave out the illnesses wherever those stand, while "Recordables" do not.
         apart = "harm" in facets.groups and figures.definition(column, used) is not None

@@ -82,7 +82,7 @@ def choose_figures(draft: Draft, section: str) -> None:
     if not (has_series or any(holds_amounts(sheet, at) for at in free)):
         raise _which_series(figures, wanted)
     choose_keys(draft, section, [at for at in free if all(at not in s for s in sums.values())])
-    left = free_columns(sheet, draft.plan.of(section))
+    left = set(free_columns(sheet, draft.plan.of(section)))
     times = [at for at in free if at not in left or time_role(sheet.headers[at], layout)]
     # A plan that names a series settles it, except for the columns that are new since.
     open_ones = [each for each in columns if draft.plan.seen or each.name not in plan.columns]

@@ -17,7 +17,7 @@ from calibrate.data.apply.records import Records
 from calibrate.data.apply.rows import Keys, data_rows, read_sites
 from calibrate.data.apply.times import is_converted, unmangled
 from calibrate.data.dates import Year, find_year, read_stamp
-from calibrate.data.headers import is_footnote
+from calibrate.data.headers import SAMPLE, is_footnote
 from calibrate.data.propose.draft import Draft, row_where
 from calibrate.data.sheet import Sheet, day_words
 from calibrate.model.names import words
@@ -37,7 +37,8 @@ def settle_dates(draft: Draft, section: str) -> None:
         return
     if plan.date_order is None:
         _choose_order(draft, sheet, keys.main_time, is_log)
-    if plan.year_start is None and any(numbered.parts_of(sheet, keys)):
+    top = sheet.keep(np.arange(len(sheet)) < SAMPLE)
+    if plan.year_start is None and any(numbered.parts_of(top, keys)):
         _choose_year(draft, data_rows(sheet, plan, draft.layout, is_log)[0], keys)
     if plan.mangled_dates is None:
         _ask_of_mangling(draft, draft.records(section))

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from itertools import combinations, pairwise
 
 import numpy as np
@@ -62,10 +62,14 @@ class Figures:
     def definition(self, column: Column, columns: Sum) -> str | None:
         return definition_of(column, self.said(columns), self.sheet.titles(columns))
 
+    @cached_property
+    def _by_employer(self) -> list[Facets]:
+        return [each for each in self.facets.values() if each.people]
+
     def is_total(self, columns: Sum) -> bool:
         """Whether they are known to hold everyone's, by their headers or by those beside them."""
         said = self.said(columns)
-        beside = {each.people for each in self.facets.values() if each.column is said[0].column}
+        beside = {each.people for each in self._by_employer if each.column is said[0].column}
         is_plain = not any(each.groups for each in said)
         return all(each.total for each in said) or (is_plain and beside >= {"own", "hired"})
 

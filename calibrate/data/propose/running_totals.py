@@ -13,7 +13,7 @@ from calibrate.data.apply.panel import Panel, placed
 from calibrate.data.apply.running_totals import rises, year_starts
 from calibrate.data.apply.table import added_up
 from calibrate.data.facets import vocabulary_of
-from calibrate.data.propose.draft import Draft
+from calibrate.data.propose.draft import REGISTER, Draft
 
 # Counts in so rising an order are taken not to have come by chance.
 _CHANCE = 2e-4
@@ -37,7 +37,7 @@ def choose_running_totals(draft: Draft) -> None:
                 others.append((name, header))
     patterns = list(year_starts(panel.axis))
     # Each site is tried too, but only against calendar years, since some rise by chance.
-    for site in [None, *range(len(panel.sites))] if len(panel.sites) > 1 else [None]:
+    for site in [None, *range(len(panel.sites))] if 1 < len(panel.sites) <= REGISTER else [None]:
         tried = patterns if site is None else patterns[:2] * (len(panel.axis) >= 8)
         found = dict.fromkeys(h for starts in tried for h in _running(panel, others, site, starts))
         if found:
