@@ -258,3 +258,8 @@ def test_a_row_of_known_types_is_not_taken_for_the_header(read, workbook):
     rows = [["Ref", "Foreman", "Occurred", "Incident type", "Injury severity"]]
     rows += [["A1", "-", day, "Injury", names[kind]] for day, kind in EVENTS if kind < 4]
     assert_holds(read(workbook(Log=rows, Hours=WORKED)))
+
+
+def test_days_lost_may_be_written_among_words(follow):
+    text = "Date,Type,Days lost\n2025-01-03,LTI,4 days so far\n2025-01-09,Fire,about 3\n2025-01-20,MTC,0"
+    assert follow(text, "Yes").breakdown["days_lost"].tolist() == [[7]]

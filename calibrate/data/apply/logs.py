@@ -1,5 +1,6 @@
 """What each row of a log counts for, by the plan's types of event or by its `events`."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,7 +10,7 @@ from calibrate._core.errors import InputError
 from calibrate.data.event_types import NO, YES
 from calibrate.data.facets import definition_of, vocabulary_of
 from calibrate.data.headers import says
-from calibrate.data.numbers import is_dash, read_numbers, rough_numbers
+from calibrate.data.numbers import is_dash, number_or_nan, read_numbers, rough_numbers
 from calibrate.data.sheet import Cells, Sheet
 from calibrate.model.layout import Column, Kind, Layout
 from calibrate.model.names import folded, is_missing, label_key, text_of
@@ -43,9 +44,15 @@ def type_name(sheet: Sheet, row: int, columns: Sequence[int]) -> str:
 
 
 def outcome(sheet: Sheet, plan: DataSettings, name: str) -> Floats:
-    """Each row's days lost or cost."""
-    columns = sheet.columns(plan.columns.get(name, []))
-    return sum((np.nan_to_num(rough_numbers(sheet, at)) for at in columns), np.zeros(len(sheet)))
+    """Each row's days lost or cost, which may be written among words: "4 days so far"."""
+    total = np.zeros(len(sheet))
+    for at in sheet.columns(plan.columns.get(name, [])):
+        values = rough_numbers(sheet, at)
+        for row in np.flatnonzero(np.isnan(values) & sheet.filled[:, at]):
+            numbers = re.findall(r"\d(?:[\d.,]*\d)?", text_of(sheet.cells[row, at]))
+            values[row] = number_or_nan(numbers[0]) if len(numbers) == 1 else 0
+        total += np.nan_to_num(values)
+    return total
 
 
 def type_names(sheet: Sheet, plan: DataSettings) -> Cells:
