@@ -36,7 +36,8 @@ def _first(joint: JointDraws) -> int:
 
 def _losses(joint: JointDraws) -> np.ndarray:
     """[option, draw], where option 0 is to do nothing."""
-    return outcomes(joint, singles(joint), "").loss[..., 0]
+    found = outcomes(joint, singles(joint), "")
+    return found.sign * found.objective[..., 0]
 
 
 def posed():

@@ -246,15 +246,19 @@ def rank(
     by: str = "index",
     *,
     cost_per_case: float | None = None,
+    objective: str | None = None,
     allow_failed: bool = False,
 ) -> pd.DataFrame:
     """The interventions by "index", "effect" or "value", as in `ranking.csv`.
 
-    Those that rest on equations which lost to a baseline, or have wrong signs, get no `rank`.
+    Those that rest on equations which lost to a baseline, or have wrong signs, get no `rank`,
+    and nor do legal duties. `objective` is "harm", "cases", "days" or "cost".
     """
     from calibrate.decisions import ranking
 
-    ranked, _ = ranking.rank(_to_advise_on(fit, allow_failed), by, cost_per_case)
+    ranked, _ = ranking.rank(
+        _to_advise_on(fit, allow_failed).aiming_at(objective), by, cost_per_case
+    )
     return ranked.to_frame()
 
 

@@ -115,13 +115,14 @@ def rank(
     budget: float | None = None,
     cost_per_case: float | None = None,
     trust_code: bool = False,
+    objective: str | None = None,
 ) -> Results:
     """The ranking and the value of information, and with a budget the best set for it."""
 
     def work(results: Results) -> Results:
         from calibrate.decisions.trust import Trust
 
-        forecast = as_fit(results).forecast
+        forecast = as_fit(results).forecast.aiming_at(objective)
         if budget is not None:
             Trust.of(forecast).require_choice()
         return with_ranking(results, forecast, by, budget, cost_per_case)
@@ -197,6 +198,8 @@ def with_ranking(
         results = results.adding(spending.best_sets(forecast, budget, cost_per_case))
     ranked, indices = ranking.rank(forecast, by, cost_per_case, results.get(Indices))
     results = _with_indices(results, indices).adding(ranked)
+    if forecast.problem.goal.aim:
+        results = results.adding(ranking.duties(forecast.problem))
     return results.adding(spending.information(forecast, budget)) if advises else results
 
 

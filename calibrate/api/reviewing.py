@@ -88,11 +88,11 @@ def _earlier(path: Path, study: Study) -> Earlier | None:
 
 def _with_advice(results: Results) -> Results:
     """The ranking over twelve months, since no programme is bought for the rest of a year."""
+    from calibrate.decisions.ranking import plain_order
     from calibrate.forecast.scenario import Scenario, predict
 
     fit = as_fit(results)
     if not (actions := fit.problem.actions):
         return jobs.with_indices_and_ranking(results)
     ahead = predict(fit, Scenario(year_ahead(fit.problem)))
-    by = "value" if all(each.cost is not None for each in actions) else "effect"
-    return jobs.with_ranking(results, ahead, by, fit.study.settings.review.budget)
+    return jobs.with_ranking(results, ahead, plain_order(actions), fit.study.settings.review.budget)

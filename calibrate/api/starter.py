@@ -120,6 +120,7 @@ def _study_text(model: Model) -> str:
     ]
     if model.injury_rate:
         lines += [
+            '## It may also be "harm", which a review takes by default, "cases", "days" or "cost".',
             "## What a case costs you, not society. This figure is only an example.",
             "# cost_per_case = 15000",
             "",

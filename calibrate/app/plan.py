@@ -23,6 +23,7 @@ from calibrate.interventions import catalogue
 from calibrate.interventions.catalogue import Programme
 from calibrate.settings import limits
 from calibrate.settings.data import merged
+from calibrate.settings.study import AIMS
 from calibrate.study.study import Study
 
 # The keys that the plan writes, and that may not suit a newer file.
@@ -201,6 +202,11 @@ class Plan:
         names = {row["naics"]: row["industry"] for row in csv.DictReader(text.splitlines())}
         return {code: names.get(code, code) for code in (option.choices if option else ())}
 
+    @property
+    def aim(self) -> str:
+        """What a run will minimise, of harm, cases, days and cost. Empty if it is none of them."""
+        return self.problem.goal.aim
+
     def filled(self, form: Form, programmes: Programmes | None) -> Keys:
         """The study as the form has it. Whatever a run would refuse is refused here."""
         keys = self.with_figures(form)
@@ -208,6 +214,9 @@ class Plan:
             keys = keys | {"title": title} if title else _without(keys, "title")
         if TRADE in form and form[TRADE] != self.problem.study.options.get(TRADE):
             keys["options"] = keys.get("options", {}) | {TRADE: form[TRADE]}
+        if form.get("aim", self.aim) != self.aim:
+            objective = _without(keys.get("objective", {}), "maximize")
+            keys["objective"] = objective | {"minimize": form["aim"]}
         if programmes:
             keys = _without(keys, *programmes.others)
             keys |= {name: each for name, each in programmes.keys(self.problem).items() if each}
@@ -312,6 +321,7 @@ def show(study: StudyFolder, error: InputError | None = None) -> Response | str:
         hours=drafts.hours_by_site(plan.problem),
         planned=plan.planned_hours,
         programmes=_programmes(plan),
+        aims=AIMS,
         months=dict(enumerate(calendar.month_name[1:], 1)),
     )
 

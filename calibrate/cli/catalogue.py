@@ -45,9 +45,11 @@ def _programme(programme: catalogue.Programme) -> str:
     cases = "all recordable cases"
     if programme.hazard:
         hazard = catalogue.hazards()[programme.hazard]
-        cases = f"{hazard.label.lower()} alone ({hazard.national_share:.1%} of US days-away cases)"
+        share = f"it bears on {programme.national_share:.1%} of US days-away cases"
+        cases = f"{hazard.label.lower()} alone ({share})"
     rows = [
         ("What", programme.action),
+        ("Legal duty", programme.duty and f"{programme.duty} in the US, so it is never ranked"),
         ("Rate ratio", f"{middle:.2f} ({low:.2f} to {high:.2f}), for {cases}"),
         ("Evidence", f"{programme.strength.capitalize()}. {programme.caveat}"),
         ("Studies", "; ".join(catalogue.citations(programme))),

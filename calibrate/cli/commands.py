@@ -69,6 +69,7 @@ def run(
     horizon: o.Horizon = None,
     trade: o.Trade = None,
     settings: o.Settings = None,
+    objective: o.Objective = None,
     force: o.Force = False,
     scheduler: o.Scheduler = None,
 ) -> None:
@@ -76,7 +77,7 @@ def run(
     from calibrate.api import jobs
     from calibrate.reporting.screens import on_run
 
-    loaded = _study(study, data, survey, settings, trade, seed=seed, horizon=horizon)
+    loaded = _study(study, data, survey, settings, trade, seed, horizon, objective)
     with o.on_cluster(scheduler):
         results = jobs.run(loaded, out=out, force=force)
     terminal.say([*on_run(results), f"Report: {results.folder}/report.html"])
@@ -94,6 +95,7 @@ def review(
     out: o.Out = None,
     seed: o.Seed = None,
     trade: o.Trade = None,
+    objective: o.Objective = None,
     force: Annotated[
         bool, Option("--force", help="Replace what the folder holds, earlier reviews included.")
     ] = False,
@@ -102,7 +104,7 @@ def review(
     from calibrate.api import reviewing
     from calibrate.reporting.screens import on_review
 
-    loaded = _study(study, data, None, None, trade, seed=seed)
+    loaded = _study(study, data, None, None, trade, seed=seed, objective=objective)
     results = reviewing.review(loaded, as_of=as_of, out=out, force=force)
     written = "Review: {}/review.html" if results.found else "Report: {}/report.html"
     terminal.say([*on_review(results), written.format(results.folder)])
@@ -229,6 +231,7 @@ def rank(
     cost_per_case: Annotated[
         float | None, Option(metavar="X", help="What a case costs you, for each net benefit.")
     ] = None,
+    objective: o.Objective = None,
     trust_code: o.TrustCode = False,
     scheduler: o.Scheduler = None,
 ) -> None:
@@ -237,7 +240,7 @@ def rank(
     from calibrate.reporting.screens import on_ranking
 
     with o.on_cluster(scheduler):
-        results = jobs.rank(folder, by, budget, cost_per_case, trust_code)
+        results = jobs.rank(folder, by, budget, cost_per_case, trust_code, objective)
     table = results.tables["ranking"]
     shown = ["site", "rank", "intervention", "total_index", "effect", "effect_low", "effect_high"]
     shown += ["cases_avoided", "cost", "net_benefit", "p_best", "basis", "verdict"]
@@ -380,9 +383,10 @@ def _study(
     trade: str | None,
     seed: int | None = None,
     horizon: int | None = None,
+    objective: str | None = None,
 ) -> "Study":
     from calibrate.settings import limits
-    from calibrate.study.study import Study, with_values
+    from calibrate.study.study import Study, with_aim, with_values
 
     keys: dict[str, Any] = {"seed": seed}
     if seed is not None:
@@ -391,7 +395,7 @@ def _study(
         limits.require_between("--horizon", horizon, 0, limits.HORIZON)
         keys["forecast"] = {"horizon": horizon}
     changes = o.assignments(settings) | ({"trade": trade} if trade else {})
-    return with_values(Study.load(name, data, survey, **keys), changes)
+    return with_aim(with_values(Study.load(name, data, survey, **keys), changes), objective)
 
 
 def _finish(results: "Results") -> None:

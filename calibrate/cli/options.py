@@ -26,6 +26,9 @@ Horizon = Annotated[int | None, Option(metavar="N", help="The number of periods 
 Trade = Annotated[
     str | None, Option(metavar="NAICS", help="The trade whose published rate centres the prior.")
 ]
+Objective = Annotated[
+    str | None, Option(metavar="NAME", help="What to minimise: harm, cases, days or cost.")
+]
 Force = Annotated[bool, Option("--force", help="Replace other results in the folder.")]
 TrustCode = Annotated[
     bool, Option("--trust-code", help="Run the model file that the folder holds.")

@@ -16,10 +16,12 @@ from calibrate.forecast.findings import Estimate, Row, rows_as, rows_of
 from calibrate.forecast.plausibility import beyond_measured
 from calibrate.inference.problem import ALL_SITES, NEW_SITE, Problem
 from calibrate.interventions.actions import Action
+from calibrate.settings.study import AIMS
 
 NOTHING, EVERYTHING = "(do nothing)", "(everything)"
 HELPS, PROBABLY_HELPS, HARMS = "helps", "probably helps", "more likely harms"
 UNCLEAR, NEGLIGIBLE, BASELINE = "unclear", "negligible", "baseline"
+DUTY = "legal duty"
 # The chance from which one option is said to beat another, be either of them to do nothing.
 PROBABLE = 0.8
 # The data have moved a chance of being the best if it differs by this much from the prior's.
@@ -41,8 +43,9 @@ class Outlay:
 
     cost: float
     cases: float
-    # What one case costs.
+    # What the average case costs, and what these do against it.
     price: float | None
+    relative_cost: float = 1.0
 
     @property
     def per_case(self) -> float:
@@ -50,7 +53,7 @@ class Outlay:
 
     @property
     def saving(self) -> float:
-        return self.price * self.cases if self.price else math.nan
+        return self.price * self.relative_cost * self.cases if self.price else math.nan
 
     @property
     def net(self) -> float:
@@ -90,6 +93,20 @@ class Option:
     ceiling_percent: float
     prior_rank: int | None
     prior_p_best: float
+    output: str
+    # The cost of the cases that it avoids, against the average case's.
+    relative_cost: float
+    # NaN where the ranking has no control of a hazard that kills.
+    guards_life: bool | float
+
+    @property
+    def is_guard(self) -> bool:
+        """Whether it guards against a hazard that kills, and so is not judged by its savings."""
+        return self.guards_life is True
+
+    @property
+    def is_duty(self) -> bool:
+        return self.verdict == DUTY
 
     @property
     def is_nothing(self) -> bool:
@@ -127,23 +144,34 @@ class Option:
         return Estimate(self.effect, self.effect_low, self.effect_high)
 
     @property
+    def cut(self) -> Estimate:
+        """The fall in the objective."""
+        return Estimate(-self.effect, -self.effect_high, -self.effect_low)
+
+    @property
     def avoided(self) -> Estimate:
         return Estimate(self.cases_avoided, self.cases_avoided_low, self.cases_avoided_high)
 
     @property
     def gain(self) -> Estimate:
-        """The cases avoided where the objective counts any, and otherwise its change."""
-        return self.change if math.isnan(self.cases_avoided) else self.avoided
+        """The cases avoided where the objective counts each alike, and otherwise its change."""
+        weighed = self.output in AIMS and not math.isnan(self.relative_cost)
+        return self.change if weighed or math.isnan(self.cases_avoided) else self.avoided
 
     @property
     def for_the_money(self) -> Estimate:
         return Estimate(self.value, self.value_low, self.value_high)
 
     def outlay(self, price: float | None) -> Outlay:
-        return Outlay(self.cost, self.cases_avoided, price)
+        cases = math.nan if self.is_guard else self.cases_avoided
+        return Outlay(self.cost, cases, price, self._relative_cost)
 
     def net_benefit(self, price: float) -> Estimate:
-        return self.avoided.scaled(price, -self.cost)
+        return self.avoided.scaled(price * self._relative_cost, -self.cost)
+
+    @property
+    def _relative_cost(self) -> float:
+        return 1.0 if math.isnan(self.relative_cost) else self.relative_cost
 
 
 @dataclass(frozen=True)
@@ -166,6 +194,8 @@ class Ranking(Result):
     notices: tuple[Notice, ...] = ()
     # The largest first. They are worked out only where the leaders tie.
     levers: tuple[LeverIndex, ...] = ()
+    # One of `AIMS`, where the objective is an injury rate.
+    aim: str = ""
 
     @cached_property
     def by_site(self) -> dict[str, Ranking]:
@@ -178,7 +208,7 @@ class Ranking(Result):
 
         def merit(option: Option) -> tuple[float, float, float]:
             if option.rank is None:
-                return math.inf, 0.0, 0.0
+                return math.inf, option.is_duty, 0.0
             gain = abs(option.effect_percent) if option.expected_to_help else 0.0
             priced = self.by == "value" and option.cost > 0
             return option.rank, -gain / option.cost if priced else -gain, -gain
@@ -193,7 +223,39 @@ class Ranking(Result):
 
     @property
     def counts_cases(self) -> bool:
-        return "cases_avoided" in self.table
+        return "cases_avoided" in self.table and not self.is_weighed
+
+    @property
+    def is_weighed(self) -> bool:
+        """Whether the effects are percentages of harm, of days lost or of cost."""
+        return self.aim not in ("", "cases")
+
+    def noun(self, output: str) -> str:
+        """What the effects are of, given the words for the model's output."""
+        return AIMS[self.aim] if self.is_weighed else output
+
+    @cached_property
+    def orders(self) -> dict[str, list[str]]:
+        """Under each objective, the labels from the best on average down."""
+        rows = self.table[self.table["site"] == self.options[0].site]
+        columns = {aim: f"place_by_{aim}" for aim in AIMS if f"place_by_{aim}" in rows}
+        return {
+            aim: rows.dropna(subset=name).sort_values(name)["label"].tolist()
+            for aim, name in columns.items()
+        }
+
+    @property
+    def other_firsts(self) -> dict[str, list[str]]:
+        """What another objective would put first in place of this one's, with those objectives."""
+        firsts: dict[str, list[str]] = {}
+        for aim, order in self.orders.items():
+            if order[0] != self.orders[self.aim][0]:
+                firsts.setdefault(order[0], []).append(AIMS[aim])
+        return firsts
+
+    @property
+    def is_reordered(self) -> bool:
+        return any(order != self.orders[self.aim] for order in self.orders.values())
 
     @property
     def leaders(self) -> list[Option]:
@@ -208,7 +270,7 @@ class Ranking(Result):
     @property
     def priced_leaders(self) -> list[Option]:
         """Those with a cost: by net benefit where a case has a price, or by cost for the effect."""
-        priced = [each for each in self.leaders if not math.isnan(each.cost)]
+        priced = [each for each in self.leaders if not (math.isnan(each.cost) or each.is_guard)]
         if self.cost_per_case:
             return sorted(priced, key=lambda each: -each.outlay(self.cost_per_case).net)
         return sorted(priced, key=lambda each: each.cost / abs(each.effect_percent))
@@ -236,9 +298,21 @@ class Ranking(Result):
     def caveats(self, problem: Problem) -> list[Notice]:
         """Its own, and one for each effect that at any site is beyond what was ever measured."""
         unmeasured = self.table[self.table["basis"] != "evidence"]
-        largest = unmeasured.groupby("label", sort=False)["effect_percent"].min()
+        column = "cases_percent" if self.is_weighed else "effect_percent"
+        largest = unmeasured.groupby("label", sort=False)[column].min()
         beyond = (beyond_measured(problem, label, each) for label, each in largest.items())
         return [*self.notices, *(each for found in beyond for each in found)]
+
+
+@dataclass(frozen=True, eq=False)
+class Duties(Result):
+    """`duties.csv`: the controls that the law requires, with their hazards' shares of harm."""
+
+    stem = "duties"
+
+    @property
+    def rows(self) -> list[Row]:
+        return rows_of(self.table)
 
 
 @dataclass(frozen=True)
@@ -329,4 +403,4 @@ class Information(Result):
         return [each for each in self.worths[1:] if each.value > least and each.low > 0]
 
 
-RESULTS = (Ranking, Budget, Information)
+RESULTS = (Ranking, Duties, Budget, Information)

@@ -1,6 +1,6 @@
 """What plans do to the objective on the same futures, and each one's verdict and rank at a site."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum, auto
 from functools import partial
@@ -21,9 +21,15 @@ from calibrate.decisions.findings import (
     UNCLEAR,
 )
 from calibrate.forecast.joint_draws import JointDraws
-from calibrate.forecast.objective import expected_cases, objective, site_shares
+from calibrate.forecast.objective import (
+    expected_cases,
+    harm_shares,
+    objective,
+    site_shares,
+    weights,
+)
 from calibrate.forecast.running import State, joined, map_reduce
-from calibrate.inference.problem import ALL_SITES
+from calibrate.inference.problem import ALL_SITES, Goal
 from calibrate.interventions.actions import Action
 
 # A plan is the positions of its interventions. The empty plan is to do nothing.
@@ -34,6 +40,11 @@ _MOST_PIECES = 32
 _KNOWN: WeakKeyDictionary[JointDraws, dict[Plan, State]] = WeakKeyDictionary()
 # A share of the objective.
 NEGLIGIBLE_EFFECT = 0.01
+_UNITS = {
+    "harm": "percent of harm",
+    "days": "average cases' days lost",
+    "cost": "average cases' cost",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,11 +57,34 @@ class Outcomes:
     sites: list[str]
     objective: Floats
     cases: Floats | None
-    sign: int
+    goal: Goal
+    # Harm, days and cost in the units of `_UNITS`, where the objective is an injury rate.
+    weighed: Mapping[str, Floats]
+
+    @property
+    def sign(self) -> int:
+        return self.goal.sign
 
     @property
     def loss(self) -> Floats:
-        return self.sign * self.objective
+        """What a choice minimises. Where it counts cases or weighs them, it adds up over sites."""
+        if self.goal.is_weighed:
+            return self.weighed[self.goal.aim]
+        return self.sign * (self.objective if self.cases is None else self.cases)
+
+    @property
+    def unit(self) -> str | None:
+        """That of the loss; None where it is the objective's own."""
+        return _UNITS.get(self.goal.aim, None if self.cases is None else "cases")
+
+    @property
+    def costed_cases(self) -> Floats:
+        """The cases, each weighed by its cost against the average. A price multiplies these."""
+        assert self.cases is not None
+        return self.weighed.get("cost", self.cases)
+
+    def aiming_at(self, aim: str) -> "Outcomes":
+        return replace(self, goal=replace(self.goal, aim=aim))
 
 
 def singles(joint: JointDraws) -> list[Plan]:
@@ -59,8 +93,9 @@ def singles(joint: JointDraws) -> list[Plan]:
 
 
 def outcomes(joint: JointDraws, plans: Sequence[Plan], key: str) -> Outcomes:
+    """The gain of a plan at a site, draw by draw, is the fall in `loss` from the empty plan's."""
     known = _KNOWN.setdefault(joint, {})
-    if new := [plan for plan in dict.fromkeys(plans) if plan not in known]:
+    if new := [plan for plan in dict.fromkeys([(), *plans]) if plan not in known]:
         runs = len(new) * len(joint) * len(joint.sites)
         work, keys = partial(_plans, joint), (key, repr((new, len(joint), joint.sites)))
         size = max(1, len(new) // _MOST_PIECES)
@@ -70,13 +105,29 @@ def outcomes(joint: JointDraws, plans: Sequence[Plan], key: str) -> Outcomes:
             known[plan] = {name: each[row] for name, each in ran.items()}
     found = {name: np.array([known[plan][name] for plan in plans]) for name in known[plans[0]]}
     value, cases, sites = found["objective"], found.get("cases"), joint.site_names
+    by_aim = _weighed(joint, found, known[()]["objective"]) if joint.problem.goal.aim else {}
     if len(joint.sites) > 1:
         whole = value[..., :-1] @ site_shares(joint.known_sites())
         value, sites = np.dstack([value, whole]), [*sites, ALL_SITES]
-        cases = None if cases is None else np.dstack([cases, cases[..., :-1].sum(axis=-1)])
+        cases = None if cases is None else _with_total(cases)
+        by_aim = {aim: _with_total(each) for aim, each in by_aim.items()}
     if joint.problem.in_percent:
         value = 100 * value / value[0]
-    return Outcomes(sites, value, cases, joint.problem.goal.sign)
+    return Outcomes(sites, value, cases, joint.problem.goal, by_aim)
+
+
+def _with_total(by_site: Floats) -> Floats:
+    """A new site, which is last, is no part of the total."""
+    return np.dstack([by_site, by_site[..., :-1].sum(axis=-1)])
+
+
+def _weighed(joint: JointDraws, found: State, fitted: Floats) -> State:
+    """Only the rate's change from the `fitted` one bears on harm, and never its level."""
+    rate = found["objective"]
+    relative = np.divide(rate, fitted, np.ones_like(rate), where=fitted > 0)
+    cases = found.get("cases", rate * harm_shares(joint.problem)[list(joint.sites)])
+    harm = found["deaths"] + found["injuries"] * relative
+    return {"harm": harm, "days": cases * found["days"], "cost": cases * found["cost"]}
 
 
 def _plans(joint: JointDraws, plans: Sequence[Plan]) -> State:
@@ -101,9 +152,12 @@ def actions_in(joint: JointDraws, plan: Plan) -> list[Action]:
 
 def _one_plan(joint: JointDraws, plan: Plan) -> State:
     name = joint.problem.goal.output.name
-    outputs = joint.outputs([name], actions_in(joint, plan))
+    actions = actions_in(joint, plan)
+    outputs = joint.outputs([name], actions)
     cases = expected_cases(joint, outputs)
     found = {"objective": objective(joint, outputs[name])}
+    if joint.problem.goal.aim:
+        found |= weights(joint, actions)
     return found if cases is None else found | {"cases": cases}
 
 
@@ -128,7 +182,8 @@ class _Tier(IntEnum):
 class SiteGains:
     """What each option gains at one site, draw by draw. Option 0 is to do nothing."""
 
-    # [option, draw]: the fall in the loss, in cases where the objective counts any.
+    # [option, draw]: the fall in the loss, in cases where the objective counts any. Where it
+    # weighs them, it is a percentage of the site's own.
     gain: Floats
     # The size of the objective with no intervention, in the same units.
     size: float
@@ -139,7 +194,10 @@ class SiteGains:
     @classmethod
     def of(cls, found: Outcomes, site: int, costs: Floats, totals: Floats | None) -> "SiteGains":
         value = found.objective[..., site]
-        if found.cases is not None and found.cases[0, :, site].any():
+        if found.goal.is_weighed:
+            value = found.loss[..., site]
+            value = 100 * value / (value[0].mean() or 1.0)
+        elif found.cases is not None and found.cases[0, :, site].any():
             value = found.cases[..., site]
         if totals is not None:
             totals = np.column_stack([np.zeros(len(totals)), np.nan_to_num(totals)])

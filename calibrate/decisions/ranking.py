@@ -12,22 +12,26 @@ from calibrate._core.arrays import Floats
 from calibrate._core.errors import InputError, unknown
 from calibrate._core.notices import tell
 from calibrate.decisions import notice
-from calibrate.decisions.findings import NOTHING, LeverIndex, Ranking
+from calibrate.decisions.findings import DUTY, NOTHING, Duties, LeverIndex, Ranking
 from calibrate.decisions.outcomes import Outcomes, SiteGains, outcomes, singles
 from calibrate.decisions.prices import costs_alone
 from calibrate.decisions.trust import Trust
 from calibrate.forecast.findings import Estimate
 from calibrate.forecast.forecast import Forecast
 from calibrate.forecast.joint_draws import JointDraws
+from calibrate.forecast.objective import harm_shares
 from calibrate.forecast.running import failed_rows
-from calibrate.inference.problem import ALL_SITES
+from calibrate.inference.problem import ALL_SITES, Problem
+from calibrate.interventions import catalogue
 from calibrate.interventions.actions import Action, to_safe_end
 from calibrate.sensitivity.findings import Indices
 from calibrate.sensitivity.fitted import InterventionExperiment
 from calibrate.sensitivity.screening import morris_effects
 from calibrate.sensitivity.sobol import sobol_indices
+from calibrate.settings.study import AIMS
 
 ORDERS = ("index", "effect", "value")
+_PAYING = ("net_benefit", "p_pays", "break_even_reduction", "cost_per_case_avoided")
 
 
 def rank(
@@ -45,6 +49,7 @@ def rank(
         cost_per_case = forecast.problem.study.settings.objective.cost_per_case
     elif not (math.isfinite(cost_per_case) and cost_per_case > 0):
         raise InputError(f"cost per case: {cost_per_case:g} is not an amount; give more than 0")
+    by = _order(forecast.problem, by)
     experiment = InterventionExperiment(forecast.joint, forecast.key)
 
     def asked(method: str) -> tuple[int | None, int]:
@@ -63,7 +68,7 @@ def rank(
     _add_columns(ranking.table, forecast, by, totals, mu_stars)
     trust = Trust.of(forecast)
     ranking = replace(ranking, table=trust.applied_to(ranking.table))
-    if len(ranking.leaders) > 1 and not trust.fault:
+    if len(ranking.leaders) > 1 and not (trust.fault or ranking.is_weighed):
         ranking = replace(ranking, levers=_lever_indices(forecast))
     tell(*ranking.caveats(forecast.problem))
     return ranking, sobol.indices().updated(morris.indices())
@@ -71,9 +76,32 @@ def rank(
 
 def rank_additions(forecast: Forecast, offered: Sequence[Action]) -> Ranking:
     """What each would add to the forecast's own interventions. It needs no sensitivity indices."""
-    by = "value" if all(each.cost is not None for each in offered) else "effect"
-    ranking = _ranking(forecast, offered, by, None, {})
+    ranking = _ranking(forecast, offered, plain_order(offered), None, {})
     return replace(ranking, table=Trust.of(forecast).applied_to(ranking.table))
+
+
+def plain_order(offered: Sequence[Action]) -> str:
+    """By value where all that can be ranked has a cost, and otherwise by effect."""
+    costs = [each.cost for each in offered if not each.duty]
+    return "value" if costs and None not in costs else "effect"
+
+
+def duties(problem: Problem) -> Duties:
+    """Every legal duty in the catalogue, whether or not the study offers it."""
+    sizes = harm_shares(problem)[:-1]
+    shares = np.sum(problem.burden.harm, axis=0)[:, : len(sizes)] @ sizes
+    of_harm = dict(zip(catalogue.hazards(), shares, strict=True))
+    rows = [
+        (each.name, each.label, each.duty, each.action, each.hazard, of_harm[str(each.hazard)])
+        for each in catalogue.duties()
+    ]
+    columns = ["intervention", "label", "duty", "action", "hazard", "share_of_harm"]
+    return Duties(pd.DataFrame(rows, columns=columns))
+
+
+def _order(problem: Problem, by: str) -> str:
+    """The indices are those of the model's own output, so they give no order by harm."""
+    return "effect" if by == "index" and problem.goal.is_weighed else by
 
 
 def _lever_indices(forecast: Forecast) -> tuple[LeverIndex, ...]:
@@ -117,6 +145,9 @@ def _ranking(
         site = SiteGains.of(found, index, costs, totals[name] if by == "index" else None)
         ranks, p_best = site.ranks(by, choices), site.chances_of_best(by, choices)
         objective = found.objective[..., index]
+        change = -site.gain if found.goal.is_weighed else objective - objective[0]
+        in_cases = SiteGains.of(found.aiming_at("cases"), index, costs, None)
+        other_places = _places_by_aim(found, index, costs, by, choices)
         for option in dict.fromkeys([*ranks, *range(1, len(plans))]):
             action = offered[option - 1] if option else None
             rows.append(
@@ -124,22 +155,48 @@ def _ranking(
                     "site": name,
                     "rank": ranks.get(option, np.nan),
                     "intervention": action.name if action else NOTHING,
-                    "output": problem.goal.output.name,
-                    **_interval("effect", objective[option] - objective[0]),
+                    "output": found.goal.aim if found.goal.is_weighed else found.goal.output.name,
+                    **_interval("effect", change[option]),
                     "p_improves": (site.gain[option] > 0).mean(),
                     "p_best": p_best.get(option, np.nan),
                     "cost": costs[option],
-                    "verdict": site.verdict(option),
+                    "verdict": DUTY if action and action.duty else site.verdict(option),
                     "effect_percent": -found.sign * site.percent(option),
+                    **({"cases_percent": -in_cases.percent(option)} if found.goal.aim else {}),
                     **_worth(found, index, option, site, cost_per_case),
                     "label": action.label if action else "Do nothing",
                     "basis": action.basis if action else "",
                     "evidence": action.programme.strength if action and action.programme else "",
                     "expected_to_help": site.is_expected_to_help(option),
+                    **{name: each.get(option, np.nan) for name, each in other_places.items()},
                 }
             )
     window = problem.timeline.describe_window()
-    return Ranking(pd.DataFrame(rows), by, window, cost_per_case, problem.in_percent)
+    table = _with_guards(pd.DataFrame(rows), offered)
+    in_percent = problem.in_percent or problem.goal.is_weighed
+    return Ranking(table, by, window, cost_per_case, in_percent, aim=problem.goal.aim)
+
+
+def _places_by_aim(
+    found: Outcomes, site: int, costs: Floats, by: str, among: Sequence[int]
+) -> dict[str, dict[int, int]]:
+    """By column, each option's place under one objective. Ties are broken by the mean."""
+    by, places = "effect" if by == "index" else by, {}
+    for aim in AIMS if found.goal.aim else ():
+        ranks = SiteGains.of(found.aiming_at(aim), site, costs, None).ranks(by, among)
+        places[f"place_by_{aim}"] = {option: place for place, option in enumerate(ranks, 1)}
+    return places
+
+
+def _with_guards(table: pd.DataFrame, offered: Sequence[Action]) -> pd.DataFrame:
+    """Savings leave deaths out, so they cannot tell whether guarding against them pays."""
+    guards = {each.name: each.duty for each in offered if each.guards_life}
+    if not guards:
+        return table
+    is_guard = table["intervention"].isin(list(guards))
+    blank = {name: table[name].mask(is_guard) for name in table if name.startswith(_PAYING)}
+    duty = table["intervention"].map(guards).fillna("")
+    return table.assign(**blank, guards_life=is_guard, duty=duty)
 
 
 def _add_columns(
@@ -179,11 +236,16 @@ def _worth(
         baseline = found.cases[0, :, index]
         avoided = baseline - found.cases[option, :, index]
         columns |= _interval("cases_avoided", avoided)
+        costed = found.costed_cases[..., index]
+        moved = np.abs(avoided).mean()
+        relative = np.abs(costed[0] - costed[option]).mean() / moved if moved else 1.0
+        if found.goal.aim:
+            columns["relative_cost"] = relative
         if cost_per_case is not None:
-            at_stake = cost_per_case * baseline.mean()
+            at_stake, saved = cost_per_case * costed[0].mean(), cost_per_case * relative * avoided
             columns["break_even_reduction"] = cost / at_stake if at_stake else np.nan
-            columns["p_pays"] = (cost_per_case * avoided > cost).mean() if cost >= 0 else np.nan
-            columns |= _interval("net_benefit", cost_per_case * avoided - cost)
+            columns["p_pays"] = (saved > cost).mean() if cost >= 0 else np.nan
+            columns |= _interval("net_benefit", saved - cost)
         if np.isfinite(site.costs[1:]).any():
             columns["cost_per_case_avoided"] = (
                 cost / avoided.mean() if avoided.mean() > 0 else np.nan
@@ -218,7 +280,8 @@ def _costs(actions: Sequence[Action]) -> Floats:
 
 def ranks_on(joint: JointDraws, key: str, among: Sequence[int], seed: int) -> dict[int, int]:
     """These options' ranks by index over all the sites, on other draws than the posterior's."""
-    return _gains_on(joint, key, "index", seed).ranks("index", among)
+    by = _order(joint.problem, "index")
+    return _gains_on(joint, key, by, seed).ranks(by, among)
 
 
 def _gains_on(
@@ -231,7 +294,9 @@ def _gains_on(
         totals = indices.resampled["ST"][:, :-1, 0]
     found = outcomes(joint, singles(joint), key)
     if relative:
-        found = replace(found, objective=found.objective / found.objective[0], cases=None)
+        weighed = {aim: each / each[0] for aim, each in found.weighed.items()}
+        objective = found.objective / found.objective[0]
+        found = replace(found, objective=objective, cases=None, weighed=weighed)
     return SiteGains.of(found, -1, _costs(joint.problem.actions), totals)
 
 

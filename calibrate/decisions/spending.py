@@ -184,14 +184,13 @@ def _advisable(forecast: Forecast, plans: Sequence[Plan]) -> list[Plan]:
 
 
 def _loss(found: Outcomes, site: int) -> Floats:
-    """[draw, plan], in cases where the objective counts any."""
-    value = found.objective if found.cases is None else found.cases
-    return np.asarray(found.sign * value[..., site].T)
+    """[draw, plan]."""
+    return found.loss[..., site].T
 
 
 def _unit(forecast: Forecast, found: Outcomes) -> str:
-    if found.cases is not None:
-        return "cases"
+    if found.unit:
+        return found.unit
     return "percent" if forecast.problem.in_percent else forecast.problem.goal.output.name
 
 

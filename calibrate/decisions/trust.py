@@ -3,6 +3,7 @@
 Equations that lost to a baseline, or whose signs are known to be wrong, still give indices and
 directions. An effect that rests on them gets no rank and no place in a budget. A programme's
 measured effect stands, since studies set its direction and its size at a typical site.
+A legal duty is no matter of choice, so it too has no rank and no place in a budget.
 """
 
 from __future__ import annotations
@@ -17,7 +18,7 @@ import pandas as pd
 from calibrate._core.errors import InputError
 from calibrate._core.notices import Notice
 from calibrate.decisions import notice
-from calibrate.decisions.findings import NOTHING
+from calibrate.decisions.findings import DUTY, NOTHING
 from calibrate.interventions.actions import Action
 
 if TYPE_CHECKING:
@@ -45,11 +46,12 @@ class Trust:
         return cls(fit.problem.actions, fault)
 
     def bars(self, action: Action) -> bool:
-        return bool(self.fault) and action.basis != "evidence"
+        return bool(action.duty or (self.fault and action.basis != "evidence"))
 
     @property
     def barred(self) -> list[Action]:
-        return list(filter(self.bars, self.actions))
+        """Those that rest on equations which support no advice."""
+        return [each for each in self.actions if self.bars(each) and not each.duty]
 
     @property
     def bars_all(self) -> bool:
@@ -64,7 +66,7 @@ class Trust:
     def notices(self) -> list[Notice]:
         """What is withheld and why, if anything is."""
         if not self.barred:
-            return []
+            return [notice("only_duties")] if self.bars_all else []
         labels = [] if self.bars_all else [each.label for each in self.barred]
         return [notice("advice_withheld", lost=self.fault == LOST, labels=labels)]
 
@@ -77,15 +79,24 @@ class Trust:
 
     def applied_to(self, ranking: pd.DataFrame) -> pd.DataFrame:
         """`ranking.csv` with no advice on the barred rows, and the reason in `unranked`."""
-        stands = ranking["basis"] == "evidence"
-        if not self.fault or (stands | (ranking["intervention"] == NOTHING)).all():
+        nothing = ranking["intervention"] == NOTHING
+        reason = np.select(
+            [ranking["verdict"] == DUTY, nothing | (ranking["basis"] == "evidence")],
+            [DUTY, ""],
+            self.fault,
+        )
+        if (reason == "").all():
             return ranking
-        stands |= (ranking["intervention"] == NOTHING) & stands.any()
+        if (nothing | (reason != "")).all():
+            reason = np.where(nothing, self.fault, reason)
+        stands = reason == ""
         advice = [name for name in ranking if name.startswith(("rank", *COMPARISONS, *_MONEY))]
         table = ranking.assign(**{name: ranking[name].where(stands) for name in advice})
         rank = table.groupby("site")["rank"].rank(method="min").astype("Int64")
-        table = table.assign(rank=rank, unranked=np.where(stands, "", self.fault))
+        table = table.assign(rank=rank, unranked=reason)
         # The unranked go by their indices, so that their order is no order of merit.
         index = table.reindex(columns=["total_index"])["total_index"].where(~stands)
-        order = np.lexsort([-index, rank.astype(float), pd.factorize(table["site"])[0]])
+        order = np.lexsort(
+            [-index, reason == DUTY, rank.astype(float), pd.factorize(table["site"])[0]]
+        )
         return table.iloc[order].reset_index(drop=True)

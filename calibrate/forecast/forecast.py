@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from calibrate._core.errors import InputError
 from calibrate._core.files import digest
 from calibrate.forecast.bands import Predictive, predictive
 from calibrate.forecast.baseline_scores import BaselineScores
@@ -16,6 +17,7 @@ from calibrate.inference.prior_draws import Draws, draw_prior
 from calibrate.inference.problem import Problem
 from calibrate.interventions.actions import Action
 from calibrate.interventions.causes import CasesByHazard
+from calibrate.study.study import with_aim
 
 # Draws × sites × periods, which bounds the memory of one output.
 _MOST_CELLS = 8_000_000
@@ -47,6 +49,18 @@ class Forecast:
         if not actions:
             return as_fitted
         return replace(as_fitted, actions=tuple(actions), as_fitted=as_fitted)
+
+    def aiming_at(self, aim: str | None) -> Forecast:
+        """The same posterior, for advice on another of the objectives that weigh its cases."""
+        if aim is None:
+            return self
+        problem = replace(self.problem, study=with_aim(self.problem.study, aim))
+        if problem.goal.output != self.problem.goal.output:
+            raise InputError(
+                f"objective: this fit's interventions are for {self.problem.goal.label}; "
+                f"run the study again to minimise {aim}"
+            )
+        return replace(self, problem=problem)
 
     @property
     def seed(self) -> int:

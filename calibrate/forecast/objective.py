@@ -1,11 +1,19 @@
-"""The main series with its rate, and the objective over the forecast window with its cases."""
+"""The main series with its rate, and the objective over the forecast window with its cases.
+
+Where it is an injury rate, its cases are also weighed by their harm, days lost and cost.
+"""
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from calibrate._core.arrays import Floats
 from calibrate.forecast.joint_draws import JointDraws
+from calibrate.forecast.plans import Plan, prorated
 from calibrate.inference.prior_draws import Draws
 from calibrate.inference.problem import Problem, is_rate
+from calibrate.interventions.actions import Action, share_name
+from calibrate.interventions.catalogue import hazards
 from calibrate.model import families
 from calibrate.model.observation import Series
 from calibrate.model.table import YEARS, Axis
@@ -78,3 +86,58 @@ def site_shares(joint: JointDraws) -> Floats:
     weights = joint.is_open if exposure is None else exposure.sum(axis=1)
     weights = weights if weights.sum() > 0 else joint.is_open
     return np.asarray(weights / weights.sum())
+
+
+def harm_shares(problem: Problem) -> Floats:
+    """Each site's share of the firm's harm, and then a new site's: that of its hours to come.
+
+    Where there are no hours, the sites at work are taken to be of one size.
+    """
+    sizes = problem.is_open[:-1].astype(float)
+    if "hours" in problem.exposures:
+        hours = np.nansum(problem.exposures["hours"][:, problem.timeline.window], axis=1)
+        sizes = hours if hours.any() else sizes
+    return np.append(sizes, np.median(sizes[sizes > 0])) / sizes.sum()
+
+
+def weights(joint: JointDraws, actions: Sequence[Action]) -> Draws:
+    """[draw, site]: how a plan bears on harm, days and cost, beyond what it does to the rate.
+
+    "deaths" and "injuries" are percentages of the firm's harm, and the latter is yet to take the
+    rate's relative change. "days" and "cost" multiply the cases, and are 1 where those are like
+    the firm's average.
+    """
+    burden, sites = joint.problem.burden, list(joint.sites)
+    names, size = list(map(share_name, hazards())), 100 * harm_shares(joint.problem)[sites]
+    deaths, injuries = (each[:, sites] for each in burden.harm)
+    of_deaths, of_injuries = (
+        dict(zip(names, each / each.sum(axis=0), strict=True)) for each in (deaths, injuries)
+    )
+    controls = [e for e in actions if e.programme and e.programme.hazard and joint.offered(e).any()]
+    guards = [each for each in controls if each.guards_life]
+    # A control acts on its hazard's share of each objective, in place of its share of the cases.
+    of_cases = _left(joint, controls, {})
+    found = {
+        "deaths": size * deaths.sum(axis=0) * _left(joint, guards, of_deaths),
+        "injuries": size * injuries.sum(axis=0) * _left(joint, controls, of_injuries) / of_cases,
+    }
+    for aim, (by_site, by_hazard) in burden.per_case.items():
+        shares = {
+            name: np.minimum(joint.values[name] * weight[sites], 1.0)
+            for name, weight in zip(names, by_hazard, strict=True)
+            if name in joint.values
+        }
+        found[aim] = by_site[sites] * _left(joint, controls, shares) / of_cases
+    return found
+
+
+def _left(joint: JointDraws, controls: Sequence[Action], shares: Draws) -> Floats:
+    """[draw, site]: what the controls of single hazards leave of a total with these shares."""
+    problem, shape = joint.problem, (len(joint), len(joint.sites))
+    if not controls:
+        return np.ones(shape)
+    left = np.zeros((*shape, len(problem.timeline.axis)))
+    for weight, some in prorated(problem, controls):
+        plan = Plan(problem, joint.equations, joint.values | shares, joint.dosed(some, 1.0))
+        left += weight * plan.factors(plan.stages({}))[problem.goal.output.name]
+    return objective(joint, left)

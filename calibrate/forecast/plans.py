@@ -163,7 +163,7 @@ class Plan:
             reached = sum(d * each.reach for each, d in begun if each.programme == programme)
             affected = np.minimum(reached, 1.0)
             if programme.hazard:
-                affected = affected * self.draws[share_name(programme.hazard)]
+                affected = affected * programme.part * self.draws[share_name(programme.hazard)]
             yield action, 1 - affected * (1 - self.draws[ratio_name(programme)])
 
     def _moves(self, operation: str, actions: Dosed) -> Iterator[tuple[Action, Floats, Move]]:

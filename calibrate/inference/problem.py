@@ -9,12 +9,13 @@ import numpy as np
 
 from calibrate._core.arrays import Booleans, Floats
 from calibrate._core.distributions import Prior
-from calibrate._core.errors import InputError, Remedy
+from calibrate._core.errors import InputError, Remedy, unknown
 from calibrate._core.notices import Notice, tell
 from calibrate.inference import notice
 from calibrate.inference.unknowns import gather_evidence, parameters_in_use, spread_name, spread_of
 from calibrate.interventions.actions import Action, Resolver, to_safe_end
 from calibrate.interventions.causes import CasesByHazard, cases_by_hazard
+from calibrate.interventions.harm import Burden
 from calibrate.latent.changes import everywhere, where_begun
 from calibrate.latent.component import Structure
 from calibrate.latent.discrepancy import Discrepancy, discrepancy_of
@@ -23,7 +24,7 @@ from calibrate.model.definition import Model, Output, Parameter
 from calibrate.model.observation import Evidence, Level, Observation, Series
 from calibrate.model.table import Table
 from calibrate.settings import limits
-from calibrate.settings.study import ForecastSettings
+from calibrate.settings.study import AIMS, ForecastSettings
 from calibrate.study.exposure import Workload, hours_by_site, plan_hours
 from calibrate.study.inputs import input_notices
 from calibrate.study.study import Study, with_window
@@ -43,10 +44,17 @@ class Goal:
     over: Literal["mean", "last"]
     # Whether it is derived as one number for the whole window, such as a peak.
     is_single: bool = False
+    # Where the output is an injury rate: which of `AIMS` the advice weighs its cases by.
+    aim: str = ""
 
     @property
     def label(self) -> str:
         return self.output.words
+
+    @property
+    def is_weighed(self) -> bool:
+        """Whether cases count for more or less by their hazard."""
+        return self.aim not in ("", "cases")
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,6 +103,11 @@ class Problem:
     @cached_property
     def goal(self) -> Goal:
         return goal_of(self.study)
+
+    @cached_property
+    def burden(self) -> Burden:
+        trade = self.study.options.get("trade", "")
+        return Burden(self.table, self.model.layout.cases, self.causes, trade)
 
     @property
     def model(self) -> Model:
@@ -308,9 +321,22 @@ def goal_of(study: Study) -> Goal:
     """The study's objective, or else its model's."""
     objective = study.settings.objective
     name = objective.minimize or objective.maximize or study.model.objective
+    injuries, aim = study.model.injury_rate, ""
+    own = [*study.derived, *(each.name for each in study.model.outputs)]
+    if name in AIMS and name not in own:
+        if not (injuries and objective.minimize):
+            raise InputError(
+                f'{study.origin}, objective: "{name}" can only be minimised, in a model of injury '
+                f"rates such as contagion; choose from {', '.join(own)}"
+            )
+        name, aim = injuries, name
+    elif name == injuries and not objective.maximize:
+        aim = "cases"
+    elif injuries and name not in own:
+        raise unknown("objective", name, [*AIMS, *own], f"{study.origin}, objective")
     output = study.output(name, f"{study.origin}, objective")
     single = name in study.derived and study.derived[name].is_single
-    return Goal(output, -1 if objective.maximize else 1, objective.over or output.over, single)
+    return Goal(output, -1 if objective.maximize else 1, objective.over or output.over, single, aim)
 
 
 def _series(study: Study, observation: Observation) -> tuple[Series, ...]:

@@ -65,6 +65,16 @@ class Action:
     # The positions of the sites that are not offered it, or run it already. A new site is last.
     not_at: frozenset[int] = frozenset()
 
+    @property
+    def duty(self) -> str:
+        """The rule that requires it, if one does."""
+        return self.programme.duty if self.programme else ""
+
+    @property
+    def guards_life(self) -> bool:
+        """Such a control is never judged by whether it pays."""
+        return bool(self.programme and self.programme.guards_life)
+
     def amount_name(self, move: Move) -> str:
         return f'the size of "{self.name}" ({move.operation} {move.target})'
 
@@ -292,7 +302,7 @@ class Resolver:
     def _defaults(self) -> list[Action]:
         actions = [self._of_lever(lever) for lever in self.model.levers if lever.safe]
         if self.objective == self.model.injury_rate:
-            actions += map(self._of, catalogue.programmes().values())
+            actions += (self._of(e) for e in catalogue.programmes().values() if not e.duty)
         return actions + [
             Action(
                 f"{option.name}={choice}",

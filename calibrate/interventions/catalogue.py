@@ -1,6 +1,7 @@
 """The catalogue of real safety programmes, each with the rate ratio that studies support."""
 
 import csv
+import math
 import re
 import tomllib
 from collections.abc import Iterable, Mapping, Sequence
@@ -8,7 +9,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cache
 from importlib.resources import files
-from typing import Literal
+from typing import Any, Literal
 
 from calibrate._core.distributions import Prior
 from calibrate._core.errors import unknown
@@ -20,12 +21,19 @@ UNSTUDIED = "unstudied"
 
 @dataclass(frozen=True)
 class Hazard:
-    """A mechanism of injury that an engineering control acts on."""
+    """A mechanism of injury, with the national figures of `hazards.toml`."""
 
     name: str
     label: str
-    national_share: float
+    cases: int
+    deaths: int
+    cost: float
+    days: float
     source: str
+
+    @property
+    def national_share(self) -> float:
+        return self.cases / sum(each.cases for each in hazards().values())
 
 
 @dataclass(frozen=True)
@@ -46,12 +54,50 @@ class Programme:
     # The lever that it acts through, in a model that has one of this name.
     lever: str | None = None
     hazard: str | None = None
+    # The share of its hazard's cases that it bears on, as slips are of falls on the level.
+    part: float = 1.0
+    # The rule that requires it, if one does.
+    duty: str = ""
+
+    @property
+    def national_share(self) -> float:
+        """The share of all cases that it bears on."""
+        return self.part * hazards()[self.hazard].national_share if self.hazard else 1.0
+
+    @property
+    def guards_life(self) -> bool:
+        """Whether it is a control of a hazard that kills. No other is credited with any deaths."""
+        return self.hazard in {each.hazard for each in duties()}
+
+
+@cache
+def figures(name: str) -> dict[str, Any]:
+    """A TOML file of `calibrate.priors`."""
+    return tomllib.loads(_text(f"{name}.toml"))
 
 
 @cache
 def programmes() -> dict[str, Programme]:
-    entries = tomllib.loads(_text("programmes.toml"))
-    return {name: Programme(name, ratio=ratios()[name], **keys) for name, keys in entries.items()}
+    """Those that studies measured, and then the legal duties."""
+    assumed = figures("duties")["assumed"]
+    ratio = Prior("LogNormal", {"mu": math.log(assumed["median"]), "sigma": assumed["sigma"]})
+    return {
+        name: Programme(name, ratio=ratios()[name], **keys)
+        for name, keys in figures("programmes").items()
+    } | {
+        name: Programme(name, ratio=ratio, strength="assumption", **keys)
+        for name, keys in figures("duties")["controls"].items()
+    }
+
+
+def duties() -> list[Programme]:
+    return [each for each in programmes().values() if each.duty]
+
+
+def death_weight() -> float:
+    """How many cases with days away one death weighs as."""
+    weights = figures("harm")["weights"]
+    return float(weights["death"] / weights["days_away_case"])
 
 
 def unstudied(label: str = "") -> Programme:
@@ -68,9 +114,7 @@ def unstudied(label: str = "") -> Programme:
 
 @cache
 def hazards() -> dict[str, Hazard]:
-    return {
-        name: Hazard(name, **keys) for name, keys in tomllib.loads(_text("hazards.toml")).items()
-    }
+    return {name: Hazard(name, **keys) for name, keys in figures("hazards").items()}
 
 
 @cache

@@ -24,7 +24,7 @@ class CasesByHazard:
     known: Floats = field(default_factory=lambda: np.zeros(1))
     notices: tuple[Notice, ...] = ()
 
-    def share(self, hazard: str) -> tuple[Floats, Floats]:
+    def share(self, hazard: str, prior_cases: float = PRIOR_CASES) -> tuple[Floats, Floats]:
         """The Beta posterior's two shapes, [site], with a new site last where there are many.
 
         Each site's prior is centred on what the national share and the other sites say.
@@ -33,12 +33,12 @@ class CasesByHazard:
         if len(known) > 1:
             own, known = np.append(own, 0.0), np.append(known, 0.0)
         # Sites differ, so however many cases one has, it tells another little more than the prior.
-        weights = PRIOR_CASES / (PRIOR_CASES + known)
+        weights = prior_cases / (prior_cases + known)
         others, all_others = (weights @ each - weights * each for each in (own, known))
-        centre = (PRIOR_CASES * hazards()[hazard].national_share + others) / (
-            PRIOR_CASES + all_others
+        centre = (prior_cases * hazards()[hazard].national_share + others) / (
+            prior_cases + all_others
         )
-        return PRIOR_CASES * centre + own, PRIOR_CASES * (1 - centre) + known - own
+        return prior_cases * centre + own, prior_cases * (1 - centre) + known - own
 
 
 def cases_by_hazard(table: Table) -> CasesByHazard:

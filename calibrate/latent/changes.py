@@ -59,16 +59,19 @@ class DatedChange(Regression):
             prior = Prior("Normal", self.programme.ratio.arguments)
             source = f'The catalogue\'s "{self.programme.label}"'
             reason = "The logarithm of the rate ratio that studies support for a new site"
-        return [
-            Parameter(
-                self.name,
-                prior=prior,
-                label=label,
-                source=source,
-                reason=reason,
-                role="observation",
-            )
-        ]
+        size = Parameter(
+            self.name, prior=prior, label=label, source=source, reason=reason, role="observation"
+        )
+        if not (self.programme and self.programme.hazard):
+            return [size]
+        share = Parameter(
+            f"{self.name}_share",
+            default=self.programme.national_share,
+            label=f'Share of the cases that "{self.title}" bears on',
+            source="US construction's days-away cases",
+            role="observation",
+        )
+        return [size, share]
 
     def after(self, periods: int) -> Floats:
         """[site, period]: the share of each period that follows the start. A new site is last."""
@@ -90,7 +93,7 @@ class DatedChange(Regression):
         if not (self.programme and self.programme.hazard):
             return own
         xp = own.__array_namespace__()
-        return xp.log1p(catalogue.hazards()[self.programme.hazard].national_share * xp.expm1(own))
+        return xp.log1p(values[f"{self.name}_share"] * xp.expm1(own))
 
     def linear_form(self, periods: int) -> LinearForm:
         if self.programme and self.programme.hazard:

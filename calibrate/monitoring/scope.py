@@ -16,7 +16,7 @@ from calibrate.model.table import Table
 from calibrate.monitoring import notice
 from calibrate.settings.study import Change, ForecastSettings, Intervention
 from calibrate.study.exposure import hours_by_site
-from calibrate.study.study import Study, with_parts
+from calibrate.study.study import Study, with_aim, with_parts
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,13 @@ def scope_of(study: Study, as_of: date | None) -> Scope:
     offers = [_on_offer(each, whole, table) for each in settings.interventions]
     update = {"forecast": forecast, "changes": changes, "interventions": offers}
     narrowed = with_parts(study, table=table, settings=settings.model_copy(update=update))
-    return Scope(narrowed, closed, notices)
+    return Scope(with_aim(narrowed, default_aim(study)), closed, notices)
+
+
+def default_aim(study: Study) -> str | None:
+    """Harm, for a study of injuries that names no objective."""
+    named = study.settings.objective.minimize or study.settings.objective.maximize
+    return "harm" if study.model.objective == study.model.injury_rate and not named else None
 
 
 def year_ahead(problem: Problem) -> ForecastSettings:

@@ -1,8 +1,5 @@
 """How bad the year's cases are: their classes, the days lost, the cost, and deaths."""
 
-import tomllib
-from importlib.resources import files
-
 import numpy as np
 import pandas as pd
 from scipy import special
@@ -10,6 +7,7 @@ from scipy import special
 from calibrate._core.arrays import Floats, Integers
 from calibrate._core.distributions import stream
 from calibrate.forecast.bands import Predictive
+from calibrate.interventions.catalogue import figures
 from calibrate.interventions.causes import PRIOR_CASES
 from calibrate.monitoring.findings import DEATHS
 from calibrate.monitoring.year import Measure
@@ -27,7 +25,7 @@ def severity(measure: Measure, prediction: Predictive) -> pd.DataFrame:
         measure.counts and series.column == problem.model.layout.cases and problem.table.breakdown
     ):
         return pd.DataFrame(columns=COLUMNS)
-    known = tomllib.loads((files("calibrate.priors") / "severity.toml").read_text(encoding="utf-8"))
+    known = figures("severity")
     national = (
         {} if series.column in problem.table.definitions else known["shares"]["of_recordables"]
     )

@@ -98,7 +98,7 @@ def _programme(action: Action) -> str:
     if action.lever:
         parts.append(f"through {action.lever.name}")
     if hazard:
-        parts.append(f"on the share of {hazard}")
+        parts.append(f"on {action.programme.part:.0%} of the share of {hazard}")
     return ", ".join(parts)
 
 

@@ -73,7 +73,8 @@ def _league(table: pd.DataFrame) -> Figure:
 def _ranking(table: pd.DataFrame) -> Figure:
     labelled = table if "label" in table else table.assign(label=table["intervention"])
     by, in_percent = table.attrs.get("by", "effect"), table.attrs.get("in_percent", False)
-    ranking = Ranking(labelled, by, window="", cost_per_case=None, in_percent=in_percent)
+    aim = table.attrs.get("aim", "")
+    ranking = Ranking(labelled, by, window="", cost_per_case=None, in_percent=in_percent, aim=aim)
     return ranking_plot(ranking, table["output"].iloc[0])
 
 

@@ -11,6 +11,7 @@ from calibrate.decisions.findings import HARMS, HELPS, PROBABLY_HELPS, LeverInde
 from calibrate.reporting.plots import BLUE, GREY, INK, ORANGE, WIDTH, name_rows
 
 _COLOURS = {HELPS: BLUE, PROBABLY_HELPS: BLUE, HARMS: ORANGE}
+_UNRANKED = {False: "Not ranked", True: "Legal duties, not ranked"}
 
 
 def ranking_plot(found: Ranking, objective: str) -> Figure:
@@ -22,6 +23,7 @@ def ranking_plot(found: Ranking, objective: str) -> Figure:
     if above:
         _levers(above[0], found.levers)
     _gains(axes, rows)
+    objective = found.noun(objective)
     words = f"change in {objective}, in %" if found.in_percent else f"change in {objective}"
     axes.set_xlabel(f"{'cases avoided' if found.counts_cases else words}: mean and 90% interval")
     return figure
@@ -30,12 +32,12 @@ def ranking_plot(found: Ranking, objective: str) -> Figure:
 def _rows(options: Sequence[Option]) -> list[tuple[str, Option | None]]:
     """Each row's label and option. A tie has a heading, and so have those with no rank."""
     rows: list[tuple[str, Option | None]] = []
-    for rank, members in groupby(options, lambda each: each.rank):
+    for (rank, duty), members in groupby(options, lambda each: (each.rank, each.is_duty)):
         group = list(members)
         if rank and len(group) == 1:
             rows.append((f"{rank}. {group[0].label}", group[0]))
         else:
-            heading = f"{len(group)} tie for rank {rank}" if rank else "Not ranked"
+            heading = f"{len(group)} tie for rank {rank}" if rank else _UNRANKED[duty]
             rows += [(heading, None), *((each.label, each) for each in group)]
     return rows
 

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from calibrate._core.words import number, sentence_case
-from calibrate.decisions.findings import Budget, Ranking
+from calibrate.decisions.findings import Budget, Duties, Ranking
 from calibrate.monitoring.findings import RESULTS, Rolling, Signals, Year
 from calibrate.reporting.plots import (
     BLUE,
@@ -48,7 +48,7 @@ def review_files(view: View) -> dict[str, bytes]:
     with styled():
         figures = _latest_periods(view), _rolling_year(view)
         charts = [address(to_svg(each)) if each else None for each in figures]
-    shown = (results.get(kind) for kind in (*RESULTS, Ranking, Budget))
+    shown = (results.get(kind) for kind in (*RESULTS, Duties, Ranking, Budget))
     return {
         PAGE: rendered("review.html", view, charts=charts, type_size=_type_size),
         WORKBOOK: to_workbook({each.stem: each.table for each in shown if each}),

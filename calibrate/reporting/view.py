@@ -165,6 +165,15 @@ class View:
         used = {each.programme.hazard for each in self.problem.actions if each.programme}
         return [each for name, each in catalogue.hazards().items() if name in used]
 
+    @property
+    def duties(self) -> list[catalogue.Programme]:
+        """The controls that the law requires, wherever injuries are advised on."""
+        return catalogue.duties() if self.problem.goal.aim else []
+
+    @property
+    def death_weight(self) -> int:
+        return round(catalogue.death_weight())
+
     def studies(self, programme: catalogue.Programme) -> list[str]:
         """The authors and year of each."""
         return list(dict.fromkeys(catalogue.studies()[each]["study"] for each in programme.studies))

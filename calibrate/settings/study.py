@@ -47,6 +47,10 @@ class ForecastSettings(Section):
     inputs: dict[str, Plan | dict[str, Plan]] = {}
 
 
+# What a model of injuries can minimise besides its own outputs, with the words for each.
+AIMS = {"harm": "harm", "cases": "cases", "days": "days lost", "cost": "the cost of cases"}
+
+
 class Objective(Section):
     minimize: str | None = None
     maximize: str | None = None

@@ -19,6 +19,7 @@ import pandas as pd
 from calibrate._core.notices import Kind, Notice, tell
 from calibrate.data.hazards import ANY_FALL, HEIGHT, LEVEL, OTHER, count_hazards, hazards_of
 from calibrate.inference.problem import ALL_SITES, Problem, build_problem
+from calibrate.interventions import catalogue
 from calibrate.latent.component import Structure
 from calibrate.model.definition import Model, Options
 from calibrate.model.observation import Observation
@@ -41,6 +42,8 @@ _KEY_CLAUSE = re.compile(r"[;.] [^;]*?\[\[?[a-z_.]+\]\]?.*")
 _MISSED_COPULA = "The Shapley shares are rough"
 # Of an output's size.
 _LARGEST_GAP = 0.005
+# The shares of cases that dated equipment was taken to bear on.
+_FITTED_SHARES = {"fall_protection": 0.145, "slip_prevention": 0.094}
 _TIME = r"|\d{4}-\d\d-\d\d|-?\d+(\.\d+)?(e[-+]\d+)?"
 
 
@@ -54,7 +57,7 @@ def upgraded(record: Json, data: Json) -> tuple[RunRecord, StoredData]:
     )
     changed = {
         "study": keys,
-        "fit": record["fit"] and _fit(record["fit"]),
+        "fit": record["fit"] and _fit(record["fit"], keys),
         "tables": {stem: _facts(stem, facts) for stem, facts in record["tables"].items()},
     }
     if table and table.get("causes") and not is_model_file(keys["model"]):
@@ -79,10 +82,14 @@ def _table(stored: Json, stated: Mapping[str, list[str]]) -> Json:
     return table | {"axis": axis, "hazards": hazards, "notices": table["notices"] + on_hazards}
 
 
-def _fit(stored: Json) -> Json:
+def _fit(stored: Json, keys: Json) -> Json:
     lacking = {"direct": False, "finished": (), "withheld": (), "components": {}, "rivals": None}
     # Once the file's plan for a site ran out, the site went on at its recent pace.
     fit: Json = lacking | _with_notices(stored) | {"plans_end": False}
+    for number, change in enumerate(keys.get("changes", ()), 1):
+        if share := change.get("use") and _FITTED_SHARES.get(catalogue.find(change["use"])):
+            steps = (name for name in fit["priors"] if name.endswith(f"_change_{number}"))
+            fit["fixed"] = fit["fixed"] | {f"{name}_share": share for name in steps}
     if fit["rivals"]:
         reason = fit["rivals"]["unscored"]
         unscored = notice("stored_unscored", reason=reason) if reason else None
@@ -190,7 +197,18 @@ def completed(results: Results, record: RunRecord) -> Results:
     for summary in (results.get(Summary), results.get(ScenarioSummary)):
         if summary and summary.window == problem.timeline.describe_window(whole=True):
             results = results.adding(replace(summary, elapsed=problem.timeline.elapsed))
-    return _with_unclear_verdicts(_labelled(results, problem))
+    return _with_guards(_with_unclear_verdicts(_labelled(results, problem)), problem)
+
+
+def _with_guards(results: Results, problem: Problem) -> Results:
+    """Formats 1 and 2 judged fall protection by whether it pays. Their pages no longer do."""
+    from calibrate.decisions.findings import Ranking
+
+    guards = [each.name for each in problem.actions if each.guards_life]
+    if (ranking := results.get(Ranking)) is None or not guards:
+        return results
+    table = ranking.table.assign(guards_life=ranking.table["intervention"].isin(guards))
+    return results.adding(replace(ranking, table=table))
 
 
 def _with_sources(fit: Fit) -> Fit:

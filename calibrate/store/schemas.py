@@ -71,15 +71,23 @@ RANKING = Schema(
     "ranking",
     "rank",
     key="intervention p_improves",
-    text="site intervention output verdict label? basis? evidence? unranked? under?",
+    text="site intervention output verdict label? basis? evidence? unranked? under? duty?",
     numbers="rank total_index mu_star effect effect_low effect_high p_improves p_best prior_rank "
     "cost effect_percent cases_avoided? cases_avoided_low? cases_avoided_high? value? value_low? "
     "value_high? break_even_reduction? p_pays? net_benefit? net_benefit_low? "
-    "net_benefit_high? cost_per_case_avoided? ceiling_percent? prior_p_best?",
-    flags="expected_to_help?",
+    "net_benefit_high? cost_per_case_avoided? ceiling_percent? prior_p_best? cases_percent? "
+    "relative_cost? place_by_harm? place_by_cases? place_by_days? place_by_cost?",
+    flags="expected_to_help? guards_life?",
     undefined="total_index mu_star",
 )
 _OTHERS = (
+    Schema(
+        "duties",
+        "rank",
+        key="duty share_of_harm",
+        text="intervention label duty action hazard",
+        numbers="share_of_harm",
+    ),
     Schema(
         "budget",
         "rank",

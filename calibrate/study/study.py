@@ -11,7 +11,7 @@ from typing import Any, Self
 from calibrate._core.errors import InputError, unknown
 from calibrate._core.files import digest
 from calibrate.model.definition import Output, require_within_bounds
-from calibrate.settings.study import ForecastSettings
+from calibrate.settings.study import AIMS, ForecastSettings
 from calibrate.settings.study_file import hashed_keys
 from calibrate.study.derived import Derived, derived_outputs
 from calibrate.study.parts import Defaults, Source, StudyParts, defaults_of, read_parts
@@ -76,6 +76,10 @@ class Study(StudyParts):
         settings["options"] = self.options
         # The table holds what this key did, and its words may name people.
         settings.pop("hazards", None)
+        # These only weigh the same results, and `rank` may choose another at any time.
+        of_injuries = self.model.objective == self.model.injury_rate
+        if of_injuries and self.settings.objective.minimize in AIMS.keys() - self.derived.keys():
+            settings["objective"]["minimize"] = None
         # A function's code cannot be told from its name, so it never matches an earlier one.
         code = [uuid.uuid4().hex] if self.from_function else self.code.values()
         return digest(json.dumps(settings, sort_keys=True), self.data_hash, *code)
@@ -125,6 +129,16 @@ def with_values(study: Study, changes: Mapping[str, float | str]) -> Study:
 def with_window(study: Study, window: ForecastSettings) -> Study:
     """The same study with another `[forecast]`."""
     return with_parts(study, settings=study.settings.model_copy(update={"forecast": window}))
+
+
+def with_aim(study: Study, aim: str | None) -> Study:
+    """The same study minimising one of `AIMS`, if one is given."""
+    if aim is None:
+        return study
+    if aim not in AIMS:
+        raise unknown("objective", aim, AIMS, "objective")
+    objective = study.settings.objective.model_copy(update={"minimize": aim, "maximize": None})
+    return with_parts(study, settings=study.settings.model_copy(update={"objective": objective}))
 
 
 def as_number(name: str, value: float | str) -> float:

@@ -21,7 +21,7 @@ from calibrate.data.hazards import (
 from calibrate.interventions.causes import PRIOR_CASES, cases_by_hazard
 from calibrate.study.study import with_parts
 
-NATIONAL = 0.145
+NATIONAL = 11_150 / 79_890
 
 
 def sorted_causes(*sites, **stated):
@@ -63,9 +63,9 @@ def test_each_text_gets_its_hazard_and_the_studys_own_placing_wins():
     ["Fall", "Worker Fell", "Slips, trips and falls", "Falls, slips, trips", "Slip/Trip/Fall"],
 )
 def test_a_fall_of_no_stated_kind_is_split_as_nationally(cause):
-    found = sorted_causes({cause: 239, "Cut": 100})
-    assert (found.cases[HEIGHT], found.cases[LEVEL]) == pytest.approx((145, 94))
-    assert taken_for(found, ANY_FALL) == (239, (cause,))
+    found = sorted_causes({cause: 2386, "Cut": 100})
+    assert (found.cases[HEIGHT], found.cases[LEVEL]) == pytest.approx((1115, 1271))
+    assert taken_for(found, ANY_FALL) == (2386, (cause,))
 
 
 def test_a_share_is_the_beta_binomial_posterior_and_blanks_do_not_count():
@@ -115,7 +115,7 @@ def test_a_slip_in_the_studys_own_sorting_is_refused(stated, message):
 def test_two_sites_causes_lead_to_different_first_choices(study, first):
     keys = {"parameters": {"rate_scale": 1.0}, "discrepancy": {"trend": False}}
     table = calibrate.rank(toy.fit_of(calibrate.Study.load(study, **keys)))
-    assert table.loc[table["rank"] == 1, "intervention"].tolist() == [first]
+    assert table.loc[table["place_by_cases"] == 1, "intervention"].tolist() == [first]
     assert (table["prior_rank"] == 1).sum() > 10
     assert not {"training", "toolbox_talks"} & set(table["intervention"])
 

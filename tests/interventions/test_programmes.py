@@ -63,12 +63,12 @@ def test_ordinary_sites_get_the_measured_effect_with_or_without_a_lever(ordinary
 
 @pytest.mark.parametrize("name", ["fall_protection", "slip_prevention"])
 def test_equipment_acts_on_the_national_share_where_no_cause_is_known(ordinary, name):
-    share = catalogue.hazards()[catalogue.programmes()[name].hazard].national_share
+    share = catalogue.programmes()[name].national_share
     assert 1 - ratios(ordinary, name).mean() == pytest.approx(share * (1 - mean_ratio(name)), 0.04)
 
 
 def test_the_defaults_keep_the_levers_and_none_is_large_or_sure(ranking):
-    assert set(ranking.index) == {*LEVERS, *catalogue.programmes()}
+    assert set(ranking.index) == {*LEVERS, *catalogue.figures("programmes")}
     assert ranking["effect_percent"].abs().max() < 25
     assert ranking["p_best"].max() < 0.6
     assert ranking["basis"].drop("production_incr").eq("evidence").all()
@@ -142,7 +142,7 @@ def test_apply_finds_a_renamed_programme_and_refuses_another_in_the_users_words(
 
 def test_what_is_in_place_is_left_out_under_any_of_its_names():
     names = {each.name for each in site(in_place=["ISO 45001", "proac_man"]).problem.actions}
-    assert names == {*LEVERS, *catalogue.programmes()} - {"management_system", "proac_man"}
+    assert names == {*LEVERS, *catalogue.figures("programmes")} - {"management_system", "proac_man"}
     listed = site({"use": "training"}, {"use": "COR", "name": "Audit"}, in_place=["certification"])
     assert [each.name for each in listed.problem.actions] == ["training"]
 

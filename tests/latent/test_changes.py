@@ -83,9 +83,10 @@ def test_a_programme_starts_from_its_studies_and_is_not_advised_again():
 
 
 def test_equipment_acts_on_its_hazards_share():
-    change = component(built(use="fall_protection", sites=STARTS), "recordables_change_1")
-    size = change.size({change.name: np.log([0.5])})
-    assert np.exp(size) == pytest.approx(1 - 0.145 / 2)
+    problem = built(use="slip_prevention", sites=STARTS)
+    change = component(problem, "recordables_change_1")
+    size = change.size({change.name: np.log([0.5]), **problem.fixed})
+    assert np.exp(size) == pytest.approx(1 - 3_980 / 79_890 / 2, abs=1e-4)
 
 
 def test_controls_tell_a_programme_from_a_general_fall_and_the_ranking_learns_it():

@@ -2,7 +2,6 @@
 
 import importlib
 import math
-import re
 import tomllib
 from pathlib import Path
 from types import SimpleNamespace
@@ -186,7 +185,7 @@ def test_derived_figures_follow_from_the_printed_ones():
 def test_an_entry_agrees_with_its_studies(analysis, key):
     entry = PROGRAMMES[key]
     required = {"label", "action", "also_called", "studies", "strength", "caveat"}
-    assert set(entry) - {"lever", "hazard"} == required
+    assert set(entry) - {"lever", "hazard", "part"} == required
     assert entry["studies"] == STUDIES.index[STUDIES["kind"] == key].tolist()
     assert entry.get("lever") in {None, "proac_man", "safe_goal"}
     assert (entry.get("hazard") in HAZARDS) == (key in analysis.studies.ENGINEERING)
@@ -198,12 +197,6 @@ def test_an_entry_agrees_with_its_studies(analysis, key):
 def test_no_name_means_two_programmes():
     names = [name.lower() for entry in PROGRAMMES.values() for name in entry["also_called"]]
     assert len(names) == len(set(names))
-
-
-def test_hazard_shares_follow_from_their_sources():
-    for hazard in HAZARDS.values():
-        cases, total = map(int, re.findall(r"\d+", hazard["source"].replace(",", ""))[:2])
-        assert hazard["national_share"] == pytest.approx(cases / total, abs=5e-4)
 
 
 def test_effects_cover_the_catalogue_and_agree_with_themselves():
@@ -224,4 +217,4 @@ def test_the_page_gives_the_present_figures():
     assert f"{len(STUDIES)} results" in text
     assert f"{len(USED)} results from {USED['data_source'].nunique()} data sources" in text
     for hazard in HAZARDS.values():
-        assert f"{hazard['national_share']:.1%}" in text
+        assert f"{hazard['cases'] / 79_890:.1%} | {hazard['deaths']} |" in text

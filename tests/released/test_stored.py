@@ -129,6 +129,14 @@ def test_a_stored_logs_causes_become_counts_and_leave_the_folder(cli, tmp_path):
     assert sum(hazards.values()) == causes.sum()
 
 
+def test_dated_equipment_keeps_the_share_that_it_was_fitted_with():
+    folder = CASES["two_reviews"][1]
+    record, data = (json.loads((folder / name).read_text()) for name in ("run.json", "data.json"))
+    record["study"]["changes"] = [{"name": "Boots", "from": "2025-01-01", "use": "footwear"}]
+    record["fit"]["priors"]["recordables_change_1"] = next(iter(record["fit"]["priors"].values()))
+    assert migrate.upgraded(record, data)[0].fit.fixed["recordables_change_1_share"] == 0.094
+
+
 def test_a_stored_other_meant_all_but_falls():
     folder = CASES["two_reviews"][1]
     record, data = (json.loads((folder / name).read_text()) for name in ("run.json", "data.json"))
