@@ -218,6 +218,11 @@ class Ranking(Result):
         return sorted(rows_as(Option, rows), key=merit)
 
     @property
+    def optional(self) -> list[Option]:
+        """All but the legal duties, which are listed apart."""
+        return [each for each in self.options if not each.is_duty]
+
+    @property
     def ranked(self) -> list[Option]:
         return [each for each in self.options if each.rank]
 

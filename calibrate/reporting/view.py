@@ -161,8 +161,8 @@ class View:
 
     @property
     def hazards(self) -> list[catalogue.Hazard]:
-        """Those that the engineering controls on offer act on."""
-        used = {each.programme.hazard for each in self.problem.actions if each.programme}
+        """Those that the engineering controls on offer act on, but for the legal duties."""
+        used = {e.programme.hazard for e in self.problem.actions if e.programme and not e.duty}
         return [each for name, each in catalogue.hazards().items() if name in used]
 
     @property

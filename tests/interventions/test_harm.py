@@ -9,12 +9,14 @@ import toy
 
 import calibrate
 from calibrate import InputError
+from calibrate.api import jobs
 from calibrate.decisions.outcomes import outcomes, singles
 from calibrate.decisions.ranking import duties, rank_additions
 from calibrate.inference.problem import build_problem
 from calibrate.interventions import catalogue
 from calibrate.monitoring.scope import scope_of
 from calibrate.reporting import wording
+from calibrate.reporting.screens import files_of
 from calibrate.reporting.view import View
 from calibrate.store.results import Results
 from calibrate.study.study import with_parts
@@ -176,3 +178,10 @@ def test_an_objective_that_cannot_be_had_is_refused():
         build_problem(study(aim="harms"))
     with pytest.raises(InputError, match="model of injury rates"):
         build_problem(toy.study(objective={"minimize": "harm"}))
+
+
+def test_a_report_on_duties_alone_names_them_and_advises_nothing_else():
+    fit = site(TRENCH)
+    results = jobs.with_ranking(jobs.with_bands(Results(fit.study, fit)), fit.forecast)
+    page = files_of(results)["report.html"].decode()
+    assert "29 CFR 1926.652(a)(1)" in page and "nothing to choose between" in page
