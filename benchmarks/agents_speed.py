@@ -33,11 +33,10 @@ class Worker:
         self.contagion = rng.uniform(rules.contagion - half, rules.contagion + half)
         self.gap = rules.mean_workload / 20 * (1 / rules.efficiency - 1)
         self.speed = self.busy_until = self.idle_until = self.hazard = 0.0
-        self.violations = 0
+        self.violations = self.helped = 0
 
     def work(self, day: int, management: Management, log: Counter) -> None:
         self.output = self.speed * max(min(self.busy_until, day + 1) - day, 0)
-        self.helped = self.violations_today = 0
         while self.idle_until < day + 1:
             start = self.idle_until
             workload = self.rng.uniform(0, 2 * self.rules.mean_workload)
@@ -67,7 +66,6 @@ class Worker:
 
     def violate(self, hazard: float, log: Counter) -> None:
         self.violations += 1
-        self.violations_today += 1
         self.hazard += hazard
         luck = self.rng.random() / self.rules.accident_probability
         if luck < 1:
@@ -83,17 +81,16 @@ def adapt(crew: list[Worker], mean_output: float, rules: Rules, tolerated: float
     behind = 1 - sum(worker.output for worker in crew) / len(crew) / mean_output
     pressure = min(max(100 * behind, 0), 1)
     helped = sum(worker.helped for worker in crew)
-    today = sum(worker.violations_today for worker in crew)
     violations = sum(worker.violations for worker in crew)
     hazard = sum(worker.hazard for worker in crew)
     for worker in crew:
-        support = min(100 * (helped - worker.helped) / max(today - worker.violations_today, 1), 1)
+        support = min(100 * (helped - worker.helped) / max(violations - worker.violations, 1), 1)
         weight = max(rules.pressure_weight * pressure - rules.support_weight * support, 0)
         if violations > worker.violations:
             seen = (hazard - worker.hazard) / (violations - worker.violations)
             worker.norm += (seen - worker.norm) / rules.memory
         perceived = weight * worker.norm + (1 - weight) * tolerated
-        worker.accepted += worker.contagion * (perceived - worker.accepted)
+        worker.accepted += worker.contagion * max(perceived - worker.accepted, 0)
 
 
 def run_objects(rules: Rules, seed: int) -> Counter:

@@ -136,7 +136,8 @@ def _contagion(values, experiment):
     jax = SimpleNamespace(checkpoint=lambda same, **_: same, scipy=SimpleNamespace(stats=stats))
     lax = SimpleNamespace(scan=_scan, erf=special.erf)
     with mock.patch.multiple(mean_field, jnp=np, lax=lax, jax=jax):
-        rates = mean_field.weekly_rates(lambda _: given, weeks[-1], mean_field.regimes_for(2.0))
+        regimes, reading = mean_field.regimes_for(2.0), rules.READINGS[rules.DEFAULT_READING]
+        rates = mean_field.weekly_rates(lambda _: given, weeks[-1], regimes, reading)
     outputs = rules.outputs_of(rules.Rates(*(each[weeks - 1] for each in rates)), given)
     return {name: each.T for name, each in outputs.items()}
 

@@ -1,10 +1,12 @@
-"""Trains the emulator that ships with `contagion`, and replaces the old file."""
+"""Trains the emulators that ship with `contagion`: those of the readings named, or all."""
 
+import sys
 from pathlib import Path
 
 from calibrate.models.contagion.emulator import SHIPPED, domain_holding, trained_over
 
 if __name__ == "__main__":
-    emulator = trained_over(domain_holding({}))
-    Path(str(SHIPPED)).write_bytes(emulator.to_bytes())
-    print(emulator.accuracy.text)
+    for reading in sys.argv[1:] or SHIPPED:
+        emulator = trained_over(domain_holding({}), reading)
+        Path(str(SHIPPED[reading])).write_bytes(emulator.to_bytes())
+        print(f"{reading}: {emulator.accuracy.text}")

@@ -72,7 +72,8 @@ def refusal(folder: Path, study: Study, *, fitted: bool) -> str | None:
             record, _ = _read(folder)
         except InputError:
             return "holds other files"
-    same = record.fingerprint == study.fingerprint and bool(record.fit) == fitted
+    fingerprint = migrate.as_read_then(record, study).fingerprint
+    same = record.fingerprint == fingerprint and bool(record.fit) == fitted
     if same or _only_a_failure(record):
         return None
     return "holds the results of another study, seed or data"

@@ -30,7 +30,7 @@ from calibrate.store import notice
 from calibrate.store.records import FORMAT_VERSION, RECORD, RunRecord, StoredData
 from calibrate.study import registry
 from calibrate.study.parts import StudyParts, is_model_file
-from calibrate.study.study import Study
+from calibrate.study.study import Study, with_values
 
 if TYPE_CHECKING:
     from calibrate.forecast.fit import Fit
@@ -140,6 +140,14 @@ def model_of(record: RunRecord, model: Model) -> Model:
         return replace(found, levels={}) if any(each.trend for each in found.series) else found
 
     return replace(model, observe=observe)
+
+
+def as_read_then(record: RunRecord, study: Study) -> Study:
+    """The study with the default options of the release that fitted the folder."""
+    earlier = record.versions["safety-calibrate"].startswith(("0.1.", "0.2."))
+    if earlier and study.model.name == "contagion" and "reading" not in study.settings.options:
+        return with_values(study, {"reading": "tables"})
+    return study
 
 
 def _fitted_in_format_1(record: RunRecord) -> bool:

@@ -9,7 +9,7 @@ from calibrate.model import Lever, Model, Option, Output, Wording, read_paramete
 from .. import deferred
 from .columns import LAYOUT
 from .national import trade_codes
-from .rules import HOURS_A_RATE
+from .rules import HOURS_A_RATE, READINGS
 
 notice = Wording(__name__)
 
@@ -17,7 +17,7 @@ GOAL_CAVEAT = (
     "The model treats a site as independent units of 100 workers, each managed on its own weekly "
     "events. The effect of a stricter goal depends on that: it is about nil for a single crew."
 )
-_WEAKER = "Its whole range has about half the effect here that it has in the paper's Table 6."
+_MATCHED = "Its effect rests on rules that were chosen to match the paper's own simulations."
 _PER_RATE = "per 200,000 hours"
 
 
@@ -83,7 +83,7 @@ MODEL = Model(
             "low",
             "Make workers less ready to copy others",
             "induction and training that build a worker's own judgement of risk",
-            _WEAKER,
+            _MATCHED,
             sized_by_evidence=True,
         ),
         # Its whole range does far less than a typical programme.
@@ -94,7 +94,7 @@ MODEL = Model(
             "low",
             "Take the gain out of cutting corners",
             "quicker safe methods, equipment close at hand, and no bonus for speed alone",
-            _WEAKER,
+            _MATCHED,
         ),
     ),
     options=(
@@ -105,8 +105,9 @@ MODEL = Model(
         ),
         Option(
             "reading",
-            ("tables", "printed"),
-            "the rules that match the paper's tables, or its equations as printed (agents only)",
+            tuple(READINGS),
+            "the rules that best match the paper's Table 6, those in which workers adapt both "
+            "ways, or its equations as printed (agents only)",
         ),
         Option(
             "likelihood",

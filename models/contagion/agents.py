@@ -18,16 +18,19 @@ from .rules import (
     CREW,
     DAYS_A_WEEK,
     DAYS_OFF,
+    DEFAULT_READING,
     LEAST_ACCEPTED,
     MANAGERS,
     MOST_ACCEPTED,
     NEAR_MISS_SHOCK,
     NORMAL_SPEED,
+    READINGS,
     SCALING,
     TOP_HAZARD,
     WIDEST_VIEW,
     WORKERS,
     Rates,
+    Reading,
     Rules,
     rules_of,
 )
@@ -49,8 +52,9 @@ _WORKER = np.dtype(
         ("next_starts", float),
         ("violations", float),
         ("violated_hazard", float),
-        ("violations_today", float),
-        ("helped_today", float),
+        # Table 1's support rests on these two, which a reading may clear each morning.
+        ("recent_violations", float),
+        ("helped", float),
         ("output_today", float),
     ]
 )
@@ -71,27 +75,32 @@ class Weeks(NamedTuple):
 
 
 def run_agents(
-    values: Values, seeds: Integers, weeks: int, *, printed: bool = False, workers: int = WORKERS
+    values: Values,
+    seeds: Integers,
+    weeks: int,
+    *,
+    reading: str = DEFAULT_READING,
+    workers: int = WORKERS,
 ) -> Weeks:
     """Simulates a site once for each seed. Each value is a number, or an array with one a run."""
     assert workers % CREW == 0
     table = np.column_stack([np.broadcast_to(each, len(seeds)) for each in rules_of(values)])
     rules = [Rules(*row) for row in table.astype(float).tolist()]
     totals = np.zeros((len(seeds), weeks, len(Weeks._fields)))
-    kernel = compiled(_run_site, rules[0], True, np.zeros(0, _WORKER), totals[0])
+    kernel = compiled(_run_site, rules[0], READINGS[reading], np.zeros(0, _WORKER), totals[0])
 
     def run_piece(first: int) -> None:
         for run in range(first, min(first + _RUNS_A_PIECE, len(seeds))):
             site = np.zeros(workers, _WORKER)
             entropy = np.random.SeedSequence(int(seeds[run]) % 2**64)
             site["stream"] = entropy.generate_state(workers, np.uint64)
-            kernel(rules[run], printed, site, totals[run])
+            kernel(rules[run], READINGS[reading], site, totals[run])
 
     list(parallel_map(run_piece, range(0, len(seeds), _RUNS_A_PIECE), remote=False))
     return Weeks(*np.moveaxis(totals, -1, 0))
 
 
-def _run_site(rules: Rules, printed: bool, site: Any, totals: Floats) -> None:
+def _run_site(rules: Rules, reading: Reading, site: Any, totals: Floats) -> None:
     """One run of the site's workers, whose weekly counts are added to `totals`."""
     half_range = CONTAGION_WIDTH * min(rules.contagion, 1 - rules.contagion)
     for worker in site:
@@ -106,16 +115,16 @@ def _run_site(rules: Rules, printed: bool, site: Any, totals: Floats) -> None:
         response = max(1 - rules.proac_man, control)
         coverage = 1 - (1 - WIDEST_VIEW * response**2) ** MANAGERS
         improvement = coverage * response
-        feedback = improvement if printed else response
+        feedback = improvement if reading.printed else response
         total = totals[week]
         for day in range(week * DAYS_A_WEEK, (week + 1) * DAYS_A_WEEK):
             output = 0.0
             for worker in site:
-                _work(worker, day, rules, tolerated, improvement, feedback, printed, total)
+                _work(worker, day, rules, tolerated, improvement, feedback, reading, total)
                 output += worker.output_today
             total[_OUTPUT] += output
             for first in range(0, len(site), CREW):
-                _adapt(site[first : first + CREW], output / len(site), rules, tolerated, printed)
+                _adapt(site[first : first + CREW], output / len(site), rules, tolerated, reading)
         events = total[_NEAR_MISSES] + ACCIDENT_WEIGHT * total[_ACCIDENTS]
         control = min(max((events - goal) / goal, 0.0), 1.0)
 
@@ -128,13 +137,14 @@ def _work(
     tolerated: float,
     improvement: float,
     feedback: float,
-    printed: bool,
+    reading: Reading,
     total: Floats,
 ) -> None:
     """One worker's day (section 3.2.1). A task is counted on the day that it starts."""
     midnight = day + 1.0
     gap = rules.mean_workload / NORMAL_SPEED * (1 / rules.efficiency - 1)
-    worker.violations_today = worker.helped_today = 0.0
+    if not reading.running_support:
+        worker.recent_violations = worker.helped = 0.0
     worker.output_today = worker.speed * max(min(worker.task_ends, midnight) - day, 0.0)
     while worker.next_starts < midnight:
         worker.tasks += 1
@@ -145,14 +155,14 @@ def _work(
             if violates:
                 total[_SITUATIONAL] += 1
             else:
-                worker.helped_today += 1
+                worker.helped += 1
         else:
             violates = hazard < worker.accepted
             if violates:
                 total[_ROUTINE] += 1
                 if hazard > tolerated and _uniform(worker, _MANAGER) < feedback:
-                    worker.helped_today += 1
-                    if not printed:
+                    worker.helped += 1
+                    if not reading.printed:
                         worker.accepted = tolerated
 
         start = worker.next_starts
@@ -162,7 +172,7 @@ def _work(
         worker.output_today += worker.speed * (min(worker.task_ends, midnight) - start)
         if violates:
             worker.violations += 1
-            worker.violations_today += 1
+            worker.recent_violations += 1
             worker.violated_hazard += hazard
             outcome = _uniform(worker, _OUTCOME)
             if outcome < rules.accident_probability:
@@ -175,24 +185,24 @@ def _work(
 
 
 @njit(inline="always")  # type: ignore[untyped-decorator]
-def _adapt(crew: Any, site_output: float, rules: Rules, tolerated: float, printed: bool) -> None:
+def _adapt(crew: Any, site_output: float, rules: Rules, tolerated: float, reading: Reading) -> None:
     """A crew's end of day (section 3.2.3). A worker's coworkers are the crew less the worker."""
-    output = helped = violations_today = violations = hazard = hazard_a_task = 0.0
+    output = helped = recent_violations = violations = hazard = hazard_a_task = 0.0
     for worker in crew:
         output += worker.output_today / CREW
-        helped += worker.helped_today
-        violations_today += worker.violations_today
+        helped += worker.helped
+        recent_violations += worker.recent_violations
         violations += worker.violations
         hazard += worker.violated_hazard
-        if printed:
+        if reading.printed:
             hazard_a_task += worker.violated_hazard / worker.tasks
     behind = (site_output - output) / site_output if site_output > 0 else 0.0
     pressure = min(max(SCALING * behind, 0.0), 1.0)  # Table 1
     for worker in crew:
-        seen_today = max(violations_today - worker.violations_today, 1.0)
-        support = min(SCALING * (helped - worker.helped_today) / seen_today, 1.0)
+        by_others = max(recent_violations - worker.recent_violations, 1.0)
+        support = min(SCALING * (helped - worker.helped) / by_others, 1.0)
         ambivalence = max(rules.pressure_weight * pressure - rules.support_weight * support, 0.0)
-        if printed:
+        if reading.printed:
             seen = (hazard_a_task - worker.violated_hazard / worker.tasks) / (CREW - 1)  # (2)
         elif violations > worker.violations:
             seen = (hazard - worker.violated_hazard) / (violations - worker.violations)
@@ -200,7 +210,8 @@ def _adapt(crew: Any, site_output: float, rules: Rules, tolerated: float, printe
             seen = worker.norm
         worker.norm += (seen - worker.norm) / rules.memory  # (1)
         perceived = ambivalence * worker.norm + (1 - ambivalence) * tolerated  # (3)
-        worker.accepted += worker.contagion * (perceived - worker.accepted)  # (4)
+        if perceived > worker.accepted or not reading.one_way:
+            worker.accepted += worker.contagion * (perceived - worker.accepted)  # (4)
 
 
 @njit(inline="always")  # type: ignore[untyped-decorator]

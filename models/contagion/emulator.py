@@ -21,10 +21,14 @@ from calibrate.model.emulators.emulator import (
 )
 
 from .mean_field import regimes_for, settled_rates
-from .rules import USUAL_GOAL, Rates, Rules
+from .rules import READINGS, USUAL_GOAL, Rates, Rules
 
-# The emulator of the usual domain. `python -m benchmarks.train_emulator` makes it again.
-SHIPPED = files(__package__) / "emulator.npz"
+# Each reading's emulator of the usual domain. `python -m benchmarks.train_emulator` makes them.
+SHIPPED = {
+    name: files(__package__) / f"emulator_{name}.npz"
+    for name, reading in READINGS.items()
+    if not reading.printed
+}
 
 # Holds the default priors and ordinary interventions, so one emulator serves nearly every study.
 _USUAL_RANGES = Rules(
@@ -72,16 +76,16 @@ def domain_holding(reach: Mapping[str, tuple[float, float]]) -> TrainingDomain:
     )
 
 
-def emulator_over(domain: TrainingDomain) -> Emulator:
+def emulator_over(domain: TrainingDomain, reading: str) -> Emulator:
     """The shipped emulator for the usual domain, and one trained and cached for any other."""
     if domain == domain_holding({}):
-        return Emulator.from_bytes(SHIPPED.read_bytes())
-    return trained_over(domain)
+        return Emulator.from_bytes(SHIPPED[reading].read_bytes())
+    return trained_over(domain, reading)
 
 
-def trained_over(domain: TrainingDomain) -> Emulator:
+def trained_over(domain: TrainingDomain, reading: str) -> Emulator:
     """Trains an emulator, unless the cache has one of these equations over this domain."""
-    targets = training_targets(domain)
+    targets = training_targets(domain, reading)
 
     def make() -> bytes:
         rng, held_out = np.random.default_rng(0), held_out_count(_RUNS)
@@ -98,14 +102,15 @@ def trained_over(domain: TrainingDomain) -> Emulator:
     return Emulator.from_bytes(cached("emulators", key, make))
 
 
-def training_targets(domain: TrainingDomain) -> Callable[[Floats], Floats]:
+def training_targets(domain: TrainingDomain, reading: str) -> Callable[[Floats], Floats]:
     """What the network learns from the mean field: [run, output] for [run, input]."""
     regimes = regimes_for(domain.ranges["safe_goal"][1])
 
     @Program
     def logs(inputs: Array) -> Array:
         rules = Rules(*inputs.T)
-        return jnp.log(jnp.array(settled_rates(rules, regimes)) / _units(rules)).T @ _MIXED
+        rates = settled_rates(rules, regimes, READINGS[reading])
+        return jnp.log(jnp.array(rates) / _units(rules)).T @ _MIXED
 
     def targets(inputs: Floats) -> Floats:
         # Whole chunks, so that one compilation serves every call.

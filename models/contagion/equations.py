@@ -5,6 +5,7 @@ real one is never restarted.
 """
 
 from collections.abc import Callable, Sequence
+from functools import cache
 
 import jax
 import jax.numpy as jnp
@@ -29,7 +30,17 @@ from calibrate.model.equations import EMULATOR_ERROR
 from . import notice
 from .emulator import domain_holding, emulated_rates, emulator_over
 from .mean_field import regimes_for, settled_rates, weekly_rates
-from .rules import LARGEST_GOAL, SETTLED_WEEKS, USUAL_GOAL, Rates, Rules, outputs_of, rules_of
+from .rules import (
+    DEFAULT_READING,
+    LARGEST_GOAL,
+    READINGS,
+    SETTLED_WEEKS,
+    USUAL_GOAL,
+    Rates,
+    Rules,
+    outputs_of,
+    rules_of,
+)
 
 _CHUNK = 64
 _RunMany = Callable[[Schedule, Floats, Sequence[str]], dict[str, Floats]]
@@ -38,7 +49,7 @@ _RunMany = Callable[[Schedule, Floats, Sequence[str]], dict[str, Floats]]
 def equations(options: Options) -> Equations:
     """The model under the chosen reading and likelihood."""
     return Contagion(
-        printed=options.get("reading") == "printed",
+        options.get("reading", DEFAULT_READING),
         emulated=options.get("likelihood") != "mean_field",
     )
 
@@ -48,11 +59,11 @@ class Contagion(Stochastic, Approximated):
 
     batching = Batching(_CHUNK, samples=512)
 
-    def __init__(self, *, printed: bool = False, emulated: bool = True) -> None:
-        self.printed, self.emulated = printed, emulated
-        self.always_noisy = printed
+    def __init__(self, reading: str, *, emulated: bool = True) -> None:
+        self.reading, self.emulated = reading, emulated
+        self.always_noisy = self.printed = READINGS[reading].printed
         # Large goals cost twice as much, so only the runs that have one pay for it.
-        self._usual, self._large = MeanField(USUAL_GOAL), MeanField(LARGEST_GOAL)
+        self._usual, self._large = MeanField(USUAL_GOAL, reading), MeanField(LARGEST_GOAL, reading)
 
     def run(self, schedule: Schedule, times: Floats) -> dict[str, Array]:
         self._require_mean_field()
@@ -76,7 +87,7 @@ class Contagion(Stochastic, Approximated):
         from .agents import run_agents
 
         weeks = _weeks_of(times)
-        totals = run_agents(values, seeds, int(weeks.max()), printed=self.printed)
+        totals = run_agents(values, seeds, int(weeks.max()), reading=self.reading)
         rules = Rules(*(np.reshape(value, (-1, 1)) for value in rules_of(values)))
         outputs = outputs_of(totals.rates(), rules)
         return {name: output[:, weeks - 1] for name, output in outputs.items()}
@@ -85,17 +96,19 @@ class Contagion(Stochastic, Approximated):
         if self.printed:
             raise InputError(
                 'reading = "printed" exists for the agents only, so it cannot be fitted; '
-                'use reading = "tables"'
+                f'use reading = "{DEFAULT_READING}"'
             )
         before, last = SETTLED_WEEKS
         note = notice("site_taken_as_settled", first_week=before + 1, last_week=last)
         reach = {name: (value, value) for name, value in region.fixed.items()} | dict(region.reach)
         if self.emulated:
-            emulated = Emulated(stored or emulator_over(domain_holding(reach)))
-            return FitEquations(emulated, emulated, emulated.emulator, notices=(note,))
+            emulator = stored or emulator_over(domain_holding(reach), self.reading)
+            emulated = Emulated(emulator, self.reading)
+            return FitEquations(emulated, emulated, emulator, notices=(note,))
         # With no box to truncate it, the goal goes wherever its prior allows.
         prior = region.priors.get("safe_goal")
-        exact = Settled(min(prior.support[1], LARGEST_GOAL) if prior else reach["safe_goal"][1])
+        largest_goal = min(prior.support[1], LARGEST_GOAL) if prior else reach["safe_goal"][1]
+        exact = Settled(largest_goal, self.reading)
         return FitEquations(exact, exact, notices=(note,))
 
     def _require_mean_field(self) -> None:
@@ -111,13 +124,13 @@ class MeanField(Equations):
     batching = Batching(_CHUNK)
     self_contained = True
 
-    def __init__(self, largest_goal: float) -> None:
-        self.regimes = regimes_for(largest_goal)
+    def __init__(self, largest_goal: float, reading: str) -> None:
+        self.regimes, self.reading = regimes_for(largest_goal), reading
 
     def run(self, schedule: Schedule, times: Floats) -> dict[str, Array]:
         weeks = _weeks_of(times)
         rules_in = schedule.blend(rules_of)
-        rates = weekly_rates(rules_in, int(weeks.max()), self.regimes)
+        rates = weekly_rates(rules_in, int(weeks.max()), self.regimes, READINGS[self.reading])
         return outputs_of(Rates(*(rate[weeks - 1, 0] for rate in rates)), rules_in(weeks))
 
 
@@ -141,25 +154,27 @@ class Settled(_SteadyState):
 
     batching = Batching(_CHUNK, samples=256)
 
-    def __init__(self, largest_goal: float) -> None:
-        self.regimes = regimes_for(largest_goal)
+    def __init__(self, largest_goal: float, reading: str) -> None:
+        self.regimes, self.reading = regimes_for(largest_goal), reading
 
     def rates(self, values: Values) -> Rates:
-        return Rates(*(rate[0] for rate in settled_rates(rules_of(values), self.regimes)))
+        rates = settled_rates(rules_of(values), self.regimes, READINGS[self.reading])
+        return Rates(*(rate[0] for rate in rates))
 
     def run_many(
         self, schedule: Schedule, times: Floats, outputs: Sequence[str]
     ) -> dict[str, Floats]:
         too_large = _has_goal_over(LARGEST_GOAL, schedule)
         beyond = _has_goal_over((self.regimes - 1) / 2, schedule) & ~too_large
-        return _run_either(beyond, _ANY_GOAL.run_many, super().run_many, schedule, times, outputs)
+        exact = _for_any_goal(self.reading)
+        return _run_either(beyond, exact.run_many, super().run_many, schedule, times, outputs)
 
 
 class Emulated(_SteadyState):
     """The settled rates by an emulator of the mean field."""
 
-    def __init__(self, emulator: Emulator) -> None:
-        self.emulator = emulator
+    def __init__(self, emulator: Emulator, reading: str) -> None:
+        self.emulator, self.reading = emulator, reading
 
     def rates(self, values: Values) -> Rates:
         return emulated_rates(self.emulator, rules_of(values), values.get(EMULATOR_ERROR))
@@ -180,10 +195,13 @@ class Emulated(_SteadyState):
                 if outside.all() and np.ptp(values[name]) < 1e-9 * (high - low):
                     box.check({name: values[name]})
                 beyond |= outside
-        return _run_either(beyond, _ANY_GOAL.run_many, super().run_many, schedule, times, outputs)
+        exact = _for_any_goal(self.reading)
+        return _run_either(beyond, exact.run_many, super().run_many, schedule, times, outputs)
 
 
-_ANY_GOAL = Settled(LARGEST_GOAL)
+@cache
+def _for_any_goal(reading: str) -> Settled:
+    return Settled(LARGEST_GOAL, reading)
 
 
 def _run_either(

@@ -35,13 +35,11 @@ from .rules import (
     WIDEST_VIEW,
     WORKERS,
     Rates,
+    Reading,
     Rules,
 )
 
 _COHORTS = np.array([-1, 1]).reshape(2, 1, 1) / math.sqrt(3)
-# Gauss-Hermite nodes of the acceptable hazard. They meet ambivalence's three on the next axis.
-_SCORES = math.sqrt(3) * np.array([-1, 0, 1]).reshape(3, 1, 1, 1, 1)
-_SCORE_WEIGHTS = np.array([1, 4, 1]).reshape(3, 1, 1, 1, 1) / 6
 # An accident takes less than its 50 from the mean, since nobody accepts less than no hazard.
 _SHOCK_FELT = 0.8
 
@@ -51,6 +49,7 @@ class _Workers(NamedTuple):
 
     accepted: Array  # the mean of AR
     accepted_squared: Array
+    accepted_cubed: Array
     time_violating: Array  # f
     helped: Array  # feedback and improvements a worker-day
 
@@ -63,6 +62,7 @@ class _Site(NamedTuple):
     norm: Array  # TC
     violations: Array  # so far, a worker
     violated_hazard: Array
+    helped: Array  # so far, a worker
 
 
 def regimes_for(goal: float) -> int:
@@ -70,29 +70,37 @@ def regimes_for(goal: float) -> int:
     return max(math.ceil(2 * goal), 4) + 1
 
 
-def weekly_rates(rules_in: Callable[[Array], Rules], weeks: int, regimes: int) -> Rates:
+def weekly_rates(
+    rules_in: Callable[[Array], Rules], weeks: int, regimes: int, reading: Reading
+) -> Rates:
     """[week, run] from a fresh start. `rules_in` gives the rules of week 1, 2, ..., each [run]."""
     middle, width = (LEAST_ACCEPTED + MOST_ACCEPTED) / 2, MOST_ACCEPTED - LEAST_ACCEPTED
     each = jnp.ones(jnp.size(rules_in(1.0).safe_goal))
     everyone = jnp.ones((len(_COHORTS), regimes, 1)) * each
     workers = _Workers(
-        middle * everyone, (middle**2 + width**2 / 12) * everyone, 0 * everyone, 0 * everyone
+        accepted=middle * everyone,
+        accepted_squared=(middle**2 + width**2 / 12) * everyone,
+        accepted_cubed=(middle**3 + middle * width**2 / 4) * everyone,
+        time_violating=0 * everyone,
+        helped=0 * everyone,
     )
-    start = _Site(workers, jnp.eye(regimes, 1) * each, middle * each, 0 * each, 0 * each)
+    start = _Site(workers, jnp.eye(regimes, 1) * each, middle * each, 0 * each, 0 * each, 0 * each)
     _, rates = lax.scan(
-        lambda site, week: _week(site, week, rules_in(week)), start, jnp.arange(1.0, weeks + 1)
+        lambda site, week: _week(site, week, rules_in(week), reading),
+        start,
+        jnp.arange(1.0, weeks + 1),
     )
     return Rates(*rates)
 
 
-def settled_rates(rules: Rules, regimes: int) -> Rates:
+def settled_rates(rules: Rules, regimes: int, reading: Reading) -> Rates:
     """[run]: the mean rates once a site has forgotten its start."""
     first, last = SETTLED_WEEKS
-    weekly = weekly_rates(lambda week: rules, last, regimes)
+    weekly = weekly_rates(lambda week: rules, last, regimes, reading)
     return Rates(*(rate[first:].mean(0) for rate in weekly))
 
 
-def _week(site: _Site, week: Array, rules: Rules) -> tuple[_Site, Rates]:
+def _week(site: _Site, week: Array, rules: Rules, reading: Reading) -> tuple[_Site, Rates]:
     """Seven days in each regime, then the Poisson counts of events that pick the next regime."""
     regimes = len(site.chances)
     counts = np.arange(regimes - 1.0)[:, None]
@@ -102,7 +110,9 @@ def _week(site: _Site, week: Array, rules: Rules) -> tuple[_Site, Rates]:
     response = _smooth_max(1 - rules.proac_man, control, 0.04)  # Table 1
     # Workers adapt overnight, and so not before the first day.
     adapts = (week > 1) | (np.arange(DAYS_A_WEEK) > 0)
-    day = jax.checkpoint(lambda now, adapt: _day(now, adapt, response, rules), prevent_cse=False)
+    day = jax.checkpoint(
+        lambda now, adapt: _day(now, adapt, response, rules, reading), prevent_cse=False
+    )
     site, daily = lax.scan(day, site, adapts)
     rates = Rates(*(rate.mean(0) for rate in daily))
 
@@ -122,21 +132,29 @@ def _week(site: _Site, week: Array, rules: Rules) -> tuple[_Site, Rates]:
     return site._replace(workers=workers, chances=chances * known), expected
 
 
-def _day(site: _Site, adapts: Array, response: Array, rules: Rules) -> tuple[_Site, Rates]:
+def _day(
+    site: _Site, adapts: Array, response: Array, rules: Rules, reading: Reading
+) -> tuple[_Site, Rates]:
     """The expectation of the agents' day (section 3.2). Equation numbers are the paper's."""
     workers = site.workers
     gain, efficiency = rules.production_incr, rules.efficiency
     constrained = rules.constraint_probability
     tolerated = 100 * (1 - response)
 
-    ambivalence, ambivalence_weights = _ambivalence(workers, rules)
-    weights = _SCORE_WEIGHTS * ambivalence_weights
-    variance = jnp.maximum(workers.accepted_squared - workers.accepted**2, 0)
-    before = workers.accepted + _SCORES * jnp.sqrt(variance + 1e-2)
+    if reading.running_support:
+        supported = jnp.minimum(SCALING * site.helped / (site.violations + 1e-12), 1)[None]
+    else:
+        supported = 1 - jnp.exp(-(CREW - 1) * workers.helped.mean(0))
+    ambivalence, ambivalence_weights = _ambivalence(workers, supported, rules)
+    accepted, accepted_weights = _accepted(workers, skewed=reading.one_way)
+    weights = accepted_weights * ambivalence_weights
     half_range = CONTAGION_WIDTH * jnp.minimum(rules.contagion, 1 - rules.contagion)
-    contagion = jnp.where(adapts, rules.contagion + half_range * _COHORTS, 0.0)
+    contagion = rules.contagion + half_range * _COHORTS
     perceived = ambivalence * site.norm + (1 - ambivalence) * tolerated  # (3)
-    accepted = before + contagion * (perceived - before)  # (4)
+    # Workers adapt in the evening. Taking that as the next morning starts each regime a night
+    # early, which cancels out only if they adapt both ways.
+    if not reading.one_way:
+        accepted += jnp.where(adapts, contagion, 0.0) * (perceived - accepted)  # (4)
 
     tasks = _usual_tasks(rules) * (1 + gain * efficiency * workers.time_violating)
     below, below_hazard = _hazards_below(accepted, rules)
@@ -159,13 +177,19 @@ def _day(site: _Site, adapts: Array, response: Array, rules: Rules) -> tuple[_Si
 
     accidents = rules.accident_probability * tasks * (routine + situational)
     shock = accidents * (_SHOCK_FELT * ACCIDENT_SHOCK + NEAR_MISS_SHOCK * rules.near_miss_ratio)
-    first = mean(accepted + warned * (tolerated - accepted))
-    second = mean(accepted**2 + warned * (tolerated**2 - accepted**2))
+    ends = [accepted, tolerated]  # without feedback, and with it
+    if reading.one_way:
+        ends = [end + contagion * _smooth_max(perceived - end, 0, 0.5) for end in ends]  # (4)
+    first, second, third = (
+        mean(ends[0] ** power + warned * (ends[1] ** power - ends[0] ** power))
+        for power in (1, 2, 3)
+    )
     # Constraints fall on the larger tasks, which hold 4/3 of the mean workload.
     work_violating = routine + 4 / 3 * situational * (1 - routine)
     workers = _Workers(
         accepted=first - shock,
         accepted_squared=second - 2 * first * shock + shock**2,
+        accepted_cubed=third - 3 * second * shock + 3 * first * shock**2 - shock**3,
         time_violating=work_violating / (1 + gain - work_violating * gain),
         helped=mean(warned) + tasks * improved,
     )
@@ -178,7 +202,8 @@ def _day(site: _Site, adapts: Array, response: Array, rules: Rules) -> tuple[_Si
     violations = site.violations + overall(tasks * (routine + situational))
     violated_hazard = site.violated_hazard + overall(tasks * hazard)
     norm = site.norm + (violated_hazard / violations - site.norm) / rules.memory  # (1), (2)
-    after = _Site(workers, site.chances, norm, violations, violated_hazard)
+    helped = site.helped + overall(workers.helped)
+    after = _Site(workers, site.chances, norm, violations, violated_hazard, helped)
     return after, Rates(*(rate.mean(0) for rate in rates))
 
 
@@ -186,7 +211,24 @@ def _usual_tasks(rules: Rules) -> Array:
     return NORMAL_SPEED * rules.efficiency / rules.mean_workload
 
 
-def _ambivalence(workers: _Workers, rules: Rules) -> tuple[Array, Array]:
+def _accepted(workers: _Workers, *, skewed: bool) -> tuple[Array, Array]:
+    """Three nodes of the acceptable hazard and their weights, each [node, 1, cohort, regime, run].
+
+    They have its mean, variance and skewness, and the kurtosis of a gamma distribution with that
+    skewness. With no skew they are the Gauss-Hermite nodes.
+    """
+    mean = workers.accepted
+    variance = jnp.maximum(workers.accepted_squared - mean**2, 0)
+    sd = jnp.sqrt(variance + 1e-2)
+    skew = (workers.accepted_cubed - 3 * mean * variance - mean**3) / sd**3 if skewed else 0 * sd
+    half_gap = jnp.sqrt(3 + 0.75 * skew**2)
+    low, high = skew / 2 - half_gap, skew / 2 + half_gap
+    below, above = -1 / (2 * half_gap * low), 1 / (2 * half_gap * high)
+    nodes = mean + sd * jnp.stack([low, 0 * low, high])
+    return nodes[:, None], jnp.stack([below, 1 - below - above, above])[:, None]
+
+
+def _ambivalence(workers: _Workers, supported: Array, rules: Rules) -> tuple[Array, Array]:
     """Three nodes of Table 1's ambivalence and their weights, each [node, 1, regime, run]."""
     violating = workers.time_violating.mean(0)
     gap = rules.mean_workload / NORMAL_SPEED * (1 / rules.efficiency - 1)
@@ -198,7 +240,6 @@ def _ambivalence(workers: _Workers, rules: Rules) -> tuple[Array, Array]:
     sd = SCALING / rules.efficiency * jnp.sqrt(jnp.maximum(variance, 0) + 1e-10)
 
     # Pressure is clip(sd Z, 0, 1), and support is all or nothing: [unsupported, supported].
-    supported = 1 - jnp.exp(-(CREW - 1) * workers.helped.mean(0))
     chances = jnp.stack([1 - supported, supported])
     support = np.array([0, 1]).reshape(2, 1, 1)
     offset = jnp.minimum(rules.support_weight, rules.pressure_weight) * support

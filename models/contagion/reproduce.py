@@ -1,33 +1,24 @@
 """Each figure of Liang, Lin and Zhang (2018) beside this model's, and its factorial study."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import cache
 from importlib.resources import files
 
 import numpy as np
 import pandas as pd
-from scipy import optimize
 
 import calibrate
 from calibrate._core.arrays import Floats, Values
-from calibrate.model import Claim, Schedule
+from calibrate.model import Claim
 
 from .. import Verdict, verdict
 from . import MODEL
 from .agents import run_agents
-from .rules import WORKERS, Rates, outputs_of, rules_of
+from .rules import DEFAULT_READING, WORKERS, Rates, outputs_of, rules_of
 
 LEVERS = [lever.name for lever in MODEL.levers]
 RESPONSES = ["accident_rate", "routine_ratio", "situational_ratio", "productivity"]
 HAZARDS = {"Table 6": 100, "Table 7": 150, "Table 8": 50}
-# Round numbers, far from the answer, from which the search for the constants starts.
-_FIRST_GUESS = {
-    "mean_workload": 5.0,
-    "constraint_probability": 0.05,
-    "accident_probability": 1e-3,
-    "efficiency": 0.8,
-}
-_STEP = 1e-6
 # The terms that must be taken as error to get the paper's standardized effects.
 _ERROR_TERMS = ("safe_goal", "proac_man", "production_incr"), tuple(LEVERS)
 _RUNS = 100
@@ -52,9 +43,9 @@ def reproduce() -> list[Claim]:
         *_baseline(),
         *_one_at_a_time(),
         *_factorial_tables(ours),
+        *_main_effects(),
         *_statements(ours),
         *_standardized_effects(),
-        *_constants(),
         *_extensions(),
     ]
 
@@ -122,7 +113,7 @@ def _one_at_a_time() -> Iterator[Claim]:
 def _factorial_tables(ours: dict[str, pd.DataFrame]) -> Iterator[Claim]:
     for table, rows in ours.items():
         theirs, errors = published(table), rms_errors(table, rows)
-        use = "Fitted" if table == "Table 6" else "Not fitted, but seen when the reading was chosen"
+        use = "Fitted" if table == "Table 6" else "Not fitted, but seen before the fit"
         for name in RESPONSES:
             share = errors[name] / np.ptp(theirs[name])
             yield Claim(
@@ -133,15 +124,15 @@ def _factorial_tables(ours: dict[str, pd.DataFrame]) -> Iterator[Claim]:
                 _graded(share),
                 f"RMS error {errors[name]:.2g}, {share:.0%} of the published range. {use}",
             )
-    printed = rerun("Table 6", _RUNS // 2, printed=True)
-    cases = [(lever, "", ours["Table 6"]) for lever in LEVERS]
-    for lever, reading, rows in [*cases, ("contagion", ", equations as printed", printed)]:
-        yield _compared(
-            "Table 6",
-            f"effect of {lever} on routine_ratio{reading}",
-            effect(published("Table 6"), "routine_ratio", lever),
-            effect(rows, "routine_ratio", lever),
-        )
+
+
+def _main_effects() -> Iterator[Claim]:
+    for lever, theirs, ours, error in main_effects().itertuples():
+        note = f"Monte Carlo error {error:.1g}. The reading was chosen to match this table"
+        yield _compared("Table 6", f"effect of {lever} on routine_ratio", theirs, ours, note)
+    for reading, words in ("tables", "adapting both ways"), ("printed", "equations as printed"):
+        theirs, ours, _ = main_effects(reading, _RUNS // 2).loc["contagion"]
+        yield _compared("Table 6", f"effect of contagion on routine_ratio, {words}", theirs, ours)
 
 
 def _statements(ours: dict[str, pd.DataFrame]) -> Iterator[Claim]:
@@ -209,19 +200,6 @@ def _standardized_effects() -> Iterator[Claim]:
         "own raw effects are "
         + ", ".join(f"{size:.3f} at {HAZARDS[table]}" for table, size in raw.items()),
     )
-
-
-def _constants() -> Iterator[Claim]:
-    defaults = MODEL.defaults({})
-    for name, found in fit_constants(_RUNS).items():
-        yield Claim(
-            "Table 6",
-            f"{name}, fitted again",
-            "not printed",
-            float(f"{found:.4g}"),
-            "extension",
-            f"{found / defaults[name] - 1:+.1%} from the default, {defaults[name]:g}",
-        )
 
 
 def _extensions() -> Iterator[Claim]:
@@ -301,28 +279,37 @@ def design_of(table: str) -> dict[str, Floats]:
     return {name: published(table)[name].to_numpy(float) for name in (*LEVERS, "hazard_mode")}
 
 
-def simulated(
-    changed: Values, runs: int, *, printed: bool = False, workers: int = WORKERS
-) -> dict[str, Floats]:
-    """Each output over the paper's 21 weeks, for the mean of `runs` runs of the agents.
-
-    All points share their seeds.
-    """
+def _each_run(changed: Values, runs: int, reading: str, workers: int = WORKERS) -> Rates:
+    """[point, run]: the agents' rates over the paper's 21 weeks. All points share their seeds."""
     values = at_points(changed)
     points = len(values["safe_goal"])
     repeated = {name: np.repeat(value, runs) for name, value in values.items()}
     seeds = np.tile(np.arange(runs), points)
-    weeks = run_agents(repeated, seeds, len(MODEL.times), printed=printed, workers=workers)
-    means = (rate.reshape(points, -1).mean(axis=1) for rate in weeks.rates(workers))
-    return outputs_of(Rates(*means), rules_of(values))
+    weeks = run_agents(repeated, seeds, len(MODEL.times), reading=reading, workers=workers)
+    return Rates(*(rate.mean(axis=1).reshape(points, runs) for rate in weeks.rates(workers)))
 
 
-def rerun(
-    table: str, runs: int, constants: Mapping[str, float] | None = None, *, printed: bool = False
-) -> pd.DataFrame:
+def simulated(
+    changed: Values, runs: int, *, reading: str = DEFAULT_READING, workers: int = WORKERS
+) -> dict[str, Floats]:
+    """Each output at each point, for the mean of `runs` runs of the agents."""
+    means = (rate.mean(axis=1) for rate in _each_run(changed, runs, reading, workers))
+    return outputs_of(Rates(*means), rules_of(at_points(changed)))
+
+
+def rerun(table: str, runs: int, reading: str = DEFAULT_READING) -> pd.DataFrame:
     """A published table with the agents' responses in place of the paper's."""
-    outputs = simulated(design_of(table) | dict(constants or {}), runs, printed=printed)
+    outputs = simulated(design_of(table), runs, reading=reading)
     return published(table).assign(**{name: outputs[name] for name in RESPONSES})
+
+
+def main_effects(reading: str = DEFAULT_READING, runs: int = _BASE_RUNS) -> pd.DataFrame:
+    """By lever, the main effect on the routine ratio in Table 6, ours, and its standard error."""
+    rows = published("Table 6")
+    contrasts = 2 * np.sign(rows[LEVERS] - rows[LEVERS].mean()).T / len(rows)
+    ours = contrasts @ _each_run(design_of("Table 6"), runs, reading).routine_ratio
+    theirs = contrasts @ rows["routine_ratio"]
+    return pd.DataFrame({"published": theirs, "ours": ours.mean(axis=1), "se": ours.sem(axis=1)})
 
 
 def rms_errors(table: str, ours: pd.DataFrame) -> pd.Series:
@@ -340,45 +327,3 @@ def standardized_effect(rows: pd.DataFrame, response: str, *levers: str) -> floa
     """The t statistic, on two degrees of freedom."""
     error = np.sqrt(np.mean([effect(rows, response, *term) ** 2 for term in _ERROR_TERMS]))
     return float(abs(effect(rows, response, *levers)) / error)
-
-
-def fit_constants(runs: int) -> dict[str, float]:
-    """The four constants that the paper does not print, by least squares on Table 6 alone.
-
-    The search runs on the mean field, which is quick and smooth. Each later round takes out its
-    difference from the agents, and weighs each response by the error that is left in it.
-    """
-    equations, times = MODEL.equations({}), np.array(MODEL.times)
-    target = published("Table 6")[RESPONSES].to_numpy()
-
-    def constants(logs: Floats) -> dict[str, float]:
-        return dict(zip(_FIRST_GUESS, np.exp(logs).tolist(), strict=True))
-
-    def mean_field(logs: Floats) -> Floats:
-        """[..., point, response] for [..., constant]."""
-        tried = np.repeat(np.exp(np.atleast_2d(logs)), len(target), axis=0)
-        design = {name: np.resize(each, len(tried)) for name, each in design_of("Table 6").items()}
-        values = at_points(design | dict(zip(_FIRST_GUESS, tried.T, strict=True)))
-        outputs = equations.run_many(Schedule(values), times, RESPONSES)
-        means = np.column_stack([outputs[name].mean(axis=1) for name in RESPONSES])
-        return means.reshape(*logs.shape[:-1], *target.shape)
-
-    def solve(start: Floats, wanted: Floats, scale: Floats) -> Floats:
-        def jacobian(logs: Floats) -> Floats:
-            changes = mean_field(logs) - mean_field(logs - _STEP * np.eye(len(logs)))
-            return np.asarray(changes / (_STEP * scale)).reshape(len(logs), -1).T
-
-        solved = optimize.least_squares(
-            lambda logs: ((mean_field(logs) - wanted) / scale).ravel(),
-            start,
-            jacobian,
-            bounds=np.log([MODEL.parameter(name).bounds for name in _FIRST_GUESS]).T,
-            ftol=1e-4,
-        )
-        return np.asarray(solved.x)
-
-    logs = solve(np.log(list(_FIRST_GUESS.values())), target, target.std(axis=0))
-    for _ in range(2):
-        misses = rerun("Table 6", runs, constants(logs))[RESPONSES].to_numpy() - target
-        logs = solve(logs, mean_field(logs) - misses, np.sqrt((misses**2).mean(axis=0)))
-    return constants(logs)

@@ -33,6 +33,25 @@ USUAL_GOAL, LARGEST_GOAL = 2.0, ACCIDENT_WEIGHT / 2
 SETTLED_WEEKS = (26, 52)
 
 
+class Reading(NamedTuple):
+    """The rules in which readings of the paper differ. See docs/contagion.md."""
+
+    # Equation 2 averages over tasks, and feedback is given only in view and changes no worker.
+    printed: bool = False
+    # Equation 4 only raises the acceptable hazard. Feedback and events are what lower it.
+    one_way: bool = False
+    # Support rests on the counts since the start, and not on today's alone.
+    running_support: bool = False
+
+
+DEFAULT_READING = "one_way"
+READINGS = {
+    DEFAULT_READING: Reading(one_way=True, running_support=True),
+    "tables": Reading(),
+    "printed": Reading(printed=True),
+}
+
+
 class Rules(NamedTuple):
     """The parameters that the agents and the mean field read. See priors/contagion.toml."""
 

@@ -91,6 +91,14 @@ def test_a_stored_study_is_still_the_study_of_its_folder(case):
     assert store.refusal(results.folder, study, fitted=True) is None
 
 
+def test_a_stored_folder_keeps_the_reading_that_was_then_the_default():
+    study, results = calibrate.Study.load(CASES["site"][0]), opened("site")
+    assert (study.options["reading"], results.study.options["reading"]) == ("one_way", "tables")
+    for reading, refused in ("tables", False), ("one_way", True):
+        stated = calibrate.Study.load(CASES["site"][0], options={"reading": reading})
+        assert bool(store.refusal(results.folder, stated, fitted=True)) is refused
+
+
 @pytest.mark.parametrize("case", CASES)
 def test_a_stored_folder_gets_a_report(cli, tmp_path, case):
     path = shutil.copytree(CASES[case][1], tmp_path / "old")

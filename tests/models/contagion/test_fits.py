@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from calibrate.models.contagion import MODEL
-from calibrate.models.contagion.reproduce import fit_constants
 
 import calibrate
 from calibrate.forecast.bands import predictive
@@ -120,8 +119,3 @@ def test_proac_man_comes_first_on_the_routine_ratio():
         rows = indices.query("output == 'routine_ratio' and time == ''")
         rows = rows[rows["index"] == index].sort_values("value", ascending=False)
         assert rows["factor"].tolist()[:2] == ["proac_man", "safe_goal"]
-
-
-def test_table_6_gives_the_constants_again():
-    found = fit_constants(50)
-    assert found == pytest.approx({name: MODEL.defaults({})[name] for name in found}, rel=0.1)

@@ -19,16 +19,18 @@ OUTPUTS = [output.name for output in MODEL.outputs]
 EQUATIONS = MODEL.equations({})
 
 
-def relative_errors(changed, runs):
-    ours = EQUATIONS.run_many(Schedule(at_points(changed)), TIMES, OUTPUTS)
-    agents = simulated(changed, runs)
+def relative_errors(changed, runs, reading="one_way"):
+    equations = EQUATIONS if reading == EQUATIONS.reading else MODEL.equations({"reading": reading})
+    ours = equations.run_many(Schedule(at_points(changed)), TIMES, OUTPUTS)
+    agents = simulated(changed, runs, reading=reading)
     return {name: ours[name].mean(axis=1) / agents[name] - 1 for name in OUTPUTS}
 
 
-def test_it_follows_the_agents_over_the_lever_box():
+@pytest.mark.parametrize("reading", ["one_way", "tables"])
+def test_it_follows_the_agents_over_the_lever_box(reading):
     ends = np.array([(lever.low, lever.high) for lever in MODEL.levers]).T
     points = stats.qmc.scale(stats.qmc.Sobol(4, rng=0).random(64), *ends)
-    errors = relative_errors(dict(zip(LEVERS, points.T, strict=True)), 100)
+    errors = relative_errors(dict(zip(LEVERS, points.T, strict=True)), 100, reading)
     for name in ("routine_ratio", "situational_ratio", "accident_rate"):
         assert np.sqrt(np.mean(errors[name] ** 2)) < 0.03
         assert np.abs(errors[name]).max() < 0.08
@@ -59,7 +61,7 @@ def test_large_goals_get_the_regimes_that_they_need():
     assert MODEL.parameter("safe_goal").bounds[1] == LARGEST_GOAL
     changed = {"safe_goal": np.array([1.0, 3.0, 5.0]), "accident_probability": 1.5e-3}
     assert np.abs(relative_errors(changed, 100)["routine_ratio"]).max() < 0.05
-    too_few = MeanField(2.0).run_many(Schedule(at_points(changed)), TIMES, OUTPUTS)
+    too_few = MeanField(2.0, "one_way").run_many(Schedule(at_points(changed)), TIMES, OUTPUTS)
     assert np.isfinite(too_few["routine_ratio"]).all(axis=1).tolist() == [True, False, False]
 
 
@@ -87,7 +89,7 @@ def test_a_change_starts_in_its_week():
 
 def test_its_gradient_is_that_of_its_values():
     def final(values):
-        return MeanField(2.0).run(Schedule(values), np.array([3.0]))["accident_rate"][0]
+        return MeanField(2.0, "one_way").run(Schedule(values), np.array([3.0]))["accident_rate"][0]
 
     # At a median of 0.5 the width of the workers' contagion has a corner.
     base = {name: float(value) for name, value in BASE.items()} | {"contagion": 0.4}

@@ -4,6 +4,7 @@ import pytest
 from calibrate.models.contagion import MODEL, mean_field
 from calibrate.models.contagion.agents import run_agents
 from calibrate.models.contagion.emulator import (
+    SHIPPED,
     domain_holding,
     emulator_over,
     fingerprint,
@@ -20,17 +21,18 @@ from calibrate.inference.region import region_of
 from calibrate.model.emulators import network
 from calibrate.model.equations import EMULATOR_ERROR, Schedule
 
+READING = "one_way"
 USUAL = domain_holding({})
 OUTPUTS = ["accident_rate", *Rates._fields]
 TIMES = np.array([1.0, 60.0])
-EXACT = Settled(2.0)
+EXACT = Settled(2.0, READING)
 # The errors have heavy tails, so two samples of a thousand differ in their RMS by about 5%.
 SAMPLING_SLACK = 1.2
 
 
 @pytest.fixture(scope="module")
 def emulated():
-    return Emulated(emulator_over(USUAL))
+    return Emulated(emulator_over(USUAL, READING), READING)
 
 
 def region(**keys):
@@ -45,24 +47,25 @@ def test_settled_rates_are_those_of_the_agents_second_half_year():
     assert agents[:, 0].mean() > 2 * agents[:, 26:].mean()
 
 
-def error_over_recorded():
+def error_over_recorded(reading=READING):
     """The shipped emulator's RMS error on new points, over that on record, at its worst output."""
-    shipped = emulator_over(USUAL)
+    shipped = emulator_over(USUAL, reading)
     points = USUAL.from_unit(np.random.default_rng(1).uniform(-1, 1, (1024, len(USUAL.names))))
-    errors = shipped.predict(points) - training_targets(USUAL)(points)
+    errors = shipped.predict(points) - training_targets(USUAL, reading)(points)
     return (np.sqrt(np.mean(errors**2, axis=0)) / shipped.rms).max()
 
 
-def test_the_shipped_emulator_matches_the_mean_field_to_its_recorded_error():
-    assert emulator_over(USUAL).domain == USUAL
-    assert error_over_recorded() < SAMPLING_SLACK, "run python -m benchmarks.train_emulator"
+@pytest.mark.parametrize("reading", SHIPPED)
+def test_the_shipped_emulator_matches_the_mean_field_to_its_recorded_error(reading):
+    assert emulator_over(USUAL, reading).domain == USUAL
+    assert error_over_recorded(reading) < SAMPLING_SLACK, "run python -m benchmarks.train_emulator"
 
 
 def test_a_changed_constant_shows_in_that_error_and_in_the_cache_key(monkeypatch):
-    key = fingerprint(training_targets(USUAL), USUAL)
-    assert fingerprint(training_targets(USUAL), USUAL) == key
+    key = fingerprint(training_targets(USUAL, READING), USUAL)
+    assert fingerprint(training_targets(USUAL, READING), USUAL) == key
     monkeypatch.setattr(mean_field, "NORMAL_SPEED", 1.01 * mean_field.NORMAL_SPEED)
-    assert fingerprint(training_targets(USUAL), USUAL) != key
+    assert fingerprint(training_targets(USUAL, READING), USUAL) != key
     assert error_over_recorded() > SAMPLING_SLACK
 
 
@@ -77,10 +80,10 @@ def test_the_cache_saves_the_runs_until_something_changes(monkeypatch, tmp_path)
             return inputs[:, :3] ** power
 
         monkeypatch.setattr(
-            "calibrate.models.contagion.emulator.training_targets", lambda _: targets
+            "calibrate.models.contagion.emulator.training_targets", lambda *_: targets
         )
         runs.clear()
-        emulator_over(domain_holding({"memory": (14, longest)}))
+        emulator_over(domain_holding({"memory": (14, longest)}), READING)
         trained.append(sum(runs) > 8000)
     assert trained == [True, False, True, True]
 
