@@ -118,6 +118,7 @@ def is_log(sheet: Sheet, layout: Layout) -> bool:
         at for at in type_columns(sheet, layout) if not _lists_indicators(sheet, at, vocabulary)
     ]
     observed = [at for at, each in said.items() if each.column in layout.observed and each.usable]
+    observed = [at for at in observed if not any(each.rare for each in said[at].classes)]
     counts = {at for at in observed if not said[at].stand_in and holds_amounts(sheet, at)}
     if not counts:
         return bool(types)

@@ -28,7 +28,7 @@ _GROUPED = re.compile(
     r"((?!(?P=group))(?P<mark>[.,])(?P<fraction>\d*))?",
     re.ASCII,
 )
-_DECORATION = re.compile(r"^['$€£] ?|(?<=\d) ?(h|hrs?\.?|hours|[$€£]|\[[^\]]*\])$")
+_DECORATION = re.compile(r"^['$€£] ?|(?<=\d) ?(h|hrs?\.?|hours|[$€£]|\[[^\]]*\]|\([\d.,]+ ?%\))$")
 # As a spreadsheet shows a length of time, and as ods stores it.
 _DURATION = re.compile(r"(?:pt)?(\d{1,9})[:h]([0-5]\d)(:[0-5]\d|m[\d.]+s)?")
 _OTHER_MARK = {".": ",", ",": "."}
@@ -74,7 +74,7 @@ def _read(cell: object) -> _Reading | None:
         digits = grouped["whole"].replace(grouped["group"], "")
         mark = grouped["mark"] or _OTHER_MARK.get(grouped["group"], "")
         return _Reading(float(f"{digits}.{grouped['fraction'] or 0}"), mark)
-    return _Reading(0.0) if text in ("nil", "zero") else None
+    return _Reading(0.0) if text in ("nil", "zero", "none") else None
 
 
 def is_number(cell: object) -> bool:

@@ -156,14 +156,14 @@ LAYOUT = Layout(
             bases={
                 **dict.fromkeys(
                     spellings(
-                        """trifr, trcf, trcfr, trif, ltifr, ltif, lost time injury frequency rate,
+                        """trifr, trcf, trcfr, ltifr, ltif, lost time injury frequency rate,
                         recordable injury frequency rate"""
                     ),
                     _PER_MILLION,
                 ),
                 **dict.fromkeys(
                     spellings(
-                        """afr, aifr, frequency rate, accident frequency rate,
+                        """afr, aifr, trif, frequency rate, accident frequency rate,
                         injury frequency rate, accident incidence rate"""
                     )
                 ),

@@ -59,6 +59,8 @@ def _read(sheet: Sheet, plan: DatedSource, layout: Layout) -> Records:
         counted = np.any(list(rows_counted(sheet, log, layout).values()), axis=0)
         sheet = leave_out(sheet, undated & ~counted, "undated")
         require_rows(sheet, ())
+    if log and plan.repeats == "last":
+        sheet = leave_out(sheet, pd.DataFrame(sheet.cells).duplicated().to_numpy(), "plan")
     names, sites = read_sites(sheet, keys.site)
     times = read_times(sheet, keys, plan, sites)
     if plan.repeats == "last" and not log:
@@ -102,7 +104,7 @@ def _terms(sheet: Sheet, plan: DatedSource, layout: Layout) -> dict[str, dict[st
         if may_be_zero and layout.of_kind("hours", "trials"):
             values[sheet.test(at, is_dash) & is_filled_in] = 0
         if at in zeros:
-            values[sheet.test(at, _is_unwritten) & is_filled_in] = 0
+            values[sheet.test(at, is_unwritten) & is_filled_in] = 0
         if (worded := np.isnan(values) & sheet.filled[:, at]).any() and at in kinds:
             # Any other word has been refused, so these are the reader's own marks of a gap.
             marks, rows = sorted(set(map(text_of, sheet.cells[worded, at]))), sheet.lines(worded)
@@ -115,5 +117,5 @@ def _terms(sheet: Sheet, plan: DatedSource, layout: Layout) -> dict[str, dict[st
     return {name: each for name, each in terms.items() if each}
 
 
-def _is_unwritten(cell: object) -> bool:
+def is_unwritten(cell: object) -> bool:
     return text_of(cell).lower() in ("", "n/a", "na")

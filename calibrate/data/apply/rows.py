@@ -223,6 +223,7 @@ def read_sites(sheet: Sheet, column: int | None) -> tuple[tuple[str, ...], Integ
         remedies = [
             Remedy("Add all rows up, with no sites", f"{sheet.section}.columns", {"site": []}),
             sheet.correcting('Count them under the name "No site"', own_site),
+            sheet.correcting("Leave them out", {"where": {header: ""}, "omit": True}),
         ]
         rows = sheet.lines(blank)
         raise Question(notice("site_empty", sheet.source, remedies=remedies, rows=rows))

@@ -95,6 +95,10 @@ def choose_figures(draft: Draft, section: str) -> None:
         sums |= match_breakdown(figures, cases)
         _choose_zeros(draft, figures, cases)
     name_columns(draft, section, sums)
+    for at in [at for each in sums.values() for at in each if len(each) > 1]:
+        # A sheet that has no column for a part of a sum gives its figures under the others.
+        if sheet.blocks is not None and {*sheet.blocks} - {*sheet.blocks[sheet.filled[:, at]]}:
+            draft.decide(section, {"zeros": [sheet.title(at)]})
 
 
 def _which_series(figures: Figures, columns: Sequence[Column]) -> Question:

@@ -10,6 +10,7 @@ from calibrate._core.errors import Remedy
 from calibrate.data import notice
 from calibrate.data.apply.exposure import any_observed, denominator, inside_record
 from calibrate.data.apply.panel import Panel, after_last, first_of
+from calibrate.data.apply.records import is_unwritten
 from calibrate.data.apply.table import recorded
 from calibrate.data.numbers import is_dash
 from calibrate.data.propose.draft import REGISTER, Draft
@@ -26,8 +27,10 @@ def ask_of_gaps(draft: Draft) -> None:
         # A user's own series may be missing wherever it likes.
         return
     panel = recorded(draft.file, draft.plan, draft.today)
-    for column in draft.layout.of_kind("hours", "trials", "count"):
-        if column.name in panel.terms:
+    # A rate that stands for the cases may leave its zeros unwritten too.
+    stands_in = draft.layout.cases in panel.columns.keys() - panel.terms.keys()
+    for column in draft.layout.of_kind("hours", "trials", "count", "rate"):
+        if column.name in panel.terms and (column.kind != "rate" or stands_in):
             _ask_of_blanks(draft, panel, column)
     if panel.axis.period and draft.layout.cases:
         _ask_of_outer_zeros(draft, panel)
@@ -39,13 +42,14 @@ def ask_of_gaps(draft: Draft) -> None:
 def _ask_of_blanks(draft: Draft, panel: Panel, column: Column) -> None:
     (records, rows), terms = panel.origins[column.name], panel.terms[column.name]
     sheet, in_record = records.sheet, ~after_last(np.isfinite(panel.columns[column.name]))
-    found = denominator(panel, column) if column.kind == "count" else None
+    found = denominator(panel, column) if column in draft.layout.observed else None
     exposure = np.nan_to_num(found[1]) if found else np.ones(panel.shape)
     for header, values in terms.items() if not records.is_log else ():
         at = sheet.column(header)
         facts: dict[str, Any] = {"header": header, "is_part": len(terms) > 1}
-        blank = (rows >= 0) & ~sheet.filled[rows, at] & np.isnan(values)
+        blank = (rows >= 0) & sheet.test(at, is_unwritten)[rows] & np.isnan(values)
         dashes = (rows >= 0) & sheet.test(at, is_dash)[rows] & in_record
+        values = panel.columns[column.rate_of] if column.rate_of else values
         known = np.isfinite(values) & ~dashes
         worked = np.fmax((exposure * known).sum(axis=1, keepdims=True), 1e-9)
         due = exposure * np.nansum(values * known, axis=1, keepdims=True) / worked
@@ -57,7 +61,7 @@ def _ask_of_blanks(draft: Draft, panel: Panel, column: Column) -> None:
             blank &= in_record & (exposure > 0) & (due < _CASES_DUE)
             # One gap among larger counts is no sign that zeros go unwritten.
             least = np.nanmin(values, initial=np.inf)
-            blank &= column.kind == "count" and least > 0 and blank.sum() > (least > 2)
+            blank &= column in draft.layout.observed and least > 0 and blank.sum() > (least > 2)
         if blank.any():
             zeros = [Remedy("They are 0", sheet.section, {"zeros": [header]})]
             facts["periods"] = panel.moments(blank)

@@ -4,12 +4,14 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+import numpy as np
+
 from calibrate._core.errors import InputError
 from calibrate._core.notices import Question
 from calibrate.data import notice
 from calibrate.data.apply.records import is_spare
 from calibrate.data.facets import vocabulary_of
-from calibrate.data.propose.figures import Figures, Sum, people_of
+from calibrate.data.propose.figures import Figures, Sum, figures_of, people_of
 from calibrate.data.propose.totals import Totals
 from calibrate.model.layout import Column
 from calibrate.model.names import compact, text_of
@@ -38,7 +40,7 @@ def match_columns(figures: Figures, columns: Sequence[Column], plan: DatedSource
         if spare or not (column.kind in ("hours", "workers") or column.classes):
             found = _plainest(free, column, spare, sums.get(column.rate_of or "", ()))
         elif found := _candidates(free, column, own_only):
-            found = Totals(free, column, plain_is_own).of(found)
+            found = _by_sheet(free, column, found) or Totals(free, column, plain_is_own).of(found)
         if found:
             sums[column.name] = found
     return sums
@@ -79,6 +81,23 @@ def _plain_is_own(
         if "" in people and any(f.column is column and f.people == "hired" for f in every):
             return "hired" in people
     return None
+
+
+def _by_sheet(figures: Figures, column: Column, found: Sum) -> list[int]:
+    """Where each of the stacked sheets has other columns for the total, those of them all."""
+    sheet, used, unused = figures.sheet, set[int](), set[int]()
+    blocks = (
+        [] if sheet.blocks is None else [sheet.blocks == n for n in dict.fromkeys(sheet.blocks)]
+    )
+    held = [[at for at in found if np.nansum(figures.numbers(at)[rows])] for rows in blocks]
+    is_absent = [not sheet.filled[rows, at].any() for rows in blocks for at in found]
+    if not any(is_absent):
+        return []
+    for rows, own in zip(blocks, held, strict=True):
+        part = figures_of(sheet.keep(rows), figures.layout, own)
+        total = Totals(part, column).of(own) if own else []
+        used, unused = used | {*total}, unused | ({*own} - {*total})
+    return [] if used & unused else sorted(used)
 
 
 def _running(figures: Figures, column: Column) -> list[int]:

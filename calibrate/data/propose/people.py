@@ -9,7 +9,7 @@ from calibrate._core.notices import Question
 from calibrate.data import notice
 from calibrate.data.apply.logs import rows_counted
 from calibrate.data.facets import Facets, vocabulary_of
-from calibrate.data.numbers import rough_numbers
+from calibrate.data.numbers import number_or_nan, rough_numbers
 from calibrate.data.propose.columns import free_columns
 from calibrate.data.propose.draft import Draft
 from calibrate.data.propose.figures import people_of
@@ -114,5 +114,7 @@ def _counting(draft: Draft, sheet: Sheet, name: str, used: list[int], deaths: in
         return [sheet.taking(name, [*used, deaths], "Yes, count")]
     if used:
         return [Remedy("Yes", "data.events", {name: {"sum": sheet.titles([*used, deaths])}})]
-    types = [*as_list(draft.plan.columns.get("type", [])), sheet.title(deaths)]
-    return [Remedy("Yes, go by it too", "data", {"columns": {"type": types}, "events": None})]
+    written = [text for text in sheet.labels(deaths) if number_or_nan(text) > 0]
+    typed = dict.fromkeys(as_list(draft.plan.columns.get("type", []))[:1], sheet.title(deaths))
+    fix = {"where": {sheet.title(deaths): written}, "set": typed}
+    return [sheet.correcting("Yes, those rows are deaths", fix)] if typed else []

@@ -9,6 +9,7 @@ import pandas as pd
 from calibrate._core.arrays import Integers
 from calibrate._core.errors import Remedy
 from calibrate._core.notices import Question
+from calibrate._core.words import quoted
 from calibrate.data import notice
 from calibrate.data.apply.calendars import Calendar, Dates, gaps_between, period_of
 from calibrate.data.apply.panel import both_records, shared_calendar
@@ -55,7 +56,10 @@ def row_periods(draft: Draft, records: Records) -> Integers:
 def ask_of_repeats(draft: Draft, section: str) -> None:
     """Two rows of one site and period may be parts, events, series or a slip."""
     records, plan, given = draft.records(section), draft.plan, draft.given
-    if records.is_log or "sum" in (plan.repeats, plan.of(section).repeats):
+    if "sum" in (plan.repeats, plan.of(section).repeats):
+        return
+    if records.is_log:
+        _ask_of_copied_events(records)
         return
     times, sheet = row_periods(draft, records), records.sheet
     if isinstance(dates := records.times, Dates):
@@ -74,7 +78,8 @@ def ask_of_repeats(draft: Draft, section: str) -> None:
         log: dict[str, Any] = {"events": {name: {"sum": plan.columns[name]} for name in counts}}
         log["columns"] = {name: [] for name in counts}
         if counts and isinstance(dates, Dates) and dates.precision == "day":
-            remedies.append(Remedy("Each row is one event: total them by period", "data", log))
+            summed = quoted(header for name in counts for header in records.terms[name])
+            remedies.append(Remedy(f"Each row is one event: total {summed}", "data", log))
     headers = [header for terms in records.terms.values() for header in terms]
     is_copy = (sheet.cells[row] == sheet.cells[earlier]).all() and "hours" in kinds
     if not (is_copy or any(vocabulary_of(draft.layout)(header).running for header in headers)):
@@ -97,6 +102,19 @@ def ask_of_repeats(draft: Draft, section: str) -> None:
     raise Question(
         notice("period_repeated", place, remedies=remedies, period=period, earlier=earlier_row)
     )
+
+
+def _ask_of_copied_events(log: Records) -> None:
+    """Two events may well be alike, but not down to a reference that is otherwise unique."""
+    sheet = log.sheet
+    others = [at for at in sheet.filled_columns if at not in log.keys.columns]
+    if len(sheet) > 9 and any(len(sheet.distinct(at)[1]) > 0.8 * len(sheet) for at in others):
+        copies = pd.DataFrame(sheet.cells).duplicated().to_numpy()
+        if copies.any():
+            answers = {"No: count each once": "last", "Yes, each row counts": "sum"}
+            remedies = [Remedy(text, "data", {"repeats": key}) for text, key in answers.items()]
+            rows = sheet.lines(copies)
+            raise Question(notice("events_copied", sheet.source, remedies=remedies, rows=rows))
 
 
 def _holds_labels(sheet: Sheet, column: int) -> bool:
@@ -152,6 +170,9 @@ def _choose_edge(draft: Draft, log: Records, calendar: Calendar, key: str, edge:
     elif cut != edge:
         reason = notice("log_shorter", remedies=[complete], key=key, day=cut)
         draft.decide("data", {key: cut} if is_partial else {}, reason)
+    elif key == "to" and day != edge:
+        earlier = Remedy(f"Leave that {calendar.period} out", "data", {key: bound(own - 1)})
+        draft.reasons.append(notice("log_ends_within", remedies=[earlier], day=day, end=edge))
 
 
 def _choose_open_spans(draft: Draft, log: Records, calendar: Calendar) -> None:

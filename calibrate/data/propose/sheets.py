@@ -32,6 +32,10 @@ def choose_sheets(draft: Draft) -> None:
     if offered := _open_choice(draft, "data", ()):
         _take(draft, "data", _parts(draft, _of_cases(draft, offered) or [_best(offered)]))
     main = draft.file.tables(draft.plan, "data")
+    if len(main) > 1 and len({each.is_log for each in main}) > 1 and not draft.plan.counts_events:
+        raise _which(
+            draft, [[each for each in main if each.is_log == log] for log in (True, False)]
+        )
     _choose_hours(draft, main)
     used = [each for part in draft.plan.sections for each in draft.file.tables(draft.plan, part)]
     for each in used:
@@ -130,8 +134,9 @@ def _parts(draft: Draft, found: Sequence[Contents]) -> list[Contents]:
     alike = max(groups, key=len)
     if len(alike) == len(kept) == len(names - {""}) > 1 and not _repeat_one_another(kept):
         return kept
-    may_add = len(alike) > 1 and not _repeat_one_another(alike)
-    raise _which(draft, [*([each] for each in actual), *([alike] if may_add else [])])
+    together = [each for each in (alike, kept) if len(each) > 1 and not _repeat_one_another(each)]
+    choices = [*([each] for each in actual), *together]
+    raise _which(draft, list(dict.fromkeys(map(tuple, choices))))
 
 
 def _is_summary(title: str) -> bool:

@@ -17,8 +17,9 @@ from calibrate.data.apply.records import Records
 from calibrate.data.facets import is_plan, vocabulary_of
 from calibrate.data.headers import is_only_total, names_site
 from calibrate.data.numbers import holds_amounts
-from calibrate.data.propose.draft import Draft
+from calibrate.data.propose.draft import REGISTER, Draft, row_where
 from calibrate.data.propose.periods import row_periods
+from calibrate.data.sheet import first_few
 from calibrate.model.names import compact, label_key, text_of, words
 
 _MOST_LABELS, _MOST_OFFERED = 100, 8
@@ -31,7 +32,7 @@ def ask_of_sites(draft: Draft) -> None:
     for each in [each for each in records if each.keys.site is not None]:
         # A log's sites have just been held against those of its hours.
         if each is records[-1]:
-            _ask_of_spellings(draft, each, records)
+            _ask_of_spellings(draft, each)
         for name in each.site_names if each.sheet.blocks is not None else ():
             if is_plan(name, vocabulary_of(draft.layout)):
                 omit = _changing(each, name, None, "A plan: leave it out")
@@ -71,37 +72,43 @@ def _ask_of_sites_without_hours(main: Records, hours: Records) -> None:
             raise Question(notice("site_without_hours", place, remedies=remedies, site=name))
 
 
+def _name_words(name: str) -> list[str]:
+    return sorted(word for word in words(re.sub("['’]", "", name)) if not names_site(word))
+
+
 def _are_spellings(one: str, other: str) -> bool:
-    """Whether they differ only by punctuation, a word such as "site", a slip or a short form."""
-    ones, others = ([word for word in words(name) if not names_site(word)] for name in (one, other))
-    if compact(" ".join(ones)) == compact(" ".join(others)):
-        return bool(ones)
-    pairs = [
-        sorted(pair, key=len) for pair in zip(ones, others, strict=False) if len(set(pair)) > 1
-    ]
-    if len(ones) != len(others) or len(pairs) != 1:
-        return False
-    [(short, long)] = pairs
-    if len(long) < 4 or len(short) < 2 or short[0] != long[0] or not long.isalpha():
-        return False
-    is_short_form = len(ones) > 1 and re.match(".*".join(map(re.escape, short)), long)
-    return bool(is_short_form) or SequenceMatcher(None, short, long).ratio() >= 0.8
+    """Whether they differ only by punctuation, order, slips, short forms or a word like "site"."""
+
+    def are_alike(short: str, long: str) -> bool:
+        is_short_form = len(ones) > 1 and re.match(".*".join(map(re.escape, short)), long)
+        is_slip = sorted(short) == sorted(long) or SequenceMatcher(None, short, long).ratio() >= 0.8
+        is_word = len(long) > 3 and long.isalpha() and short[0] == long[0]
+        return short == long or (is_word and bool(is_short_form or is_slip))
+
+    ones, others = _name_words(one), _name_words(other)
+    pairs = (sorted(pair, key=len) for pair in zip(ones, others, strict=False))
+    is_same = len(ones) == len(others) > 0 and all(are_alike(*pair) for pair in pairs)
+    return is_same or compact(one) == compact(other)
 
 
-def _ask_of_spellings(draft: Draft, table: Records, records: Sequence[Records]) -> None:
+def _ask_of_spellings(draft: Draft, table: Records) -> None:
     """Two sites that have a row for the same period are two, however alike their names."""
     periods = pd.Series(row_periods(draft, table)).groupby(table.sites).agg(set)
-    rows, names, groups = np.bincount(table.sites), table.site_names, dict[str, list[int]]()
+    rows, names = np.bincount(table.sites), table.site_names
+    by_number: dict[str, list[int]] = {}
     for site in np.argsort(rows, kind="stable").tolist():
-        bare = "".join(word for word in words(names[site]) if not names_site(word))
-        groups.setdefault(bare[:1] + re.sub(r"\D", "", bare), []).append(site)
-    for rare, usual in (pair for each in groups.values() for pair in combinations(each[:200], 2)):
-        may_be_one = table.is_log or not periods[rare] & periods[usual]
-        if may_be_one and _are_spellings(names[rare], names[usual]):
+        by_number.setdefault(re.sub(r"\D", "", names[site]), []).append(site)
+    for sites in by_number.values():
+        for rare, usual in combinations(sites[: 2 * REGISTER], 2):
             pair = [names[rare], names[usual]]
-            join = _changing(table, names[rare], names[usual], f'Yes, both are "{names[usual]}"')
-            question = notice("site_misspelt", table.sheet.source, remedies=[join], sites=pair)
-            draft.ask(question, " and ".join(sorted(pair)), "No, they are two sites")
+            if not table.is_log and periods[rare] & periods[usual]:
+                continue
+            # A name with a further word may be a slip where it stands only once or twice.
+            is_longer = rows[rare] < 3 and set(words(pair[1])) < set(words(pair[0]))
+            if is_longer or _are_spellings(*pair):
+                join = _changing(table, pair[0], pair[1], f'Yes, both are "{pair[1]}"')
+                question = notice("site_misspelt", table.sheet.source, remedies=[join], sites=pair)
+                draft.ask(question, " and ".join(sorted(pair)), "No, they are two sites")
 
 
 def _ask_of_lost_sites(draft: Draft, table: Records) -> None:
@@ -128,6 +135,7 @@ def ask_of_totals(draft: Draft, section: str) -> None:
     records = draft.records(section)
     if records.is_log:
         return
+    _ask_of_dated_totals(draft, records)
     sheet, periods = records.sheet, pd.factorize(row_periods(draft, records))[0]
     cells = pd.factorize(records.sites * len(periods) + periods)[0]
     columns = {} if records.keys.site is None else {records.keys.site: periods}
@@ -139,6 +147,24 @@ def ask_of_totals(draft: Draft, section: str) -> None:
         if _ask_of_total_label(draft, records, column, groups):
             ask_of_totals(draft, section)
             return
+
+
+def _ask_of_dated_totals(draft: Draft, records: Records) -> None:
+    """A total may bear a date like any row, such as the last day of its year."""
+    terms = records.terms.get(draft.layout.name_of("hours"), {})
+    hours = pd.Series(np.nansum([np.zeros(len(records.sheet)), *terms.values()], axis=0))
+    so_far = hours.groupby(records.sites).cumsum()
+    before = so_far.groupby(records.sites).shift
+    sums = (before(1) - before(13, fill_value=0)).where(before(3).notna())
+    # Round hours add up by chance.
+    if len(rows := np.flatnonzero((hours == sums) & (hours % 100 > 0))):
+        sheet, columns = records.sheet, [*records.keys.columns, *records.sheet.columns([*terms])]
+        omit = ({"where": row_where(sheet, row, columns), "omit": True} for row in rows)
+        remedies, lines = (
+            [sheet.correcting("Leave those rows out", *omit)],
+            first_few(rows, sheet.line),
+        )
+        raise Question(notice("total_of_others", sheet.source, remedies=remedies, rows=lines))
 
 
 def _ask_of_total_label(draft: Draft, records: Records, column: int, groups: Integers) -> bool:

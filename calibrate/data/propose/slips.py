@@ -1,12 +1,13 @@
 """Asks about figures that are possible, but more likely a slip."""
 
+from collections.abc import Mapping, Sequence
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from calibrate._core.arrays import Booleans, Floats
+from calibrate._core.arrays import Floats, Integers
 from calibrate._core.errors import Remedy
 from calibrate.data import notice
 from calibrate.data.apply.exposure import period_years
@@ -15,7 +16,7 @@ from calibrate.data.apply.table import added_up
 from calibrate.data.headers import first_cells
 from calibrate.data.numbers import rough_numbers
 from calibrate.data.propose.draft import REGISTER, Draft, row_where
-from calibrate.data.rates import HOURS_A_WORKER_YEAR
+from calibrate.data.rates import FULL_TIME_HOURS, HOURS_A_WORKER_YEAR
 from calibrate.model.copies import is_copy, is_function
 from calibrate.model.names import text_of, words
 
@@ -25,7 +26,7 @@ _SPIKE = 7.0
 _HOURS_A_CASE = (2e3, 2e8)
 # The log of the odds at which the cases settle whether the hours are a slip.
 _CLEAR = np.log(1000)
-# Sites of one firm hardly differ by this factor in their hours.
+# One firm's sites and periods hardly differ by this factor in their hours.
 _FAR_APART = 300
 # A fortnight, in years.
 _SHORT = 0.04
@@ -40,12 +41,12 @@ def ask_of_slips(draft: Draft) -> None:
     _ask_of_copies(draft, panel)
     names = [draft.layout.name_of(kind) for kind in ("hours", "workers")]
     given = [name for name in names if name in panel.origins]
-    if not given or (hours := panel.get("hours")) is None:
+    if not given or (hours := panel.get("hours")) is None or not (hours > 0).any():
         return
     hours = np.where(hours > 0, hours, np.nan)
     cases = panel.columns.get(draft.layout.cases or "", hours * np.nan)
     _ask_of_units(draft, panel, given[0], hours, cases)
-    _ask_of_spikes(draft, panel, given[0], _spikes(panel, hours, cases))
+    _ask_of_spikes(draft, panel, given[0], hours, cases)
     _ask_of_shared_hours(draft, panel, given[0], hours)
     # A day's or a week's hours may well be few for the people on the books.
     if given == names and period_years(panel) > _SHORT:
@@ -108,8 +109,9 @@ def _ask_of_units(draft: Draft, panel: Panel, name: str, hours: Floats, cases: F
     """All the hours, or one site's, may be in thousands."""
     worked, hurt = np.nansum(hours * np.isfinite(cases), axis=1), np.nansum(cases * (hours > 0), 1)
     factors: dict[int | None, float] = {}
-    if worked.sum() < _HOURS_A_CASE[0] * (hurt.sum() - 2):
-        factors[None] = 1e3 if worked.sum() > 2 * hurt.sum() else 1e6
+    is_under_a_worker = np.nanmax(hours, initial=0) < FULL_TIME_HOURS / 2 * period_years(panel)
+    if is_under_a_worker or worked.sum() < _HOURS_A_CASE[0] * (hurt.sum() - 2):
+        factors[None] = 1e3 if np.nansum(hours) > 2 * hurt.sum() else 1e6
     elif worked.sum() > _HOURS_A_CASE[1] * (hurt.sum() + 1):
         factors[None] = 1e-3
     elif 1 < len(panel.sites) <= REGISTER:
@@ -130,62 +132,77 @@ def _ask_of_units(draft: Draft, panel: Panel, name: str, hours: Floats, cases: F
         draft.ask(question, label or "all", "Yes, they are right")
 
 
-def _neighbours(values: Floats) -> tuple[Floats, Floats]:
-    """The nearest known values before and after each."""
-    frame = pd.DataFrame(np.where(values > 0, values, np.nan).T)
-    return frame.ffill().shift(1).to_numpy().T, frame.bfill().shift(-1).to_numpy().T
+def _powers(values: Floats) -> Floats:
+    """The powers of ten that would undo the leaps in each site's series, from its usual level."""
+    logs = pd.DataFrame(np.log10(np.where(values > 0, values, np.nan)).T)
+    steps = (logs - logs.ffill().shift()).to_numpy().T
+    level = np.cumsum(np.where(np.abs(steps) > np.log10(_SPIKE), np.round(steps), 0), axis=1)
+    level = np.where(values > 0, level, np.nan)
+    usual = pd.DataFrame(level).quantile(0.5, axis=1, interpolation="higher").to_numpy()
+    return np.asarray(np.nan_to_num(usual[:, None] - level))
 
 
-def _spikes(panel: Panel, hours: Floats, cases: Floats) -> Booleans:
-    """Periods far above or below both neighbours, unless their cases bear that out."""
-    before, after = _neighbours(hours)
-    beside, usual = np.fmin(before, after), pd.DataFrame(hours).median(axis=1).to_numpy()[:, None]
-    high = (hours > _SPIKE * np.fmax(before, after)) & (hours > _SPIKE / 2 * usual)
-    low = _SPIKE * hours < beside
-    worked = np.nansum(np.where(high | low, beside, hours), axis=1, keepdims=True)
-    rate = (np.nansum(cases, axis=1, keepdims=True) + 0.5) / np.fmax(worked, 1)
-    # The log odds that the cases came from the neighbours' hours, and not from those written.
-    odds = np.nan_to_num(cases * np.log(beside / hours) - rate * (beside - hours))
-    # A start, a finish, a holiday and a whole year may well be far from their neighbours.
-    is_sudden = np.abs(np.log(before / _neighbours(before)[0])) < np.log(1.5)
-    is_end = np.isnan(before) | (np.isnan(after) & ~is_sudden)
-    is_ordinary = (low & (is_end | (period_years(panel) <= _SHORT))) | (panel.axis.period == "year")
-    matters = (len(hours) <= REGISTER) | (np.abs(hours - beside) > 0.01 * np.nansum(hours))
-    return np.asarray((high | low) & matters & (odds > np.where(is_ordinary, _CLEAR, -_CLEAR)))
+def _is_slip(panel: Panel, hours: Floats, mended: Floats, cases: Floats, run: Integers) -> bool:
+    """Whether a run of a site's periods is out of scale. Each array is over that site's periods."""
+    known = np.flatnonzero(hours > 0)
+    before, after = known[known < run[0]], known[known > run[-1]]
+    rate = (np.nansum(cases) + 0.5) / max(np.nansum(mended * np.isfinite(cases)), 1)
+    # The log odds that the cases came from the mended hours, and not from those written.
+    odds = np.nansum((cases * np.log(mended / hours) - rate * (mended - hours))[run])
+    is_holiday = period_years(panel) <= _SHORT and 1 < mended[run[0]] / hours[run[0]] < _FAR_APART
+    is_ordinary = is_holiday or panel.axis.period == "year"
+    if not (len(before) and len(after)):
+        # A start and a finish may well be far from the rest, but hardly by just a power of ten.
+        edge, beside = (run[0], before[::-1][:3]) if len(before) else (run[-1], after[:3])
+        is_steady = len(beside) > 2 and np.ptp(np.log([mended[edge], *hours[beside]])) < np.log(1.6)
+        is_far = not 1 / _FAR_APART < mended[edge] / hours[edge] < _FAR_APART
+        is_ordinary |= not (is_steady and (len(run) == 1 or is_far))
+    return bool(odds > (_CLEAR if is_ordinary else -_CLEAR))
 
 
-def _ask_of_spikes(draft: Draft, panel: Panel, name: str, spikes: Booleans) -> None:
-    records, rows = panel.origins[name]
-    cells = [(int(site), int(period)) for site, period in np.argwhere(spikes & (rows >= 0))]
-    for group in [[cell] for cell in cells] if len(cells) <= _MOST_ASKED else [cells]:
-        first, remedies = group[0], []
-        fixes = [_mending(panel, name, cell) for cell in group]
-        if all(fixes):
-            terms = panel.terms[name].items()
-            value = sum(each[first] * fixes[0]["times"].get(header, 1) for header, each in terms)
-            remedies.append(records.sheet.correcting(f"No, it is {value:,.10g}", *fixes))
-        if all(fixes) and records.sheet.section == "data":
-            omit = [{"where": each["where"], "omit": True} for each in fixes]
-            remedies.append(records.sheet.correcting("It is not known: leave it out", *omit))
-        facts = {"value": panel.columns[name][first], "others": len(group) - 1}
+def _ask_of_spikes(draft: Draft, panel: Panel, name: str, hours: Floats, cases: Floats) -> None:
+    """Periods far above or below those around them, unless their cases bear that out."""
+    terms, written = panel.terms[name], panel.columns[name]
+    if terms.keys() & set(draft.plan.running):
+        return
+    powers = {header: _powers(values) for header, values in terms.items()}
+    mended = np.sum([terms[header] * 10 ** powers[header] for header in terms], axis=0)
+    factors = np.divide(mended, written, out=np.ones(panel.shape), where=written > 0)
+    least = 0 if len(hours) <= REGISTER else 0.01 * np.nansum(hours)
+    leaps = (np.abs(np.log(factors)) > np.log(1.25)) & (np.abs(factors - 1) * hours > least)
+    slips = []
+    for site in np.flatnonzero(leaps.any(axis=1)):
+        periods, own = (
+            np.flatnonzero(leaps[site]),
+            (hours[site], (factors * hours)[site], cases[site]),
+        )
+        runs = np.split(periods, np.flatnonzero(np.diff(periods) > 1) + 1)
+        slips += [[(site, at) for at in run] for run in runs if _is_slip(panel, *own, run)]
+    for cells in slips if len(slips) <= _MOST_ASKED else [[cell for run in slips for cell in run]]:
+        first, facts = cells[0], {"value": written[cells[0]], "others": len(cells) - 1}
+        remedies = _mending(panel, name, cells, powers, f"No, it is {mended[first]:,.10g}")
         question = notice(
             "hours_out_of_scale", panel.place(name, *first), remedies=remedies, **facts
         )
-        about = panel.moment(*first) + (f" and {len(group) - 1} more" if group[1:] else "")
+        about = panel.moment(*first) + (f" and {len(cells) - 1} more" if cells[1:] else "")
         draft.ask(question, about, "Yes, it is right")
 
 
-def _mending(panel: Panel, name: str, cell: tuple[int, int]) -> dict[str, Any]:
-    """The powers of ten that bring a period's hours into line, if they are one row's own."""
-    (records, rows), terms, times = panel.origins[name], panel.terms[name], {}
-    for header, values in terms.items():
-        ratio = np.fmin(*_neighbours(values[[cell[0]]]))[0, cell[1]] / (values[cell] or np.nan)
-        if ratio > 0 and (power := round(np.log10(ratio))):
-            times[header] = 10.0**power
-    own = [records.terms[name][header][rows[cell]] == terms[header][cell] for header in terms]
-    columns = [*records.keys.columns, *records.sheet.columns(list(terms))]
-    where = row_where(records.sheet, rows[cell], columns)
-    return {"where": where, "times": times} if times and all(own) else {}
+def _mending(
+    panel: Panel, name: str, cells: Sequence[Any], powers: Mapping[str, Floats], text: str
+) -> list[Remedy]:
+    """There are none where a period's hours are not one row's own."""
+    (records, rows), terms, fixes = panel.origins[name], panel.terms[name], []
+    sheet = records.sheet
+    for cell in cells:
+        if any(records.terms[name][h][rows[cell]] != values[cell] for h, values in terms.items()):
+            return []
+        where = row_where(sheet, rows[cell], [*records.keys.columns, *sheet.columns(list(terms))])
+        times = {header: 10.0 ** int(each[cell]) for header, each in powers.items() if each[cell]}
+        fixes.append({"where": where, "times": times})
+    omit = ({"where": each["where"], "omit": True} for each in fixes)
+    unknown = [sheet.correcting("It is not known: leave it out", *omit)]
+    return [sheet.correcting(text, *fixes), *(unknown if sheet.section == "data" else ())]
 
 
 def _ask_of_shared_hours(draft: Draft, panel: Panel, name: str, hours: Floats) -> None:
