@@ -65,7 +65,7 @@ def history(
 ) -> list[Result]:
     """`reviews.csv`, `forecasts.csv` and `revisions.csv`, with this review's rows added."""
     problem, timeline = measure.problem, measure.problem.timeline
-    kept = dict(earlier.tables) if earlier else {}
+    kept = _in_base_of(measure, earlier) if earlier else {}
     last = max((int(each["review"].max()) for each in kept.values() if len(each)), default=0)
     altered = revisions(earlier.table if earlier else problem.table, problem.table)
     repeated = earlier is not None and earlier.same_fit and altered.empty and last > 0
@@ -88,6 +88,16 @@ def history(
         filled = [each for each in (old, rows) if len(each)]
         found.append(kind(pd.concat(filled or [rows], ignore_index=True)))
     return found
+
+
+def _in_base_of(measure: Measure, earlier: Earlier) -> dict[str, pd.DataFrame]:
+    """The kept tables, with their rates in this review's base."""
+    factor = measure.problem.table.rate_base.hours / earlier.table.rate_base.hours
+    kept = dict(earlier.tables)
+    if factor != 1 and measure.quantity == "rate" and "reviews" in kept:
+        rates = kept["reviews"][["so_far", "rolling", "q05", "q50", "q95", "target"]]
+        kept["reviews"] = kept["reviews"].assign(**(rates * factor))
+    return kept
 
 
 def _one_site(before: Table, after: Table) -> bool:

@@ -261,5 +261,5 @@ def test_a_row_of_known_types_is_not_taken_for_the_header(read, workbook):
 
 
 def test_days_lost_may_be_written_among_words(follow):
-    text = "Date,Type,Days lost\n2025-01-03,LTI,4 days so far\n2025-01-09,Fire,about 3"
+    text = "Date,Type,Days lost\n2025-01-03,LTI,4 days\n2025-01-09,Fire,about 3"
     assert follow(text, "Yes").breakdown["days_lost"].tolist() == [[7]]

@@ -66,7 +66,8 @@ def test_settings_settle_what_was_ambiguous(read):
         ["2025-04-01", 12500, 1],
         ["2025-06-01", 9800, 0],
     ]
-    assert read(dates, date_order="mdy", decimal=".").to_frame().values.tolist() == [
+    small = {"decimal": ".", "confirmed": ["hours_in_other_unit: all"]}
+    assert read(dates, date_order="mdy", **small).to_frame().values.tolist() == [
         ["2025-03-01", 12.5, 1],
         ["2025-05-01", 9.8, 0],
     ]

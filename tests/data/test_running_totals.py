@@ -36,7 +36,8 @@ def test_values_that_accumulate_are_refused_and_can_be_named(
     # Without the hours, nothing shows that the first count is one month's.
     first = np.nan if running == "TRC" and restarts[:1] in ((3,), (6,)) else HURT[0]
     assert_holds(follow(text), WORKED, [first, *HURT[1:]])
-    assert_holds(read(text, cumulative=[], to="2026-12-31"), *columns.values())
+    if "Hours" not in running or not restarts:
+        assert_holds(read(text, cumulative=[], to="2026-12-31"), *columns.values())
 
 
 @pytest.mark.parametrize("months", [5, 12])

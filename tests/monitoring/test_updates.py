@@ -3,6 +3,7 @@
 import html
 import shutil
 import tomllib
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -10,7 +11,10 @@ import pytest
 from test_docs import documented_columns
 
 import calibrate
+from calibrate.model.table import RateBase
 from calibrate.monitoring.findings import RESULTS
+from calibrate.monitoring.history import Earlier, history
+from calibrate.monitoring.year import Measure
 from calibrate.reporting.screens import files_of
 
 TUTORIAL = Path(__file__).parents[2] / "docs" / "tutorial"
@@ -89,3 +93,13 @@ def test_the_page_is_written_again_from_the_folder_alone(folders):
     assert again.count("<img") == 2
     text = [[line for line in each.splitlines() if "<img" not in line] for each in (again, stored)]
     assert text[0] == text[1]
+
+
+def test_earlier_reviews_follow_a_change_of_base(folders):
+    results = calibrate.load(folders[0])
+    problem, tables = results.fit.problem, results.tables
+    before = replace(problem.table, rate_base=RateBase("1,000,000 hours", 1e6))
+    earlier = Earlier(before, same_fit=False, tables={"reviews": tables["reviews"]})
+    reviews, *_ = history(Measure(problem), tables["year"], tables["bands"], earlier)
+    first, second = reviews.table["q50"]
+    assert first == pytest.approx(second / 5)
