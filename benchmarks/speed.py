@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 import calibrate
-from benchmarks import agents_speed, growth, numpy_peer, samplers, sobol_studies, waiting
+from benchmarks import agents_speed, budget, growth, numpy_peer, samplers, sobol_studies, waiting
 from benchmarks.scoreboard import Scoreboard, fastest, in_turns, on_cores, run_parts, timed_process
 from calibrate._core.workers import parallel_map
 from calibrate.model.equations import Schedule
@@ -124,6 +124,7 @@ def cores(board: Scoreboard) -> None:
 
 if __name__ == "__main__":
     parts = (
+        budget.many_sites,
         *(waiting.command, waiting.running, growth.audits, growth.firms, growth.inspections),
         *(sobol_studies.studies, samplers.scan_and_nutpie, samplers.blackjax),
         *(designs, agents, cores),

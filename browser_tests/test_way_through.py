@@ -51,8 +51,9 @@ def test_two_months_of_a_firm(page, server, tmp_path):
     cases = int(figure(page, "Recordable cases"))
     page.get_by_label("Hours at all sites").fill("10000000")
     assert int(figure(page, "Recordable cases")) > cases + 15
-    page.get_by_label("Budget").fill("4000")
-    expect(answered(page).locator("#best-set")).to_contain_text('are: "Slip-resistant footwear" at')
+    page.get_by_label("Budget").fill("")
+    page.get_by_label("Most at any one site").fill("4000")
+    expect(answered(page).locator("#best-set")).to_contain_text("footwear at Airport")
     page.get_by_role("button", name="Switch on this set").click()
     expect(answered(page).locator("#ranking tbody th")).to_have_text(
         [re.compile(each) for each in ("Toolbox|fall", "Toolbox|fall", "Add nothing")]

@@ -262,20 +262,37 @@ def rank(
     return ranked.to_frame()
 
 
-def spend(fit: FitLike, budget: float, *, allow_failed: bool = False) -> pd.DataFrame:
-    """The best set of interventions within a budget, as in `budget.csv`."""
+def spend(
+    fit: FitLike,
+    budget: float | None = None,
+    *,
+    site_budget: float | None = None,
+    allow_failed: bool = False,
+) -> pd.DataFrame:
+    """The interventions to buy at each site for the most expected gain, as in `budget.csv`.
+
+    `budget` is the firm's total, and `site_budget` the most at any one site. Give either or both.
+    The table's `attrs` hold the whole plan's `gain`, with its 90% interval, and its `p_harm`.
+    """
     from calibrate.decisions.spending import best_sets
 
-    return best_sets(_to_advise_on(fit, allow_failed), budget).to_frame()
+    return best_sets(_to_advise_on(fit, allow_failed), budget, None, site_budget).to_frame()
 
 
 def value_of_information(
-    fit: FitLike, budget: float | None = None, *, allow_failed: bool = False
+    fit: FitLike,
+    budget: float | None = None,
+    *,
+    site_budget: float | None = None,
+    allow_failed: bool = False,
 ) -> pd.DataFrame:
-    """What knowing each parameter would be worth to the choice, as in `information.csv`."""
-    from calibrate.decisions.spending import information
+    """What knowing each parameter would be worth to the choice, as in `information.csv`.
 
-    return information(_to_advise_on(fit, allow_failed), budget).to_frame()
+    The choice is of one intervention or, with either budget of `spend`, of the whole plan.
+    """
+    from calibrate.decisions.information import information
+
+    return information(_to_advise_on(fit, allow_failed), budget, site_budget).to_frame()
 
 
 def _to_advise_on(fit: FitLike, allow_failed: bool) -> Forecast:

@@ -116,16 +116,17 @@ def rank(
     cost_per_case: float | None = None,
     trust_code: bool = False,
     objective: str | None = None,
+    site_budget: float | None = None,
 ) -> Results:
-    """The ranking and the value of information, and with a budget the best set for it."""
+    """The ranking and the value of information, and with a budget the best plan for it."""
 
     def work(results: Results) -> Results:
         from calibrate.decisions.trust import Trust
 
         forecast = as_fit(results).forecast.aiming_at(objective)
-        if budget is not None:
+        if budget is not None or site_budget is not None:
             Trust.of(forecast).require_choice()
-        return with_ranking(results, forecast, by, budget, cost_per_case)
+        return with_ranking(results, forecast, by, budget, cost_per_case, site_budget)
 
     return folders.update(folder, work, trust_code=trust_code)
 
@@ -183,24 +184,26 @@ def with_ranking(
     by: str = "index",
     budget: float | None = None,
     cost_per_case: float | None = None,
+    site_budget: float | None = None,
 ) -> Results:
     """The results with the ranking over a forecast, its indices and the value of information.
 
     Where no intervention may be advised, they have no budget and no value of information.
     """
     from calibrate.decisions import ranking, spending
+    from calibrate.decisions.information import information
     from calibrate.decisions.trust import Trust
     from calibrate.sensitivity.findings import Indices
 
     stage("ranking")
     advises = not Trust.of(forecast).bars_all
-    if advises and budget is not None:
-        results = results.adding(spending.best_sets(forecast, budget, cost_per_case))
+    if advises and (budget is not None or site_budget is not None):
+        results = results.adding(spending.best_sets(forecast, budget, cost_per_case, site_budget))
     ranked, indices = ranking.rank(forecast, by, cost_per_case, results.get(Indices))
     results = _with_indices(results, indices).adding(ranked)
     if forecast.problem.goal.aim:
         results = results.adding(ranking.duties(forecast.problem))
-    return results.adding(spending.information(forecast, budget)) if advises else results
+    return results.adding(information(forecast, budget, site_budget)) if advises else results
 
 
 def with_indices_and_ranking(results: Results) -> Results:

@@ -35,10 +35,10 @@ def review(
     scope = scope_of(given, _day(as_of))
     # Bad input is refused before a folder is made.
     problem = functions.checked(scope.study)
-    if (budget := given.settings.review.budget) is not None:
+    if (money := given.settings.review).has_budget:
         from calibrate.decisions.spending import check_budget
 
-        check_budget(problem.actions, budget)
+        check_budget(problem, money.budget, money.site_budget)
 
     def refusal(path: Path) -> str | None:
         return _refusal(path, given, scope.study)
@@ -95,4 +95,5 @@ def _with_advice(results: Results) -> Results:
     if not (actions := fit.problem.actions):
         return jobs.with_indices_and_ranking(results)
     ahead = predict(fit, Scenario(year_ahead(fit.problem)))
-    return jobs.with_ranking(results, ahead, plain_order(actions), fit.study.settings.review.budget)
+    by, money = plain_order(actions), fit.study.settings.review
+    return jobs.with_ranking(results, ahead, by, money.budget, site_budget=money.site_budget)

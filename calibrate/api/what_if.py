@@ -68,8 +68,8 @@ class WhatIf:
         return rank_additions(self.ahead, offered) if offered else None
 
     @cached_property
-    def best_sets(self) -> Callable[[float], Budget]:
-        """`budget.csv` for a budget, from all the interventions, whichever are applied."""
+    def best_sets(self) -> Callable[..., Budget]:
+        """`budget.csv` for the budgets, from all the interventions, whichever are applied."""
         return lru_cache(_PLANS_KEPT)(partial(best_sets, self.ahead))
 
 

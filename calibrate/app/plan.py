@@ -32,6 +32,7 @@ TRADE = "trade"
 screen = Blueprint("plan", __name__)
 CONSIDERED, BEGUN, IN_PLACE = "considered", "begun", "in_place"
 _LISTS = ("interventions", "changes", "in_place")
+PRICES = {"cost": "cost", "cost_per_worker": "cost for a worker", "firm_cost": "cost for the firm"}
 
 
 @dataclass
@@ -44,7 +45,10 @@ class Row:
     name: str | None = None
     ticked: bool = False
     stage: str = CONSIDERED
-    cost: str = ""
+    # By key of `PRICES`.
+    prices: dict[str, str] = field(default_factory=dict)
+    # The sites at which it is on offer; with none, all.
+    offered: list[str] = field(default_factory=list)
     # Sites with their dates. An empty site stands for all.
     starts: list[tuple[str, str]] = field(default_factory=list)
     # The study file's entries for it, whose other keys are kept.
@@ -75,7 +79,9 @@ class Programmes:
 
         for entry in keys.get("interventions", ()):
             if "use" in entry and not (row := row_for(entry["use"], entry.get("name", ""))).offer:
-                row.ticked, row.offer, row.cost = True, entry, str(entry.get("cost", ""))
+                row.ticked, row.offer = True, entry
+                row.prices = {key: str(entry[key]) for key in PRICES if key in entry}
+                row.offered = list(map(str, entry.get("sites", ())))
             else:
                 others["interventions"].append(entry)
         for entry in keys.get("changes", ()):
@@ -96,7 +102,8 @@ class Programmes:
         for row in self.rows:
             row.ticked = f"{row.key}:on" in form
             row.stage = form.get(f"{row.key}:stage", CONSIDERED)
-            row.cost = form.get(f"{row.key}:cost", "")
+            row.prices = {key: text for key in PRICES if (text := form.get(f"{row.key}:{key}"))}
+            row.offered = form.getlist(f"{row.key}:offered")
             dates = form.getlist(f"{row.key}:date")
             sites = form.getlist(f"{row.key}:site") or [""] * len(dates)
             row.starts = [each for each in zip(sites, dates, strict=False) if any(each)]
@@ -119,7 +126,7 @@ class Programmes:
             if change:
                 found["changes"].append(change)
             # One that some sites have is still on offer to the others, once it has a cost.
-            partial = change and "sites" in change and row.name is None and (row.cost or row.offer)
+            partial = change and "sites" in change and (row.prices or row.offer)
             if change is None or partial:
                 found["interventions"].append(_offer(row))
         return found
@@ -134,12 +141,14 @@ def _starts(change: Keys) -> list[tuple[str, str]]:
 
 
 def _offer(row: Row) -> Keys:
-    entry = {name: each for name, each in row.offer.items() if name != "cost"}
+    entry = {name: each for name, each in row.offer.items() if name not in (*PRICES, "sites")}
     entry |= (
         {"use": row.key} if row.name is None else {"use": catalogue.UNSTUDIED, "name": row.name}
     )
-    cost = amount(row.cost, f'The cost of "{row.label}"')
-    return entry if cost is None else entry | {"cost": cost}
+    for key, text in row.prices.items():
+        if (price := amount(text, f'The {PRICES[key]} of "{row.label}"')) is not None:
+            entry[key] = price
+    return entry | {"sites": row.offered} if row.offered else entry
 
 
 def _change(row: Row, problem: Problem) -> Keys:
@@ -231,9 +240,13 @@ class Plan:
     def with_figures(self, form: Form) -> Keys:
         """The study with those of the target, the budget and a case's cost that the form has."""
         keys = dict(self.keys)
+        if "budget" in form:
+            # A form for one site has one field, which stands for both budgets.
+            keys["review"] = _without(keys.get("review", {}), "site_budget")
         for table, name, label in [
             ("forecast", "target", "The target"),
             ("review", "budget", "The budget"),
+            ("review", "site_budget", "The budget at a site"),
             ("objective", "cost_per_case", "The cost of a case"),
         ]:
             if name in form:
@@ -277,16 +290,17 @@ def _require_runnable(study: Study) -> None:
     problem = drafts.posed(study)
     problem.require_open_site()
     drafts.require_sensible_target(problem)
-    if study.settings.review.budget is None:
+    if not (review := study.settings.review).has_budget:
         return
     if not study.settings.interventions or not problem.actions:
         raise InputError("A budget needs programmes to choose from; tick some, or clear the budget")
-    if unpriced := [each.label for each in problem.actions if each.cost is None]:
+    if unpriced := [each.label for each in problem.actions if each.cost is None and not each.duty]:
         raise InputError(
             f'A budget needs the cost of "{unpriced[0]}"; give it, or clear the budget'
         )
-    most = limits.BUDGET_INTERVENTIONS
-    limits.require_between("Programmes under a budget", len(problem.actions), 1, most)
+    from calibrate.decisions.spending import check_budget
+
+    check_budget(problem, review.budget, review.site_budget)
 
 
 def _window(study: Study) -> dict[str, date]:

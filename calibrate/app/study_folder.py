@@ -3,6 +3,7 @@
 import copy
 import itertools
 import json
+import os
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -17,12 +18,15 @@ from calibrate._core.errors import InputError
 from calibrate._core.files import digest, write_atomically
 from calibrate.settings.study_file import check_keys, read_keys
 from calibrate.store import format as store
-from calibrate.store.records import RECORD
+from calibrate.store import migrate
+from calibrate.store.records import FORMAT_VERSION, RECORD
 from calibrate.study import registry
 
 Keys = dict[str, Any]
 # The study as it is being edited, as a run took it, and as it gave the results.
 CURRENT, STARTED, FINISHED = "study.toml", "started.toml", "finished.toml"
+# Says that the study files are of the present format. The page of earlier releases wrote none.
+FORMAT = ".format"
 EXAMPLE = "example."
 _saving = threading.RLock()
 
@@ -57,6 +61,7 @@ class StudyFolder:
     @property
     def version(self) -> str:
         """Changes whenever the study file does."""
+        self.upgrade()
         return digest(self.inside(CURRENT).read_bytes())[:16]
 
     @property
@@ -75,6 +80,7 @@ class StudyFolder:
 
     def keys(self, file: str = CURRENT) -> Keys:
         """Checked, and refused if they name a model's code or a file elsewhere."""
+        self.upgrade()
         keys = read_keys(self.inside(file))
         settings = check_keys(keys, file)
         if settings.model not in registry.model_names():
@@ -91,10 +97,27 @@ class StudyFolder:
     def save(self, keys: Mapping[str, Any], version: str | None = None) -> None:
         """With a `version`, only if the study file is still that one."""
         with _saving:
+            self.upgrade()
             if version is not None:
                 self.require_version(version)
             check_keys(keys, "The study")
             write_atomically(self.inside(CURRENT), to_toml(keys))
+
+    def upgrade(self) -> None:
+        """Brings an earlier release's study files to the present format, once.
+
+        The files themselves are changed, so that the command line reads them as the page does.
+        """
+        with _saving:
+            if self.inside(FORMAT).exists():
+                return
+            for path in filter(Path.exists, map(self.inside, (CURRENT, STARTED, FINISHED))):
+                keys, written = read_keys(path), path.stat()
+                if (upgraded := migrate.with_site_budget(keys)) != keys:
+                    write_atomically(path, to_toml(upgraded))
+                    # Their times order the studies, and tell whether a run was cut short.
+                    os.utime(path, ns=(written.st_atime_ns, written.st_mtime_ns))
+            write_atomically(self.inside(FORMAT), f"{FORMAT_VERSION}\n".encode())
 
     def require_version(self, version: str) -> None:
         if version != self.version:

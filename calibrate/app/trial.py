@@ -35,6 +35,7 @@ class Trial:
     changed: WhatIf
     target: float | None
     budget: float | None
+    site_budget: float | None
     chosen_site: str
     chosen_series: str
 
@@ -90,9 +91,10 @@ class Trial:
 
     @cached_property
     def spent(self) -> Budget | None:
-        if self.budget is None or Trust.of(self.fit).bars_all:
+        """The whole firm's plan, whichever site is shown."""
+        if (self.budget is None and self.site_budget is None) or Trust.of(self.fit).bars_all:
             return None
-        return self.base.best_sets(self.budget).at(self.site)
+        return self.base.best_sets(self.budget, site_budget=self.site_budget)
 
     @cached_property
     def view(self) -> View:

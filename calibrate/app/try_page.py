@@ -62,6 +62,7 @@ def answer(study: StudyFolder) -> str | tuple[str, int]:
                 what_if(fit, hours, tuple(form.getlist("apply"))),
                 amount(form.get("target"), "The target"),
                 amount(form.get("budget"), "The budget"),
+                amount(form.get("site_budget"), "The budget at a site"),
                 form.get("site", ""),
                 form.get("series", ""),
             )

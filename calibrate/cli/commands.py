@@ -226,7 +226,11 @@ def rank(
     folder: o.Folder,
     by: Annotated[str, Option(metavar="ORDER", help="index, effect or value.")] = "index",
     budget: Annotated[
-        float | None, Option(metavar="X", help="Pick the best set within this budget.")
+        float | None,
+        Option(metavar="X", help="The firm's total, to place over sites and interventions."),
+    ] = None,
+    site_budget: Annotated[
+        float | None, Option(metavar="X", help="The most to spend at any one site.")
     ] = None,
     cost_per_case: Annotated[
         float | None, Option(metavar="X", help="What a case costs you, for each net benefit.")
@@ -235,17 +239,17 @@ def rank(
     trust_code: o.TrustCode = False,
     scheduler: o.Scheduler = None,
 ) -> None:
-    """The interventions in order, and the best set for a budget."""
+    """The interventions in order, and the best plan for a budget."""
     from calibrate.api import jobs
     from calibrate.reporting.screens import on_ranking
 
     with o.on_cluster(scheduler):
-        results = jobs.rank(folder, by, budget, cost_per_case, trust_code, objective)
+        results = jobs.rank(folder, by, budget, cost_per_case, trust_code, objective, site_budget)
     table = results.tables["ranking"]
     shown = ["site", "rank", "intervention", "total_index", "effect", "effect_low", "effect_high"]
     shown += ["cases_avoided", "cost", "net_benefit", "p_best", "basis", "verdict"]
     terminal.show(table, table[[name for name in shown if name in table]].dropna(axis=1, how="all"))
-    for sentence in on_ranking(results, with_budget=budget is not None):
+    for sentence in on_ranking(results, with_budget=(budget, site_budget) != (None, None)):
         terminal.tell(sentence)
     _finish(results)
 

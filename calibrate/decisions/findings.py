@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import statistics
-from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -332,25 +331,42 @@ class BestSet:
     regret: float
 
 
+@dataclass(frozen=True)
+class Bought:
+    """One intervention of a plan, with the sites that get it and its cost at them all."""
+
+    name: str
+    sites: tuple[str, ...]
+    cost: float
+
+
 @dataclass(frozen=True, eq=False)
 class Budget(Result):
-    """`budget.csv`: the best set of interventions for a budget."""
+    """`budget.csv`: the best plan for the firm's budget, for each site's, or for both."""
 
     stem = "budget"
-    budget: float
+    budget: float | None
+    # How many sets were affordable, or 0 where they were too many to count.
     sets: int
     window: str
+    # Of the whole plan. An earlier format's has no interval over many sites, and no chance of harm.
+    gain: Estimate | None = None
+    p_harm: float | None = None
+    site_budget: float | None = None
     cost_per_case: float | None = None
-
-    def at(self, site: str) -> Budget:
-        """One site's part of it, or with `ALL_SITES` the whole."""
-        if site == ALL_SITES:
-            return self
-        return replace(self, table=self.table[self.table["site"] == site])
+    # The cases avoided, each weighed by its cost. They leave out the guards against hazards that
+    # kill, which are never judged by what they save.
+    costed_cases: Estimate | None = None
+    # None where the plan has no such guard.
+    guards_cost: float | None = None
 
     @property
     def counts_cases(self) -> bool:
-        return bool((self.table["unit"] == "cases").all())
+        return self.unit == "cases"
+
+    @property
+    def unit(self) -> str:
+        return str(self.table["unit"].iloc[0])
 
     @cached_property
     def best_sets(self) -> list[BestSet]:
@@ -369,14 +385,18 @@ class Budget(Result):
         return [each for each in self.best_sets if each.site != NEW_SITE]
 
     @property
-    def purchases(self) -> dict[str, int]:
-        """How many sites buy each intervention, the commonest first."""
-        return dict(Counter(name for each in self.plan for name in each.names).most_common())
+    def purchases(self) -> list[Bought]:
+        """Each intervention of the plan, the dearest first."""
+        chosen = self.table[self.table["chosen"] & (self.table["site"] != NEW_SITE)]
+        found = (
+            Bought(str(name), tuple(rows["site"]), math.fsum(rows["cost"]))
+            for name, rows in chosen.groupby("intervention", sort=False)
+        )
+        return sorted(found, key=lambda each: -each.cost)
 
     @property
-    def distinct_sets(self) -> dict[tuple[str, ...], int]:
-        """How many sites buy each set, the commonest first."""
-        return dict(Counter(each.names for each in self.plan if each.names).most_common())
+    def cost(self) -> float:
+        return math.fsum(each.cost for each in self.plan)
 
     @property
     def common_set(self) -> tuple[str, ...]:
@@ -384,10 +404,12 @@ class Budget(Result):
         sets = {each.names for each in self.plan}
         return sets.pop() if len(sets) == 1 else ()
 
-    def outlay(self, price: float | None) -> Outlay:
-        """Of the whole plan."""
-        cases = sum(each.gain.value for each in self.plan) if self.counts_cases else math.nan
-        return Outlay(sum(each.cost for each in self.plan), cases, price)
+    def net_benefit(self, price: float | None) -> Estimate | None:
+        """Of all but the guards. None where there is nothing else, or a case has no price."""
+        judged = self.cost - (self.guards_cost or 0.0)
+        if not (price and self.costed_cases and any(self.costed_cases)):
+            return None
+        return self.costed_cases.scaled(price, -judged)
 
 
 @dataclass(frozen=True, eq=False)
@@ -396,6 +418,7 @@ class Information(Result):
 
     stem = "information"
     budget: float | None
+    site_budget: float | None = None
 
     @cached_property
     def worths(self) -> list[Row]:

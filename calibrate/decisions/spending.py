@@ -1,304 +1,206 @@
-"""The best set of interventions for a budget, and the value of information.
-
-That value is how much less a choice would lose if something were known first.
-"""
+"""The best plan for a budget: which interventions to buy at which sites, and what it gains."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass
-from functools import lru_cache, partial
-from itertools import combinations
+from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
-from scipy import interpolate, sparse, special, stats
-from threadpoolctl import threadpool_limits
 
-from calibrate._core.arrays import Floats
+from calibrate._core.arrays import Booleans, Floats
 from calibrate._core.errors import InputError
-from calibrate._core.workers import parallel_map
-from calibrate.decisions.findings import EVERYTHING, Budget, Information
-from calibrate.decisions.outcomes import Outcomes, Plan, outcomes, singles
+from calibrate.decisions.allocation import EQUAL, Allocation
+from calibrate.decisions.findings import Budget
+from calibrate.decisions.outcomes import Outcomes, Plan, outcomes
+from calibrate.decisions.prices import Prices
 from calibrate.decisions.trust import Trust
 from calibrate.forecast.findings import Estimate
 from calibrate.forecast.forecast import Forecast
 from calibrate.forecast.joint_draws import JointDraws
-from calibrate.inference.problem import ALL_SITES
-from calibrate.interventions.actions import Action
+from calibrate.forecast.objective import site_shares
+from calibrate.inference.problem import Problem
 from calibrate.settings import limits
 
-_MOST_RUNS = 20_000_000
+# For one site and for many: the most sets × sites that are all run, and the most runs to choose on.
+_ONE_SITE, _MANY_SITES = (2**14, 20_000_000), (2**12, 2_000_000)
 _LEAST_DRAWS = 200
-# Losses that differ by less than this part of their size are equal, and so are sums of money.
-_EQUAL = 1e-10
-# Two knots make a straight line.
-_KNOTS = (2, 3, 4, 6, 9, 14)
-_DRAWS_FOR_A_KNOT = 10
-_RESAMPLES = 200
-# The curves are smooth, so they are compared at the means of this many runs of neighbouring draws.
-_GROUPS = 200
-_ROUND_OFF = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
-class Choice:
-    """The set of least expected loss."""
+class Runs:
+    """Runs the model under purchases [purchase, site, intervention], on one set of joint draws."""
 
-    # Its place among the sets.
-    index: int
-    # The chance that no set does better. A useless item on offer leaves that as it is.
-    p_unbeaten: float
-    # Its expected loss above that of the best set in each draw.
-    regret: float
+    joint: JointDraws
+    key: str
+    offered: Booleans
 
+    def outcomes(self, purchases: Booleans | Sequence[Booleans]) -> Outcomes:
+        """To buy nothing comes first, and then the purchases."""
+        return outcomes(self.joint, [(), *map(self._plan, purchases)], self.key)
 
-def affordable_sets(costs: Sequence[float] | Floats, budget: float) -> list[tuple[int, ...]]:
-    """Every set of items within the budget, by size, from the empty set on."""
-    most = budget * (1 + _EQUAL)
-    items = [item for item, cost in enumerate(costs) if cost <= most]
-    every = (each for size in range(len(items) + 1) for each in combinations(items, size))
-    return [each for each in every if _cost(each, costs) <= most]
+    def losses(self, purchases: Booleans) -> Floats:
+        """[purchase, draw, site], weighted so that the sites' losses add up to the firm's."""
+        found = self.outcomes(purchases)
+        loss = found.loss[1:, :, : len(self.offered)]
+        if found.unit or len(self.offered) == 1:
+            return loss
+        # A new site buys only for itself, so any weight will do.
+        return np.asarray(loss * np.append(site_shares(self.joint.known_sites()), 1.0))
 
+    def expected(self, purchases: Booleans) -> Floats:
+        return np.asarray(self.losses(purchases).mean(axis=1))
 
-def choose(loss: Floats, sets: Sequence[Sequence[int]], costs: Sequence[float] | Floats) -> Choice:
-    """The set of least expected `loss` [draw, set]; among equals the cheapest and smallest."""
-    if loss.shape[1:] != (len(sets),) or not loss.size or not np.isfinite(loss).all():
-        raise ValueError("the loss needs a finite value for each draw and set")
-    least = loss.min(axis=1, keepdims=True)
-    slack = _EQUAL * np.abs(least)
-    regret = (loss - least).mean(axis=0)
-    equals = np.flatnonzero(regret <= regret.min() + slack.mean()).tolist()
-    index = min(equals, key=lambda each: (_cost(sets[each], costs), len(sets[each])))
-    unbeaten = (loss <= least + slack)[:, index]
-    return Choice(index, float(unbeaten.mean()), float(regret[index]))
-
-
-def _cost(items: Sequence[int], costs: Sequence[float] | Floats) -> float:
-    return math.fsum(costs[item] for item in items)
+    def _plan(self, bought: Booleans) -> Plan:
+        anywhere = bought.any(axis=0)
+        # The same set everywhere is quicker to run, and may have been run for the ranking.
+        if (bought == anywhere & self.offered).all():
+            return tuple(np.flatnonzero(anywhere).tolist())
+        return tuple(tuple(np.flatnonzero(each).tolist()) for each in bought)
 
 
-def check_budget(actions: Sequence[Action], budget: float) -> list[float]:
-    """The interventions' costs, if each has one and the budget can be spent on them."""
-    if not (math.isfinite(budget) and budget >= 0):
-        raise InputError(f"budget: {budget:g} is not an amount; give 0 or more")
-    for action in actions:
-        if action.cost is None:
+@dataclass(frozen=True, eq=False)
+class Purchase:
+    """What is bought [site, intervention], with the draws that it was chosen on."""
+
+    bought: Booleans
+    allocation: Allocation
+    runs: Runs
+    # None where there were too many, and a shortlist was run.
+    every_set: Booleans | None
+
+
+def check_budget(problem: Problem, budget: float | None, site_budget: float | None) -> None:
+    """Raises InputError unless the budgets can be spent on the problem's interventions."""
+    for name, given in (("budget", budget), ("site budget", site_budget)):
+        if given is not None and not (math.isfinite(given) and given >= 0):
+            raise InputError(f"{name}: {given:g} is not an amount; give 0 or more")
+    if budget is None and site_budget is None:
+        raise InputError("give a budget for the firm, or a site budget for each site")
+    for action in problem.actions:
+        if action.cost is None and not action.duty:
             raise InputError(
                 f'a budget needs costs, and "{action.name}" has none; '
                 "list [[interventions]] in the study, each with a cost"
             )
+        if action.firm_cost and budget is None and problem.table.pooled and not action.duty:
+            raise InputError(
+                f'"{action.label}" has a price for the firm, which no site pays; '
+                "give a budget for the firm too"
+            )
     place = "interventions under a budget"
-    limits.require_between(place, len(actions), 1, limits.BUDGET_INTERVENTIONS)
-    return [action.cost or 0.0 for action in actions]
-
-
-def best_sets(forecast: Forecast, budget: float, cost_per_case: float | None = None) -> Budget:
-    """`budget.csv`. Every affordable set is run as a whole, because interventions interact."""
-    _, plans, found = _under_budget(forecast, budget)
-    costs, trust = check_budget(forecast.problem.actions, budget), Trust.of(forecast)
-    rows = []
-    for index, site in enumerate(found.sites):
-        if site == ALL_SITES or site in forecast.problem.finished:
-            continue
-        loss = _loss(found, index)
-        choice = choose(loss, plans, costs)
-        gain = Estimate.mean_of(loss[:, 0] - loss[:, choice.index])
-        rows += [
-            {
-                "site": site,
-                "intervention": action.name,
-                "cost": action.cost,
-                "chosen": number in plans[choice.index],
-                "budget": budget,
-                "gain": gain.value,
-                "gain_low": gain.low,
-                "gain_high": gain.high,
-                "p_best": choice.p_unbeaten,
-                "regret": choice.regret,
-                "unit": _unit(forecast, found),
-            }
-            for number, action in enumerate(forecast.problem.actions)
-            if not trust.bars(action)
-        ]
-    table = pd.DataFrame(rows)
-    cost_per_case = cost_per_case or forecast.problem.study.settings.objective.cost_per_case
-    if cost_per_case and found.cases is not None:
-        spent = (table["cost"] * table["chosen"]).groupby(table["site"]).transform("sum")
-        table["net_benefit"] = cost_per_case * table["gain"] - spent
-    return Budget(
-        table,
-        budget=budget,
-        cost_per_case=cost_per_case,
-        sets=len(plans),
-        window=forecast.problem.timeline.describe_window(),
-    )
-
-
-def information(forecast: Forecast, budget: float | None) -> Information:
-    """`information.csv`: for the choice of one intervention, or of a set within the budget."""
-    Trust.of(forecast).require_choice()
-    if budget is None:
-        joint = forecast.joint
-        found = outcomes(joint, _advisable(forecast, singles(joint)), forecast.key)
-    else:
-        joint, _, found = _under_budget(forecast, budget)
-    loss = _loss(found, -1)
-    # An option that is never the best changes no choice.
-    loss = loss[:, np.unique([loss.mean(axis=0).argmin(), *loss.argmin(axis=1)])]
-    everything = perfect_information(loss)
-    changes = float((loss.min(axis=1) < loss[:, loss.mean(axis=0).argmin()]).mean())
-    uncertain = _uncertain(joint)
-    # On matrices this thin, BLAS's threads mostly wait for each other.
-    with threadpool_limits(1, "blas"):
-        work = partial(partial_information, loss, seed=forecast.seed)
-        parts = parallel_map(work, uncertain.values(), remote=False)
-        rows = [(name, *astuple(part)) for name, part in zip(uncertain, parts, strict=True)]
-    rows.sort(key=lambda row: row[1], reverse=True)
-    columns = ["parameter", "value", "low", "high", "chance_of_change"]
-    table = pd.DataFrame(
-        [(EVERYTHING, everything, np.nan, np.nan, changes), *rows], columns=columns
-    )
-    table = table.assign(unit=_unit(forecast, found))
-    return Information(table, budget=budget)
-
-
-def _under_budget(forecast: Forecast, budget: float) -> tuple[JointDraws, list[Plan], Outcomes]:
-    Trust.of(forecast).require_choice()
-    costs = check_budget(forecast.problem.actions, budget)
-    plans = _advisable(forecast, affordable_sets(costs, budget))
-    joint = forecast.joint
-    draws = (
-        _MOST_RUNS
-        * forecast.posterior.equations.batching.samples
-        // 1024
-        // (len(plans) * len(joint.sites))
-    )
-    if draws < len(joint):
-        joint = forecast.thinned(max(draws, _LEAST_DRAWS))
-    return joint, plans, outcomes(joint, plans, forecast.key)
-
-
-def _advisable(forecast: Forecast, plans: Sequence[Plan]) -> list[Plan]:
-    trust, actions = Trust.of(forecast), forecast.problem.actions
-    return [plan for plan in plans if not any(trust.bars(actions[place]) for place in plan)]
-
-
-def _loss(found: Outcomes, site: int) -> Floats:
-    """[draw, plan]."""
-    return found.loss[..., site].T
-
-
-def _unit(forecast: Forecast, found: Outcomes) -> str:
-    if found.unit:
-        return found.unit
-    return "percent" if forecast.problem.in_percent else forecast.problem.goal.output.name
-
-
-def _uncertain(joint: JointDraws) -> dict[str, Floats]:
-    """Each uncertain number. One that differs between sites is taken as their mean."""
-    return {
-        name: each.mean(axis=1)
-        for name, each in joint.values.items()
-        if each.ndim == 2 and np.ptp(each) > 0
-    }
-
-
-@dataclass(frozen=True)
-class PartialInformation:
-    """In the loss's units, with the 90% interval of the error that comes from having few draws."""
-
-    value: float
-    low: float
-    high: float
-    # The chance that knowing the parameter would lead to another choice.
-    chance_of_change: float
-
-
-def perfect_information(loss: Floats) -> float:
-    """The expected value of knowing everything, from `loss` [draw, option]."""
-    return float(-_beside_the_best(loss).min(axis=1).mean()) + 0.0
-
-
-def partial_information(loss: Floats, parameter: Floats, seed: int = 0) -> PartialInformation:
-    """The expected value of knowing one parameter, by regression on a natural spline of it.
-
-    Taking the least of noisy curves overstates the value. So the spline has only the knots that
-    the Bayesian information criterion grants, which is none for an irrelevant parameter, and the
-    bootstrap's estimate of the remaining bias is taken off.
-    """
-    if parameter.shape != loss.shape[:1] or not np.isfinite(parameter).all():
-        raise ValueError("the parameter needs one finite value for each draw of the loss")
-    ceiling = perfect_information(loss)
-    if ceiling == 0 or np.ptp(parameter) == 0:
-        return PartialInformation(0.0, 0.0, 0.0, 0.0)
-    excess = _beside_the_best(loss)
-    basis, relevant = _supported_basis(parameter, excess)
-    # An irrelevant parameter needs only a rough upper bound.
-    weights = _weights(len(loss), seed)[: 1 + (_RESAMPLES if relevant else _RESAMPLES // 8)]
-    gains, chances = _gains(parameter, basis, excess, weights)
-    gain, chance, resampled = gains[0], float(chances[0]), gains[1:]
-    if not relevant:
-        return PartialInformation(0.0, 0.0, min(float(np.quantile(resampled, 0.95)), ceiling), 0.0)
-    centre = 2 * gain - resampled.mean()
-    ends = centre + np.quantile(resampled, [0.05, 0.95]) - resampled.mean()
-    value, low, high = np.clip([centre, *ends], 0, ceiling).tolist()
-    return PartialInformation(value, min(low, value), max(high, value), chance)
-
-
-def _beside_the_best(loss: Floats) -> Floats:
-    """Each loss minus that of the option that is best on average, without round-off."""
-    if loss.ndim != 2 or not loss.size or not np.isfinite(loss).all():
-        raise ValueError("the loss needs a finite value for each draw and option")
-    excess = loss - loss[:, [loss.mean(axis=0).argmin()]]
-    return np.where(np.abs(excess) > _ROUND_OFF * np.abs(loss).max(axis=1)[:, None], excess, 0.0)
-
-
-def _supported_basis(parameter: Floats, excess: Floats) -> tuple[Floats, bool]:
-    """The richest orthonormal basis that any option needs, and whether any needs more than a mean.
-
-    All options share it, so that the errors of like options cancel.
-    """
-    count = len(parameter)
-    scores = special.ndtri((stats.rankdata(parameter) - 0.5) / count)
-    centred = (excess - excess.mean(axis=0))[:, np.ptp(excess, axis=0) > 0]
-    total = (centred**2).sum(axis=0)
-    bases: list[Floats] = []
-    criteria = [np.zeros_like(total)]
-    for asked in _KNOTS:
-        if bases and asked * _DRAWS_FOR_A_KNOT > count:
-            break
-        knots = np.unique(np.quantile(scores, np.linspace(0, 1, asked), method="nearest"))
-        splines = interpolate.CubicSpline(knots, np.eye(len(knots)), bc_type="natural")
-        basis = np.linalg.qr(splines(scores))[0]
-        unexplained = np.maximum(1 - ((basis.T @ centred) ** 2).sum(axis=0) / total, _ROUND_OFF)
-        bases.append(basis)
-        criteria.append(count * np.log(unexplained) + (len(knots) - 1) * np.log(count))
-    richest = int(np.argmin(criteria, axis=0).max(initial=0))
-    return bases[max(richest - 1, 0)], richest > 0
+    limits.require_between(place, len(problem.actions), 1, limits.BUDGET_INTERVENTIONS)
 
 
 @lru_cache(maxsize=1)
-def _weights(count: int, seed: int) -> Floats:
-    """[1 + resample, draw]: equal weights, and then those of a Bayesian bootstrap."""
-    drawn = np.random.default_rng(seed).exponential(size=(_RESAMPLES, count))
-    weights = np.vstack([np.ones(count), drawn])
-    return np.asarray(weights / weights.sum(axis=1, keepdims=True))
+def purchase(forecast: Forecast, budget: float | None, site_budget: float | None) -> Purchase:
+    """The purchase of least expected loss. The value of information asks for the same one next."""
+    problem, joint, trust = forecast.problem, forecast.joint, Trust.of(forecast)
+    trust.require_choice()
+    check_budget(problem, budget, site_budget)
+    prices = Prices.of(joint, problem.actions)
+    barred = _outside(joint, budget)[:, None] | [trust.bars(each) for each in problem.actions]
+    prices = replace(prices, at_site=np.where(barred, np.nan, prices.at_site))
+    allocation = Allocation(prices, *(np.inf if b is None else b for b in (budget, site_budget)))
+
+    most_sets, most_runs = _MANY_SITES if problem.table.pooled else _ONE_SITE
+    every_set = allocation.every_set(most_sets // len(joint.sites))
+    plans = 2 * (len(trust.actions) + allocation.shortlisted)
+    if every_set is not None:
+        plans = len(every_set)
+    speed = forecast.posterior.equations.batching.samples
+    if (draws := most_runs * speed // 1024 // (plans * len(joint.sites))) < len(joint):
+        joint = forecast.thinned(max(draws, _LEAST_DRAWS))
+    runs = Runs(joint, forecast.key, prices.offered)
+    if every_set is None:
+        bought = allocation.searched(runs.expected)
+    else:
+        bought = allocation.best_of(every_set, runs.expected(every_set))
+    return Purchase(bought, allocation, runs, every_set)
 
 
-def _gains(
-    parameter: Floats, basis: Floats, excess: Floats, weights: Floats
-) -> tuple[Floats, Floats]:
-    """For each weighting: what choosing by the fitted curves saves, and how often it differs."""
-    count, size = basis.shape
-    both = np.hstack([basis, excess])
-    moments = np.stack([weights @ (column[:, None] * both) for column in basis.T], axis=1)
-    coefficients = np.linalg.solve(moments[..., :size], moments[..., size:])
-    groups = np.unique(stats.rankdata(parameter) * _GROUPS // (count + 1), return_inverse=True)[1]
-    members = sparse.csr_array((np.ones(count), (groups, np.arange(count))))
-    shares = weights @ members.T
-    # [weighting, option, group]
-    curves = coefficients.mT @ (members @ basis / members.sum(axis=1)[:, None]).T
-    usual = np.vecdot(curves, shares[:, None]).argmin(axis=1)
-    saved = curves[np.arange(len(curves)), usual] - curves.min(axis=1)
-    differs = saved > _ROUND_OFF * np.abs(curves).max()
-    return np.vecdot(shares, saved), np.vecdot(shares, differs)
+def _outside(joint: JointDraws, budget: float | None) -> Booleans:
+    """[site]: those that have finished, and a new one where the money is the firm's."""
+    is_new = np.array(joint.sites) == len(joint.problem.table.sites)
+    return np.asarray(~joint.is_open | (is_new & (budget is not None)))
+
+
+def best_sets(
+    forecast: Forecast,
+    budget: float | None,
+    cost_per_case: float | None = None,
+    site_budget: float | None = None,
+) -> Budget:
+    """`budget.csv`. The plan is scored on all the joint draws, whatever it was chosen on."""
+    problem, joint, trust = forecast.problem, forecast.joint, Trust.of(forecast)
+    chosen = purchase(forecast, budget, site_budget)
+    bought, prices = chosen.bought, chosen.allocation.prices
+    costs = prices.shared_by(np.where(bought.any(axis=0), bought, prices.offered))
+    # A guard against a hazard that kills is never weighed against what it saves.
+    guards = bought & [each.guards_life for each in problem.actions]
+    found = Runs(joint, forecast.key, prices.offered).outcomes([guards, bought])
+    gain, unit = found.loss[0] - found.loss[2], unit_of(found, problem)
+    gain = np.where(np.abs(gain) > EQUAL * np.abs(found.loss[0]), gain, 0.0)
+    price = cost_per_case or problem.study.settings.objective.cost_per_case
+    costed = None if found.cases is None else found.costed_cases[1] - found.costed_cases[2]
+    # Only where the sites do not compete for the money has each a best set of its own.
+    compared = chosen.every_set is not None and not (problem.table.pooled and budget is not None)
+    p_best, regret = _against_every_set(chosen) if compared else np.full((2, len(bought)), np.nan)
+    if problem.goal.is_weighed:
+        percent, unit = 100 / found.loss[0, :, -1].mean(), f"percent of {problem.goal.aim}"
+        gain, regret = percent * gain, percent * regret
+    limits_given = {"budget": budget, "site_budget": site_budget}
+    rows = []
+    for site in np.flatnonzero(~_outside(joint, budget)):
+        expected = Estimate.mean_of(gain[:, site])
+        of_set = {name: each for name, each in limits_given.items() if each is not None} | {
+            "gain": expected.value,
+            "gain_low": expected.low,
+            "gain_high": expected.high,
+            "p_harm": (gain[:, site] < 0).mean(),
+            "p_best": p_best[site],
+            "regret": regret[site],
+            "unit": unit,
+        }
+        if price and costed is not None:
+            spent = costs[site, bought[site] & ~guards[site]].sum()
+            of_set["net_benefit"] = price * costed[:, site].mean() - spent
+        rows += [
+            {
+                "site": found.sites[site],
+                "intervention": action.name,
+                "cost": costs[site, place],
+                "chosen": bought[site, place],
+                **of_set,
+            }
+            for place, action in enumerate(problem.actions)
+            if not trust.bars(action)
+        ]
+    own = len(problem.table.sites)
+    return Budget(
+        pd.DataFrame(rows),
+        budget=budget,
+        site_budget=site_budget,
+        cost_per_case=price,
+        sets=0 if chosen.every_set is None else len(chosen.every_set),
+        window=problem.timeline.describe_window(),
+        gain=Estimate.mean_of(gain[:, -1]),
+        p_harm=float((gain[:, -1] < 0).mean()),
+        costed_cases=None if costed is None else Estimate.mean_of(costed[:, -1]),
+        guards_cost=float(costs[:own][guards[:own]].sum()) if guards[:own].any() else None,
+    )
+
+
+def _against_every_set(chosen: Purchase) -> tuple[Floats, Floats]:
+    """[site]: the chance that no affordable set does better, and the expected gap to the best."""
+    sets, allocation = chosen.every_set, chosen.allocation
+    assert sets is not None
+    loss = chosen.runs.outcomes([chosen.bought, *sets]).loss[1:, :, : len(chosen.bought)]
+    cost = np.where(sets, allocation.prices.at_site, 0.0).sum(axis=2)
+    least = np.where(cost[:, None] <= allocation.most_at_a_site, loss[1:], np.inf).min(axis=0)
+    return (loss[0] <= least + EQUAL * np.abs(least)).mean(axis=0), (loss[0] - least).mean(axis=0)
+
+
+def unit_of(found: Outcomes, problem: Problem) -> str:
+    """That of the loss."""
+    return found.unit or ("percent" if problem.in_percent else problem.goal.output.name)

@@ -142,6 +142,8 @@ class Table:
     breakdown: Mapping[str, Floats] = field(default_factory=dict)
     # The file's own short name for its rate, such as TRIR.
     rate_name: str = ""
+    # The sign or code of the currency that its costs are in, such as £ or CHF.
+    currency: str = ""
 
     @property
     def pooled(self) -> bool:

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import pandas as pd
 
+from calibrate._core import words
 from calibrate._core.words import how_many, sentence_case
 from calibrate.decisions.findings import Budget, Ranking
 from calibrate.decisions.trust import Trust
@@ -89,6 +90,25 @@ class View:
             if verdict.source and name in self.problem.model_inputs:
                 taught.setdefault(verdict.source, []).append(name)
         return taught
+
+    # Money, in the currency of the file's costs
+
+    def money(self, value: float) -> str:
+        """A price, without its pence once it is in thousands."""
+        return self._in_currency(words.number(value, 4))
+
+    def rough_money(self, value: float) -> str:
+        return self._in_currency(words.rough(value))
+
+    def whole_money(self, value: float) -> str:
+        return self._in_currency(f"{value:,.0f}")
+
+    def _in_currency(self, figure: str) -> str:
+        currency = self.problem.table.currency
+        if not (currency and figure[-1].isdigit()):
+            return figure
+        sign, digits = ("-", figure[1:]) if figure.startswith("-") else ("", figure)
+        return f"{sign}{currency}{' ' if currency.isalpha() else ''}{digits}"
 
     # Labels
 

@@ -14,7 +14,7 @@ VECTOR = 1_000
 LEVELS = 100
 REPLICATES = 100_000
 DRAWS = 100_000
-BUDGET_INTERVENTIONS = 14
+BUDGET_INTERVENTIONS = 40
 
 
 def require_between(place: str, value: int, low: int, high: int) -> None:

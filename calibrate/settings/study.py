@@ -202,8 +202,13 @@ class LeverRange(Section):
 class Review(Section):
     # By default, the header of the file's own rate.
     rate_name: str = Field("", max_length=40)
-    # For a year of programmes, at each site.
+    # For a year of programmes: the firm's total, and the most at any one site.
     budget: float | None = Field(None, ge=0)
+    site_budget: float | None = Field(None, ge=0)
+
+    @property
+    def has_budget(self) -> bool:
+        return self.budget is not None or self.site_budget is not None
 
 
 class Sampling(Section):

@@ -69,7 +69,8 @@ def remedy(folder: Path, name: str, record: RunRecord | None) -> str:
         variants = [f" --method {method}" for method in about["designs"]]
     elif command == "rank":
         given = record.tables.get("ranking", {}) | record.tables.get("information", {}) | about
-        keys = [key for key in ("by", "budget", "cost_per_case") if given.get(key) is not None]
+        flags = ("by", "budget", "site_budget", "cost_per_case")
+        keys = [key for key in flags if given.get(key) is not None]
         variants = ["".join(f" --{key.replace('_', '-')} {given[key]}" for key in keys)]
     elif stem.startswith("scenario"):
         variants = [" --set NAME=VALUE"]

@@ -49,7 +49,7 @@ _TIME = r"|\d{4}-\d\d-\d\d|-?\d+(\.\d+)?(e[-+]\d+)?"
 
 def upgraded(record: Json, data: Json) -> tuple[RunRecord, StoredData]:
     """The contents of `run.json` and `data.json`. The record keeps its `format_version`."""
-    keys = dict(record["study"])
+    keys = with_site_budget(record["study"])
     stated = keys.pop("hazards", {})
     table, survey = data["table"], data["survey"]
     stored = StoredData.model_validate(
@@ -68,6 +68,15 @@ def upgraded(record: Json, data: Json) -> tuple[RunRecord, StoredData]:
         )
         changed |= {"fingerprint": study.fingerprint, "data_hash": study.data_hash}
     return RunRecord.model_validate({"checksums": {}} | record | changed), stored
+
+
+def with_site_budget(keys: Mapping[str, Any]) -> Json:
+    """The keys of a study from before format 3, whose `budget` was for each site."""
+    review = keys.get("review")
+    if not isinstance(review, dict) or review.get("budget") is None or "site_budget" in review:
+        return dict(keys)
+    renamed = {"site_budget" if name == "budget" else name: each for name, each in review.items()}
+    return {**keys, "review": renamed}
 
 
 def _table(stored: Json, stated: Mapping[str, list[str]]) -> Json:
@@ -103,6 +112,8 @@ def _facts(stem: str, stored: Json) -> Json:
             return {"designs": {method: _design(method, each) for method, each in stored.items()}}
         case "scenario_summary":
             return {"labels": {}, "measured": False} | _with_notices(stored)
+        case "budget" | "information":
+            return stored | {"budget": None, "site_budget": stored["budget"]}
         case "year":
             return _with_notices(stored | {"warnings": stored["cautions"]})
     return stored
@@ -193,7 +204,7 @@ def completed(results: Results, record: RunRecord) -> Results:
         results = replace(results, fit=_with_sources(results.fit))
     if record.format_version == FORMAT_VERSION:
         return results
-    results = _with_under(results)
+    results = _with_whole_plan(_with_under(results))
     if results.fit is None:
         return results
     if _fitted_in_format_1(record) and (faults := _stale_runs(results.fit)):
@@ -269,6 +280,23 @@ def without_barred_advice(results: Results) -> Results:
     return replace(
         results, found={k: each for k, each in results.found.items() if k not in removed}
     )
+
+
+def _with_whole_plan(results: Results) -> Results:
+    """Formats 1 and 2 scored each site's set alone, so a firm's gain has no interval."""
+    from calibrate.decisions.findings import Budget
+    from calibrate.forecast.findings import Estimate
+
+    if (budget := results.get(Budget)) is None:
+        return results
+    gains = [each.gain for each in budget.plan]
+    gain: Estimate | None = gains[0]
+    if gains[1:]:
+        total = sum(each.value for each in gains)
+        gain = Estimate(total, total, total) if budget.counts_cases else None
+    table = budget.table.rename(columns={"budget": "site_budget"})
+    costed = gain if budget.counts_cases else None
+    return results.adding(replace(budget, table=table, gain=gain, costed_cases=costed))
 
 
 def _with_under(results: Results) -> Results:

@@ -93,7 +93,8 @@ _OTHERS = (
         "rank",
         key="intervention chosen",
         text="site intervention unit",
-        numbers="cost budget gain gain_low gain_high p_best regret net_benefit?",
+        numbers="cost budget? site_budget? gain gain_low gain_high p_harm? p_best regret "
+        "net_benefit?",
         flags="chosen",
     ),
     Schema(

@@ -80,6 +80,10 @@ class Study(StudyParts):
         of_injuries = self.model.objective == self.model.injury_rate
         if of_injuries and self.settings.objective.minimize in AIMS.keys() - self.derived.keys():
             settings["objective"]["minimize"] = None
+        # A plan is made afresh in each review, so a folder stays its study's if one key is
+        # changed for the other.
+        if "site_budget" in (review := settings.get("review", {})) and "budget" not in review:
+            review["budget"] = review.pop("site_budget")
         # A function's code cannot be told from its name, so it never matches an earlier one.
         code = [uuid.uuid4().hex] if self.from_function else self.code.values()
         return digest(json.dumps(settings, sort_keys=True), self.data_hash, *code)

@@ -62,6 +62,18 @@ def test_a_study_file_written_by_hand_keeps_its_meaning(page):
     assert len(kept_offers) == len(offers) and all(each in kept_offers for each in offers)
 
 
+def test_a_firm_has_two_budgets_and_a_programme_three_prices_and_its_sites(page, log):
+    fields = {"budget": 9000, "site_budget": 4000, "training:on": "on", "training:offered": "East"}
+    prices = {"training:cost_per_worker": 20, "training:firm_cost": 500}
+    page.drop(log(sites=["North", "East"])).send().send(fields | prices)
+    saved = page.saved()
+    assert saved["review"] == {"budget": 9000, "site_budget": 4000}
+    offer = {"use": "training", "cost_per_worker": 20, "firm_cost": 500, "sites": ["East"]}
+    assert saved["interventions"] == [offer]
+    page.open(PLAN).send()
+    assert page.saved() == saved
+
+
 def test_sites_have_their_own_hours_and_dates(page, log):
     page.drop(log(sites=["North", "South", "East"])).send().send(
         {

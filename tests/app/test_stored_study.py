@@ -1,7 +1,11 @@
 """A study that the last release's page wrote opens on every screen."""
 
 import shutil
+import tomllib
 from pathlib import Path
+
+import calibrate
+from calibrate.store import format as store
 
 STORED = Path(__file__).parents[1] / "stored" / "format_2_page"
 STUDY = "/studies/simulated"
@@ -20,3 +24,27 @@ def test_it_keeps_its_data_its_plan_and_its_results(start_page, tmp_path):
     for name in ("review.html", "report.html", "review.xlsx"):
         stored = (STORED / "simulated" / "results" / name).read_bytes()
         assert page.client.get(f"{STUDY}/files/{name}").data == stored
+
+
+def test_its_budget_was_each_sites_and_is_renamed_only_once(start_page, tmp_path):
+    page = start_page(shutil.copytree(STORED, tmp_path / "studies"))
+    folder = tmp_path / "studies" / "simulated"
+
+    def review(name):
+        page.open(f"{STUDY}/plan")
+        return tomllib.loads((folder / name).read_text())["review"]
+
+    assert review("study.toml") == review("finished.toml") == {"site_budget": 9000}
+    shutil.copy(STORED / "simulated" / "study.toml", folder)
+    assert review("study.toml") == {"budget": 9000}
+
+
+def test_its_results_keep_their_plan_as_that_of_a_site_budget():
+    results = calibrate.load(STORED / "simulated" / "results")
+    review, budget = results.study.settings.review, results.found["budget"]
+    assert (
+        (review.budget, review.site_budget) == (budget.budget, budget.site_budget) == (None, 9000)
+    )
+    assert set(budget.table["site_budget"]) == {9000} and budget.gain == budget.plan[0].gain
+    assert results.found["information"].site_budget == 9000
+    assert store.glance(results.folder).fingerprint == results.study.fingerprint

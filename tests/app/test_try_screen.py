@@ -99,7 +99,7 @@ def test_trying_shows_the_new_figures_and_saves_nothing(finished):
     assert "Chance of meeting the target 0% (already missed)" in screen.send({"target": 1}).words
     # A rate of 10 in 480,000 hours is 24 cases, of which 9 have happened.
     assert "the target allows 15" in screen.send({"target": 10}).words
-    assert 'best set is "Better fall protection"' in screen.send({"budget": 3000}).words
+    assert "best plan costs 3,000" in screen.send({"budget": 3000}).words
     assert "nothing affordable" in screen.send({"budget": 100}).words
     both = screen.send({"apply": ["training", "fall_protection"]})
     assert "never measured together" in both.words and "nothing left to add" in both.words

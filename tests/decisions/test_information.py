@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import integrate, stats
 
-from calibrate.decisions.spending import partial_information, perfect_information
+from calibrate.decisions.information import partial_information, perfect_information
 
 COVARIANCE = np.array([[1, 0.6, 0], [0.6, 1, 0], [0, 0, 1.0]])
 SLOPES = np.array([1.0, 0.0, 0.0])

@@ -64,3 +64,51 @@ def test_an_unknown_site_and_workers_without_hours_are_refused():
     offer = {"name": "x", "scale": {"a": 0.5}, "cost_per_worker": 1}
     with pytest.raises(calibrate.InputError, match="no hours"):
         build_problem(toy.study({"index": [1, 2, 3]}, interventions=[offer]))
+
+
+def bought(table):
+    return table.query("chosen")[["site", "intervention", "cost"]].to_numpy().tolist()
+
+
+def test_the_budget_is_the_firms_and_a_site_budget_is_each_sites():
+    fit = firm(HALVE | {"cost": 1200})
+    table = calibrate.spend(fit, 1500)
+    assert bought(table) == [["Big", "Halve", 1200], ["Short", "Halve", 300]]
+    assert table.attrs["gain"].value == pytest.approx(18 + 4.5)
+    each = calibrate.spend(fit, site_budget=1500)
+    assert each.query("chosen")["site"].tolist() == ["Big", "Small", "Short", "(new site)"]
+    assert bought(calibrate.spend(fit, 1500, site_budget=1000)) == [["Short", "Halve", 300]]
+
+
+def test_two_programmes_at_a_site_overlap():
+    cuts = ({"name": name, "reduces": {"cases": 0.6}, "cost": 1} for name in "ab")
+    # A second at Big would avoid 36 × 0.4 × 0.6 cases, and a first at Small avoids 18 × 0.6.
+    table = calibrate.spend(firm(*(each | {"sites": ["Big", "Small"]} for each in cuts)), 2)
+    assert table.query("chosen")["site"].tolist() == ["Big", "Small"]
+
+
+def test_a_firms_price_is_paid_once_and_needs_the_firms_budget():
+    fit = firm(HALVE | {"firm_cost": 10_000})
+    table = calibrate.spend(fit, 10_000)
+    assert table["chosen"].all() and table["cost"].sum() == 10_000
+    assert not calibrate.spend(fit, 9999)["chosen"].any()
+    with pytest.raises(calibrate.InputError, match="price for the firm"):
+        calibrate.spend(fit, site_budget=1e6)
+
+
+def test_the_chance_of_harm_and_the_worth_of_knowing_are_the_whole_plans():
+    doubtful = {"name": "Doubtful", "reduces": {"cases": [-0.3, 0.4]}, "cost": 1}
+    fit = firm(doubtful)
+    [left] = (each for name, each in fit.forecast.joint.values.items() if "Doubtful" in name)
+    assert calibrate.spend(fit, 3).attrs["p_harm"] == pytest.approx((left > 1).mean())
+    # Knowing the size, the firm would not buy where it harms. With 1 it could buy only at Big.
+    for budget, cases in ((3, 36 + 18 + 9), (1, 36)):
+        worth = calibrate.value_of_information(fit, budget)["value"][:2].tolist()
+        assert worth == pytest.approx([cases * np.maximum(left - 1, 0).mean()] * 2, rel=0.15)
+
+
+def test_twenty_programmes_are_searched_and_at_one_site_both_budgets_agree():
+    offers = [{"name": f"P{n}", "reduces": {"cases": n / 100}, "cost": 10} for n in range(1, 21)]
+    fit = toy.fit_of(toy.study(interventions=offers), 200)
+    for table in (calibrate.spend(fit, 105), calibrate.spend(fit, site_budget=105)):
+        assert table["chosen"].tolist() == [False] * 10 + [True] * 10

@@ -60,7 +60,7 @@ def test_indices_and_directions_are_all_that_is_left(fault, sites, monkeypatch, 
     assert screens.on_run(results)[0].startswith("No advice can be given.")
     page = screens.files_of(jobs.with_bands(results))["report.html"].decode()
     assert "helps, in the equations" in page
-    for words in ("first choice is", "First choice", "Chance best", "best set", "rank first"):
+    for words in ("first choice is", "First choice", "Chance best", "best plan", "rank first"):
         assert words not in page
     assert calibrate.rank(fit)["rank"].isna().all() and told[-1].code == "advice_withheld"
     for asked in (calibrate.spend, calibrate.value_of_information):

@@ -59,7 +59,7 @@ def test_the_page_answers_in_the_users_words(folders):
         "Lost-time cases:",
         "Tunnel",
         "at 3 sites against 5 without it",
-        "With 20,000 a site",
+        "With 20,000 to spend in all",
     ]:
         assert words in html.unescape(source)
 

@@ -117,7 +117,8 @@ def test_a_stored_folder_gets_a_report(cli, tmp_path, case):
 def test_a_stored_review_gets_its_page_again(cli, tmp_path):
     path = shutil.copytree(CASES["review"][1], tmp_path / "old")
     cli("report", path)
-    assert "Better fall protection at 3 sites" in (path / "review.html").read_text()
+    page = (path / "review.html").read_text()
+    assert "With 20,000 to spend at each site" in page and "Better fall protection at " in page
 
 
 def text_in(folder):

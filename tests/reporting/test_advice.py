@@ -6,17 +6,21 @@ import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
+import pandas as pd
 import pytest
 import toy
 
 import calibrate
 from calibrate.api import jobs
 from calibrate.decisions.findings import Budget, Information, Ranking
-from calibrate.forecast.findings import ScenarioSummary
+from calibrate.forecast.findings import Estimate, ScenarioSummary
 from calibrate.forecast.outlook import what_if
 from calibrate.forecast.scenario import actions_of
+from calibrate.inference.problem import build_problem
 from calibrate.reporting import screens
+from calibrate.reporting.view import View
 from calibrate.store import migrate
 from calibrate.store.results import Results
 
@@ -64,8 +68,8 @@ def test_net_benefit_and_the_cost_of_a_case_avoided():
 @pytest.mark.parametrize(
     ("each", "words"),
     [
-        (200, "but it costs more than it saves: 4,500 against about 1,800"),
-        (1000, "which costs 4,500 and saves about 9,000"),
+        (200, "about -2,700: that costs more than it is expected to save"),
+        (1000, "costs 4,500, and its net benefit is about 4,500"),
     ],
 )
 def test_a_budgets_first_sentence_weighs_cost_against_saving(each, words):
@@ -76,12 +80,36 @@ def test_a_budgets_first_sentence_weighs_cost_against_saving(each, words):
     assert page.count("Legal duties do not depend") == page.count("not to the injured") == 1
 
 
-def test_a_portfolios_budget_is_weighed_over_its_own_sites():
-    results = ranked(GUARDS, sites=("A", "B"), draws={}, budget=5000, cost_per_case=1)
-    budget = results[Budget]
-    assert (budget.outlay(1).cost, budget.distinct_sets) == (9000, {("Guards",): 2})
-    assert "costs more than it saves: 9,000 against" in advice(results)[1].split(". ")[0]
-    assert advice(results)[1].endswith('"Guards" at two sites.')
+def test_a_firms_plan_gives_its_chance_of_harm_and_each_programmes_sites_and_source():
+    offer = GUARDS | {"source": "Our trial", "sites": ["A", "C"]}
+    results = ranked(offer, sites=("A", "B", "C"), draws={}, budget=14_000, cost_per_case=1)
+    first, second, *rest = advice(results)[1].split(". ")
+    assert "14,000 to spend in all, the best plan costs 9,000, and its net benefit is" in first
+    assert second.startswith("The chance that it does more harm than good is")
+    assert rest[-1] == "Guards at A and C: 9,000 (source: Our trial)."
+
+
+def test_a_guard_against_a_fatal_hazard_has_no_part_in_the_net_benefit():
+    results = ranked(GUARDS, budget=5000, cost_per_case=200)
+    only_guards = replace(results[Budget], guards_cost=4500.0, costed_cases=Estimate(0, 0, 0))
+    assert "the best plan costs 4,500. The chance" in advice(results.adding(only_guards))[1]
+
+
+@pytest.mark.parametrize(
+    ("header", "cell", "words"),
+    [
+        ("Cost (£)", 50, "-£1,200"),
+        ("Cost", "€50", "-€1,200"),
+        ("Cost (CAD)", "$50", "-CAD 1,200"),
+        ("Cost", 50, "-1,200"),
+    ],
+)
+def test_money_keeps_the_currency_of_the_file(header, cell, words):
+    months = pd.date_range("2024-01-01", periods=6, freq="MS")
+    frame = pd.DataFrame({"Month": months, "Hours": 9e4, "Recordables": 1, header: cell})
+    study = calibrate.Study("contagion", frame)
+    fit = SimpleNamespace(problem=build_problem(study))
+    assert View(Results(study, fit)).rough_money(-1234) == words
 
 
 @pytest.mark.parametrize(

@@ -38,7 +38,7 @@ def words_of(page):
 
 def test_users_text_stays_text():
     markup = "<script>alert(1)</script> $\\frac$ {{7*7}}"
-    change = {"name": markup, "from": date(2025, 1, 1)}
+    change = {"name": f"{markup} before", "from": date(2025, 1, 1)}
     keys = {"title": markup, "interventions": [HALVE | {"name": markup}], "changes": [change]}
     results = reviewed(toy.study(sites=(markup, "plain"), **keys), budget=10)
     files = screens.files_of(

@@ -140,7 +140,7 @@ def test_the_advice_mends_every_table_though_all_are_damaged(cli, tmp_path):
 
 
 def test_the_advice_for_a_budget_names_the_budget(copied):
-    assert "--by index --budget 100000" in refusal(copied(SITE), "budget.csv", halved)
+    assert "--by index --site-budget 100000" in refusal(copied(SITE), "budget.csv", halved)
 
 
 def test_the_advice_mends_the_fits_files(cli, tmp_path):

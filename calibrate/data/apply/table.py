@@ -1,5 +1,6 @@
 """The steps from a file and its plan to the tidy table."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -25,6 +26,11 @@ from calibrate.model.table import Axis, Table
 from calibrate.settings.data import DataSettings
 
 ADD_HOURS = Remedy("Add a file of hours", "data.hours", {"file": "hours.csv"}, example=True)
+_CURRENCY = re.compile(
+    r"(?:\b(?:US|AU?|CA?|NZ|HK|S))?\$|[£€¥₹]|"
+    r"(?<![a-z])(?:USD|GBP|EUR|AUD|CAD|NZD|CHF|SEK|NOK|DKK|PLN|ZAR|INR|SGD|AED)(?![a-z])",
+    re.IGNORECASE,
+)
 
 
 def added_up(file: DataFile, plan: DataSettings) -> Panel:
@@ -82,6 +88,7 @@ def apply(
         idle=exposure.idle_periods(panel, no_hours, min(plan.end or today, today)),
         breakdown=_breakdown(panel),
         rate_name=rate_name(panel),
+        currency=_currency(panel),
     )
     _tell_of_gaps(panel)
     table = _trimmed(table, sheet)
@@ -116,6 +123,20 @@ def _breakdown(panel: Panel) -> dict[str, Floats]:
         if all(name != each.name for each in layout.columns):
             kept[name] = np.where(is_recorded, values, np.nan)
     return {name: values for name, values in kept.items() if np.isfinite(values).any()}
+
+
+def _currency(panel: Panel) -> str:
+    """The one that the header or the cells of the costs name. Empty if they name several."""
+    texts: list[str] = []
+    for name, (records, _) in panel.origins.items():
+        if panel.layout.kinds.get(name) == "money":
+            for header, cells in zip(records.sheet.headers, records.sheet.cells.T, strict=True):
+                if header in panel.titles(name):
+                    texts += [header, *(each for each in cells if isinstance(each, str))]
+    named = {each.upper() for each in _CURRENCY.findall(" ".join(texts))}
+    # Beside a sign, a code says which dollar or pound it is.
+    named = set(filter(str.isalpha, named)) or named
+    return named.pop() if len(named) == 1 else ""
 
 
 def _definitions(panel: Panel, plan: DataSettings) -> dict[str, str]:
