@@ -65,7 +65,9 @@ def continues(model: str, table: Table, out: Path) -> bool:
         return True
     if table.axis.period and "year" not in stored.stems:
         return False
-    return stored.model == model and is_update(stored.table, table)
+    # The earlier reviews' rates could not be compared with those on another base.
+    same_base = stored.table.rate_base.label == table.rate_base.label
+    return stored.model == model and same_base and is_update(stored.table, table)
 
 
 def main_job(study: Study, out: Path, *, afresh: bool) -> Results:

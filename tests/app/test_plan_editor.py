@@ -114,6 +114,10 @@ def test_the_sheet_of_hours_is_named_or_none_is(page):
 def test_a_log_takes_the_place_of_a_dashboard_that_was_chosen_by_mistake(page):
     screen = given(page, "dashboard_log_hours.xlsx").press('"Board KPIs"')
     screen.send()
+    assert (
+        page.open(screen.path).send({"data:sheet": ["Board KPIs", "Incident register"]}).status
+        == 400
+    )
     screen = page.open(screen.path).send({"data:sheet": ["Incident register"]})
     assert figures(screen) == right("dashboard_log_hours.xlsx")
     screen = screen.send({"take_back": 1}).send({"take_back": 0})

@@ -87,6 +87,19 @@ def test_next_months_file_is_held_against_that_of_the_last_run(copy, log):
     assert screen.send({"action": "earlier"}).total("recordable cases") == "21"
 
 
+def test_a_new_column_is_no_altered_figure_and_another_base_starts_afresh(copy, log):
+    longer = re.sub(r"(?m)(?<=\d)$", ",4", log(22, "Month,Hours,Recordables,Days lost"))
+    screen = copy.drop(longer, to=f"{STUDY}/file")
+    assert screen.fields["data:role:Days lost"] == "days_lost"
+    screen.send().send()
+    copy.wait()
+    results = copy.study().results
+    assert list(pd.read_csv(results / "reviews.csv")["review"]) == [1, 2]
+    assert pd.read_csv(results / "revisions.csv").empty
+    copy.open(f"{STUDY}/plan").send({"rate_per": "1,000,000 hours"})
+    assert "starts afresh" in copy.open(f"{STUDY}/data").words
+
+
 def test_a_cancel_a_kill_and_a_restart_each_keep_the_results(copy, start_page):
     record = copy.study().results / "run.json"
     before, others = record.read_bytes(), set(multiprocessing.active_children())
