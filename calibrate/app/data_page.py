@@ -1,37 +1,22 @@
 """The Data screen: the plan by which a file is read, with its totals and its questions."""
 
-import tomllib
-from dataclasses import dataclass
-from datetime import date
-from functools import lru_cache
-from pathlib import Path
-from typing import Any
-
-import numpy as np
 from flask import Blueprint, abort, flash, render_template, request
 from werkzeug import Response
 
 from calibrate._core.errors import InputError, unknown
-from calibrate._core.notices import Kind, Notice, Question, of_kind
-from calibrate._core.words import counted
+from calibrate._core.notices import Kind, of_kind
 from calibrate.api import drafts
-from calibrate.api.outline import Outline
 from calibrate.app import choices, controls, workspace
 from calibrate.app.context import go_to, services, status_of
 from calibrate.app.edits import Edits, fitted_to_sheets
-from calibrate.app.study_folder import FINISHED, Keys, StudyFolder, tables_with_files, to_toml
-from calibrate.data.rates import Base, find_base
-from calibrate.inference.problem import Problem, build_problem
-from calibrate.model.layout import Column, Layout
+from calibrate.app.reading import Reading, reading_of
+from calibrate.app.study_folder import FINISHED, Keys, StudyFolder
 from calibrate.monitoring.year import Measure
 from calibrate.settings.data import as_list, merged
 from calibrate.study import registry
-from calibrate.study.study import Study
 
 screen = Blueprint("data", __name__)
 _FIRST_ROWS = 200
-# The keys that bear on the reading. A fault in any other belongs to the plan.
-_READING_KEYS = ("model", "data", "inputs", "hazards")
 # The keys that mean something only for the model and the data that they were written for.
 _OF_THE_MODEL = (
     "options",
@@ -59,76 +44,6 @@ _LEFT_OUT = {
     "unexposed_zeros_left_out",
     "zeros_unrecorded",
 }
-_ADDED_UP = ("hours", "count", "trials", "days", "money")
-
-
-@dataclass(frozen=True, eq=False)
-class Reading:
-    """A study's file as it was understood. It has either a problem or an error."""
-
-    outline: Outline
-    problem: Problem | None
-    error: InputError | None
-
-    @property
-    def study(self) -> Study:
-        if self.problem is None:
-            raise InputError("The file is not understood yet; settle that under Data first")
-        return self.problem.study
-
-    @property
-    def questions(self) -> tuple[Notice, ...]:
-        return self.error.notices if isinstance(self.error, Question) else ()
-
-    @property
-    def base(self) -> str:
-        """What the rates are per, as far as that is settled."""
-        return (find_base(self.outline.plan.rate_per or "")[0] or Base()).label
-
-    @property
-    def amounts(self) -> dict[str, str]:
-        """Figures that the user can check against the file, by what each is."""
-        return _amounts(self.problem, self.outline.layout) if self.problem else {}
-
-    @property
-    def totals(self) -> dict[str, str]:
-        """The amounts, and their rate if they have one."""
-        measure = self.problem and Measure(self.problem)
-        if not (measure and measure.quantity == "rate" and measure.series.exposure == "hours"):
-            return self.amounts
-        rate = measure.over(slice(0, measure.problem.timeline.fitted))[2][-1]
-        return self.amounts | {f"cases per {self.base}": f"{rate:,.2f}"}
-
-    def pinned(self, keys: Keys) -> Keys:
-        """The study with its plan in full, if that is settled, so that nothing is proposed anew."""
-        proposal = self.outline.proposal
-        return keys if proposal.stopped else keys | {"data": proposal.lasting}
-
-    @property
-    def last_period(self) -> str:
-        assert self.problem is not None
-        timeline = self.problem.timeline
-        return timeline.describe(slice(timeline.fitted - 1, timeline.fitted))
-
-
-def reading_of(study: StudyFolder, keys: Keys) -> Reading:
-    """Kept while the keys, the files and the day stay the same."""
-    files = [study.inside(table["file"]) for table in tables_with_files(keys)]
-    stamps = tuple(file.stat().st_mtime_ns for file in files if file.exists())
-    text = to_toml({name: keys[name] for name in _READING_KEYS if name in keys}).decode()
-    return _read(study.path, text, (stamps, date.today()))
-
-
-@lru_cache(maxsize=4)
-def _read(folder: Path, text: str, _state: object) -> Reading:
-    keys = tomllib.loads(text)
-    outline = Outline.of(keys, folder)
-    if outline.proposal.stopped:
-        return Reading(outline, None, outline.proposal.stopped)
-    try:
-        return Reading(outline, build_problem(drafts.study_of(keys, folder)), None)
-    except InputError as error:
-        return Reading(outline, None, error)
 
 
 @screen.get("/data")
@@ -155,7 +70,6 @@ def show(study: StudyFolder, error: InputError | None = None) -> str:
         before=earlier and reading_of(study, earlier),
         continues=not problem or drafts.continues(keys["model"], problem.table, study.results),
         rows=problem and problem.table.to_frame(breakdown=True).head(_FIRST_ROWS),
-        charts=problem and _charts(problem, outline.layout),
         left_out=[each for each in notices if each.code in _LEFT_OUT],
         first_rows=_FIRST_ROWS,
         models=[(name, registry.find_model(name).title) for name in registry.model_names()],
@@ -171,11 +85,8 @@ def correct(study: StudyFolder) -> Response | tuple[str, int]:
         keys = study.keys()
         reading = reading_of(study, keys)
         pinned = reading.pinned(keys)
-        changed, made = _chosen(study, pinned, reading.outline)
+        changed, made = _chosen(study, pinned, reading)
         if changed != pinned:
-            if reading.problem and "seen" in changed["data"]:
-                # The file is the same, so a site that goes is one that the user left out.
-                changed = merged(changed, "data.seen", {"sites": []})
             _require_each_once(reading_of(study, changed), reading)
             _save(study, changed, request.form["version"], reading)
             choices.keep(study, made)
@@ -232,7 +143,7 @@ def _for_next_file(study: StudyFolder, keys: Keys, reading: Reading) -> Keys:
     return typed if typed != keys and reading_of(study, typed).totals == reading.totals else keys
 
 
-def _chosen(study: StudyFolder, keys: Keys, outline: Outline) -> tuple[Keys, list[choices.Choice]]:
+def _chosen(study: StudyFolder, keys: Keys, reading: Reading) -> tuple[Keys, list[choices.Choice]]:
     """The study as the form has it, and the choices that it then rests on."""
     form, made = request.form, choices.choices_of(study)
     if (model := form.get("model", keys["model"])) != keys["model"]:
@@ -248,12 +159,15 @@ def _chosen(study: StudyFolder, keys: Keys, outline: Outline) -> tuple[Keys, lis
         case "earlier":
             return keys | {name: study.keys(FINISHED)[name] for name in ("model", "data")}, made
         case "no_hours_file":
-            return merged(keys, "data", {"hours": None}), made
-    edits = Edits(keys, outline, form)
+            return merged(keys, "data", {"hours": None, "seen": {"sites": []}}), made
+    edits = Edits(keys, reading.outline, form)
     edits.take_form()
     changed = edits.keys
     if (number := form.get("take_back", type=int)) in range(len(made)):
         changed = changed | {"data": made.pop(number).taken_back(changed["data"])}
+    if reading.problem and changed != keys:
+        # The file is the same, so a site that goes is one that the user left out.
+        changed = merged(changed, "data.seen", {"sites": []})
     # An answer to a question says all that it needs to of a lost or a new sheet.
     is_answer = any(name.startswith("remedy") for name in form)
     return changed if is_answer else fitted_to_sheets(changed, keys, study.path), made + edits.made
@@ -284,50 +198,3 @@ def _earlier_keys(study: StudyFolder, keys: Keys) -> Keys | None:
     """Those of the last run, if it was of another file."""
     earlier = study.keys(FINISHED) if study.ran_at else None
     return earlier if earlier and earlier["data"]["file"] != keys["data"]["file"] else None
-
-
-def _amounts(problem: Problem, layout: Layout) -> dict[str, str]:
-    table, timeline = problem.table, problem.timeline
-    periods = counted(timeline.fitted, table.axis.period or timeline.unit)
-    found = {timeline.describe(slice(0, timeline.fitted)): periods}
-    if table.pooled:
-        found["sites"] = f"{len(table.sites):,}"
-    held = {**table.columns, **table.breakdown}
-    for column in (*layout.columns, *layout.outcomes):
-        if column.name in held and column.kind in _ADDED_UP:
-            recorded, later = np.split(held[column.name], [timeline.fitted], axis=1)
-            found[column.meaning.removeprefix("the ")] = _total(recorded)
-            if column.kind == "hours" and np.nansum(later):
-                found["hours planned after that"] = _total(later)
-    return found
-
-
-def _total(values: np.ndarray) -> str:
-    return f"{np.nansum(values):,.2f}".removesuffix(".00")
-
-
-def _charts(problem: Problem, layout: Layout) -> list[dict[str, Any]]:
-    """The main series and its exposure or, with none, the next series."""
-    main = Measure(problem).series
-    names = [main.column, main.exposure, *(each.column for each in problem.series)]
-    held = {each.name: each for each in layout.columns if each.name in problem.table.columns}
-    return [_chart(problem, held[name]) for name in dict.fromkeys(names) if name in held][:2]
-
-
-def _chart(problem: Problem, column: Column) -> dict[str, Any]:
-    table, fitted = problem.table, problem.timeline.fitted
-    values = table.columns[column.name][:, :fitted]
-    sums, sites = np.nansum(values, axis=0), np.isfinite(values).sum(axis=0)
-    adds, title = column.kind in _ADDED_UP, controls.meaning(column.meaning)
-    if table.pooled:
-        title += ", all sites" if adds else ", mean of the sites"
-    return {
-        "kind": "bars" if adds else "line",
-        "title": title,
-        "period": table.axis.period,
-        "time": table.axis.labels()[:fitted],
-        "values": [
-            float(total if adds else total / count) if count else None
-            for total, count in zip(sums, sites, strict=True)
-        ],
-    }

@@ -15,7 +15,7 @@ from calibrate._core.errors import InputError
 from calibrate.api import drafts
 from calibrate.app import results_pages
 from calibrate.app.context import Form, amount, day, go_to, status_of
-from calibrate.app.data_page import Reading, reading_of
+from calibrate.app.reading import Reading, reading_of
 from calibrate.app.study_folder import Keys, StudyFolder
 from calibrate.data.rates import USUAL_BASES
 from calibrate.inference.problem import Problem

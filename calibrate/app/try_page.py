@@ -6,8 +6,8 @@ from werkzeug import Response
 from calibrate._core.errors import InputError
 from calibrate.api import drafts
 from calibrate.app.context import amount, go_to
-from calibrate.app.data_page import reading_of
 from calibrate.app.plan import Plan
+from calibrate.app.reading import reading_of
 from calibrate.app.results_pages import latest_fit, prepare_trying
 from calibrate.app.study_folder import FINISHED, StudyFolder
 from calibrate.inference.problem import ALL_SITES

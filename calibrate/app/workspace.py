@@ -129,6 +129,7 @@ def with_file(
         if section != "data" and "file" not in data.get("hours", {}):
             # The choices so far were for a sheet of hours in the main file.
             keys = merged(keys, "data", {"hours": None})
+            keys = merged(keys, "data.seen", {"sites": []}) if "seen" in data else keys
         return merged(keys, section, {"file": _kept(study, file)})
 
 
