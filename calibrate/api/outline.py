@@ -19,7 +19,7 @@ from calibrate.data.propose.proposal import Proposal, propose
 from calibrate.data.sheet import Sheet
 from calibrate.data.tables import Contents
 from calibrate.model.layout import Layout
-from calibrate.model.names import text_of
+from calibrate.model.names import label_key, text_of
 from calibrate.settings.data import DataSettings, as_list
 from calibrate.settings.study_file import check_keys
 from calibrate.study import registry
@@ -80,10 +80,11 @@ class Outline:
             return []
 
     def chosen_titles(self, section: str) -> list[str]:
-        titles, chosen = self.titles(section), self.plan.of(section).sheet
-        numbered = dict[str | int, str](enumerate(titles, 1))
-        chosen = [numbered.get(each, str(each)) for each in as_list(chosen or [])]
-        return [title for title in titles if title in chosen]
+        """The plan gives a sheet by its name or its position."""
+        sheet = self.plan.of(section).sheet
+        chosen: list[str | int] = [] if sheet is None else as_list(sheet)
+        names, titles = set(map(label_key, chosen)), enumerate(self.titles(section), 1)
+        return [title for at, title in titles if label_key(title) in names or at in chosen]
 
     def sheet(self, section: str) -> Sheet | None:
         """The rows that the section reads, once they are found."""

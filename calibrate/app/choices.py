@@ -1,7 +1,7 @@
 """The answers and corrections that were given for a file, each of which can be taken back."""
 
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -62,8 +62,9 @@ def _differences(before: Keys, after: Keys) -> Iterator[tuple[list[str], Any, An
     """The path of each value that differs, and the two values. None stands for no key."""
     for key in before | after:
         old, new = before.get(key), after.get(key)
-        if isinstance(old or {}, Mapping) and isinstance(new, Mapping):
-            yield from (([key, *path], *rest) for path, *rest in _differences(old or {}, new))
+        if isinstance(old or {}, dict) and isinstance(new, dict):
+            for path, was, now in _differences(old or {}, new):
+                yield [key, *path], was, now
         elif old != new:
             yield [key], old, new
 

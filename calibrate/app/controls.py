@@ -57,7 +57,7 @@ class Field:
         if self.kind == "date":
             return day(text, self.label)
         if self.kind == "number" and (number := amount(text, self.label)) is not None:
-            limits.require_between(self.label, number, *self.bounds)
+            limits.require_between(self.label, int(number), *self.bounds)
             return number
         return (text.replace(",", " ").split() if self.kind == "words" else text) or None
 

@@ -163,7 +163,7 @@ def _chosen(study: StudyFolder, keys: Keys, reading: Reading) -> tuple[Keys, lis
     edits = Edits(keys, reading.outline, form)
     edits.take_form()
     changed = edits.keys
-    if (number := form.get("take_back", type=int)) in range(len(made)):
+    if (number := form.get("take_back", -1, type=int)) in range(len(made)):
         changed = changed | {"data": made.pop(number).taken_back(changed["data"])}
     if reading.problem and changed != keys:
         # The file is the same, so a site that goes is one that the user left out.

@@ -44,7 +44,7 @@ class Edits:
 
     def answer(self, name: str) -> None:
         about, remedy = controls.offered(name)
-        self._change(about, remedy.words, remedy.section, remedy.keys)
+        self._change(about, remedy.words, remedy.section, dict(remedy.keys))
 
     def _change(self, about: str, answer: str, section: str, *steps: Keys) -> None:
         before = self.keys["data"]
@@ -78,7 +78,7 @@ class Edits:
             changed = self._moved(held, header, role)
             held |= changed
             columns: Keys = {name: each for name, each in changed.items() if name != IGNORED}
-            steps = [{"ignore": None}, {"columns": columns, "ignore": held[IGNORED]}]
+            steps: list[Keys] = [{"ignore": None}, {"columns": columns, "ignore": held[IGNORED]}]
             steps += [self._following(columns)] if section == "data" else []
             self._change(f'The column "{header}":', words[role], section, *steps)
 
@@ -132,7 +132,8 @@ class Edits:
         header, values = self.form.get(f"{section}:where_column"), lines(f"{section}:where_values")
         if bool(header) != bool(values):
             raise InputError("To keep only some rows, give both a column and its values")
-        for header, values in (where | ({header: values} if header else {})).items():  # noqa: B020
+        where |= {header: values} if header else {}
+        for header, values in where.items():
             answer, keys = quoted(values) if values else "All", {"where": {header: values or None}}
             self._change(f'The rows that are kept, by "{header}":', answer, section, keys)
 
