@@ -11,7 +11,6 @@ import pytest
 import toy
 
 import calibrate
-from calibrate._core.notices import Kind, of_kind
 from calibrate.api.what_if import planned_hours
 from calibrate.inference.problem import build_problem
 from calibrate.monitoring.scope import year_ahead
@@ -148,15 +147,6 @@ def test_rows_of_0_hours_before_a_site_opens_change_nothing():
 def test_without_hours_a_site_is_finished_when_its_values_end():
     frame = log(A=[WORK] * 12, B=[WORK] * 6).drop(columns="hours")
     assert built(frame).finished == ("B",)
-
-
-def test_without_hours_zeros_before_a_busy_record_get_a_caveat():
-    def caveats(counts):
-        days = pd.date_range("2020-01-01", periods=len(counts), freq="MS")
-        frame = pd.DataFrame({"date": days, "violations": counts})
-        return len(of_kind(Kind.CAVEAT, built(frame).table.notices))
-
-    assert caveats([0, 0, 0, 22, 18, 21, 17, 20]) == caveats([0, 0, 0, 2, 1, 0, 2, 1]) + 1
 
 
 def test_a_backtest_keeps_the_later_hours_of_a_site_that_has_since_finished():

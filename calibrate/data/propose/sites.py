@@ -220,10 +220,11 @@ def _sum_among(tables: Sequence[Floats], named: int | None) -> tuple[int | None,
                 runs.append((places > label) & (places < edge))
         held = first[label] > 0
         for run in runs:
-            same = [np.isclose(each[label], each[run].sum(axis=0), rtol=1e-4) for each in tables]
-            share = float(np.all(same, axis=0)[held].mean()) if held.any() else 0.0
+            close = [np.isclose(each[label], each[run].sum(axis=0), rtol=1e-4) for each in tables]
+            same = np.all(close, axis=0) & held
+            share = float(same.sum() / max(held.sum(), 1))
             # Equal plans, such as 20,000 hours beside twice 10,000, add up by chance.
-            is_telling = len(set(first[label, held])) > 1 and first[label].sum() > 20
-            if named is not None or (share >= 0.8 and is_telling and first[run].any(1).sum() > 1):
+            sums = set(first[label, same & ((first[run] > 0).sum(axis=0) > 1)])
+            if named is not None or (share >= 0.8 and len(sums) > 1 and sum(sums) > 20):
                 return label, share
     return None, 0.0
