@@ -360,6 +360,10 @@ class Budget(Result):
     # None where the plan has no such guard.
     guards_cost: float | None = None
 
+    def noun(self, output: str) -> str:
+        """What its gain is a share of. A later ranking may have had another objective."""
+        return AIMS.get(self.unit.removeprefix("percent of "), output)
+
     @property
     def counts_cases(self) -> bool:
         return self.unit == "cases"

@@ -12,6 +12,7 @@ from calibrate import InputError
 from calibrate.api import jobs
 from calibrate.decisions.outcomes import outcomes, singles
 from calibrate.decisions.ranking import duties, rank_additions
+from calibrate.decisions.spending import best_sets
 from calibrate.inference.problem import build_problem
 from calibrate.interventions import catalogue
 from calibrate.monitoring.scope import scope_of
@@ -185,3 +186,10 @@ def test_a_report_on_duties_alone_names_them_and_advises_nothing_else():
     results = jobs.with_ranking(jobs.with_bands(Results(fit.study, fit)), fit.forecast)
     page = files_of(results)["report.html"].decode()
     assert "29 CFR 1926.652(a)(1)" in page and "nothing to choose between" in page
+
+
+def test_a_budget_names_its_own_objective_without_a_ranking(priced):
+    budget = best_sets(priced.forecast.aiming_at("days"), 2e6)
+    view = View(Results(priced.study, priced).adding(budget))
+    text = wording.macros("advice.html", view).plan_gain(budget.gain)
+    assert "Expect days lost to fall" in text
