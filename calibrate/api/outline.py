@@ -13,11 +13,11 @@ from calibrate.data.apply.rows import data_rows
 from calibrate.data.apply.source import DataFile
 from calibrate.data.event_types import MOST_TYPES
 from calibrate.data.facets import vocabulary_of
-from calibrate.data.headers import says
 from calibrate.data.numbers import holds_amounts
 from calibrate.data.propose.proposal import Proposal, propose
 from calibrate.data.sheet import Sheet
 from calibrate.data.tables import Contents
+from calibrate.data.vocabulary import says
 from calibrate.model.layout import Layout
 from calibrate.model.names import label_key, text_of
 from calibrate.settings.data import DataSettings, as_list

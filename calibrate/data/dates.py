@@ -8,6 +8,7 @@ from typing import Literal
 
 from calibrate.data import WORDS
 from calibrate.data.numbers import is_number, number_or_nan
+from calibrate.data.vocabulary import LISTS, PATTERNS, meanings
 from calibrate.model.layout import spellings
 from calibrate.model.names import folded
 from calibrate.settings.data import Period
@@ -15,7 +16,7 @@ from calibrate.settings.data import Period
 # Excel's serial numbers of the years 1954 to 2119.
 SERIALS = (20_000, 80_000)
 _SERIAL_ZERO = date(1899, 12, 30)
-_MONTHS = spellings(WORDS["lists"]["months"])
+_MONTHS = LISTS["months"]
 _MONTHS_BY_START = {
     name[:length]: {at for at, names in enumerate(_MONTHS, 1) if f" {name[:length]}" in f" {names}"}
     for name in " ".join(_MONTHS).split()
@@ -26,27 +27,30 @@ _CLOCK = re.compile(
     r" ?(z|utc|gmt)?([+-]\d\d:?(\d\d)?)?$",
     re.IGNORECASE,
 )
-_NOISE = re.compile(
-    r"^((mon|tues?|wed(nes)?|thu(rs?)?|fri|sat(ur)?|sun)(day)?\b|w/[ce]|week (of|\w+ing))|"
-    r"(?<=\d)(st|nd|rd|th)\b|\b(of|de)\b"
-)
-# The marks of official tables, as in "2019/20 [Note 4]", "2023/24p" and "2022 (revised)".
-_MARKS = re.compile(
-    r"(?<=\d\d)( ?(\[[^\]]*\]|\((note )?\w\w?\)|\((prov|rev|prel|est)\w*\.?\)|[a-fpr]\b))+$"
-)
-_QUARTER = r"(?:q|qtr|quarter) ?0?([1-4])"
-_WEEK = r"(?:w|wk|week|cw|kw) ?(\d\d?)"
-_FINANCIAL = r"(?:fy|f/y|fiscal(?: year)?|financial year) ?"
+_FINANCIAL = rf"(?:{PATTERNS['financial']}) ?"
 _YEAR = re.compile(
     rf"(?<![\d/.–-])(?:(?:{_FINANCIAL})?"
     r"(?P<first>(?:19|20)?\d\d) ?[-/–] ?(?P<second>(?:20)?\d\d)"
     rf"|{_FINANCIAL}(?P<ending>(?:20)?\d\d)|(?P<calendar>(?:19|20|21)\d\d))(?![\d/–]|[.-]\d)"
 )
-_PREFIXES = {
-    **dict.fromkeys(("m", "month"), "month"),
-    **dict.fromkeys(("q", "qtr", "quarter"), "quarter"),
-    **dict.fromkeys(("w", "wk", "week", "cw", "kw"), "week"),
-    **dict.fromkeys(("p", "pd", "period"), "period"),
+_PREFIXES = meanings("parts")
+# What the capitals stand for in the vocabulary's forms of a date.
+_FIELDS = {
+    "YYYY": r"(?P<year>\d{4})",
+    "Y": r"(?P<year>\d\d|\d{4})",
+    "Q": r"(?P<quarter>\d\d?)",
+    "M": r"(?P<month>\d\d?)",
+    "NAME": r"(?P<month>[^\d ]+)",
+    "LAST": r"(?P<last_month>[^\d ]+)",
+    "W": r"(?P<week>\d\d?)",
+    "D": r"(?P<day>\d\d?)",
+}
+_FORMS = {
+    group: [
+        re.compile(" ".join(_FIELDS.get(part, part) for part in form.split()))
+        for form in spellings(forms)
+    ]
+    for group, forms in WORDS["dates"].items()
 }
 
 
@@ -59,7 +63,7 @@ class Stamp:
 
 
 def _unmarked(cell: object) -> str:
-    return _MARKS.sub("", folded(cell))
+    return re.sub(PATTERNS["marks"], "", folded(cell))
 
 
 def month_number(word: str) -> int | None:
@@ -69,90 +73,48 @@ def month_number(word: str) -> int | None:
 
 
 def _year(digits: str) -> int:
-    if len(digits) not in (2, 4):
-        raise ValueError(digits)
     year = int(digits)
     return year if len(digits) == 4 else year + (2000 if year < 70 else 1900)
 
 
-def _stamp(year: str, month: int | str, day: int | str, precision: Period = "day") -> Stamp:
-    return Stamp(date(_year(year), int(month), int(day)), precision)
-
-
-def _from_number(text: str) -> Stamp | None:
-    whole, _, fraction = text.replace(",", ".").partition(".")
-    if len(whole) == 5 and SERIALS[0] <= int(whole) <= SERIALS[1]:
-        return Stamp(_SERIAL_ZERO + timedelta(days=int(whole)))
-    if fraction.strip("0"):
-        return None
-    if len(whole) == 4:
-        return _stamp(whole, 1, 1, "year")
-    if len(whole) == 6:
-        return _stamp(whole[:4], whole[4:], 1, "month")
-    return _stamp(whole[:4], whole[4:6], whole[6:]) if len(whole) == 8 else None
-
-
-def _numbered_period(text: str) -> Stamp | None:
-    """Such as "2024-Q1", "Q1 24", "2024-W05" and "2024M01"."""
-    text = re.sub(r"^([1-4]) ?(?:q|qtr|quarter) ?", r"q\1 ", text)
-    for pattern, precision in ((_QUARTER, "quarter"), (_WEEK, "week"), (r"m(\d\d?)", "month")):
-        if found := re.fullmatch(rf"(\d{{4}}) ?{pattern}", text):
-            year, number = found.groups()
-        elif found := re.fullmatch(rf"{pattern} (\d\d|\d{{4}})", text):
-            number, year = found.groups()
-        else:
-            continue
-        if precision == "week":
-            return Stamp(date.fromisocalendar(_year(year), int(number), 1), "week")
-        if precision == "month":
-            return _stamp(year, number, 1, "month")
-        return _stamp(year, 3 * int(number) - 2, 1, "quarter")
-    return None
-
-
-def _year_first(numbers: list[str], order: str) -> list[str]:
-    """Two numbers, of which one is a year."""
-    leads = len(numbers[0]) == 4 or (order == "ymd" and len(numbers[1]) < 4)
-    return numbers if leads else numbers[::-1]
-
-
-def _with_month_name(parts: list[str], month: int, order: str) -> Stamp | None:
-    numbers = [part for part in parts if part.isdigit()]
-    if len(numbers) == 2:
-        year, day = _year_first(numbers, order)
-        return _stamp(year, month, day)
-    # "24-Jan" is a day with no year, unless the order says otherwise.
-    day_like = parts[0].isdigit() and len(parts[0]) < 4 and order != "ymd"
-    return None if day_like or len(numbers) != 1 else _stamp(numbers[0], month, 1, "month")
-
-
-def _from_parts(parts: list[str], order: str) -> Stamp | None:
-    if names := [part for part in parts if not part.isdigit()]:
-        if len(names) == 2 and names == parts[:-1]:
-            # Such as "Jan-Mar 2025".
-            first, last = (month_number(name) or 0 for name in names)
-            return _stamp(parts[2], first, 1, "quarter") if first and last - first == 2 else None
-        month = month_number(names[0]) if len(names) == 1 else None
-        return _with_month_name(parts, month, order) if month else None
-    if len(parts) == 2:
-        year, number = _year_first(parts, order)
-        return _stamp(year, number, 1, "month")
-    if len(parts) == 3:
-        at = dict(zip("ymd" if len(parts[0]) == 4 else order, parts, strict=True))
-        return _stamp(at["y"], at["m"], at["d"])
-    return None
+def _stamp(
+    year: str,
+    month: str = "",
+    day: str = "",
+    quarter: str = "",
+    week: str = "",
+    last_month: str = "",
+) -> Stamp | None:
+    """From the fields that a cell has. One that is out of range raises ValueError."""
+    if week:
+        return Stamp(date.fromisocalendar(_year(year), int(week), 1), "week")
+    if quarter:
+        return Stamp(date(_year(year), 3 * int(quarter) - 2, 1), "quarter")
+    if not month:
+        return Stamp(date(_year(year), 1, 1), "year")
+    number = int(month) if month.isdigit() else month_number(month) or 0
+    first = date(_year(year), number, int(day or 1))
+    if last_month:
+        # Such as "Jan-Mar 2025".
+        return Stamp(first, "quarter") if month_number(last_month) == number + 2 else None
+    return Stamp(first, "day" if day else "month")
 
 
 def _from_text(text: str, order: str) -> Stamp | None:
-    if re.fullmatch(r"\d{4}([.,]0)?|\d{5,8}([.,]\d+)?", text, re.ASCII):
-        return _from_number(text)
+    if serial := re.fullmatch(r"(\d{5})([.,]\d+)?", text, re.ASCII):
+        days = int(serial[1])
+        return Stamp(_SERIAL_ZERO + timedelta(days)) if SERIALS[0] <= days <= SERIALS[1] else None
+    if digits := re.fullmatch(r"(\d{4})(\d\d)?(\d\d)?(?:[.,]0+)?", text, re.ASCII):
+        return _stamp(*digits.groups(""))
     # A span is known by its first day.
     text = re.sub(r"^(\d{4}-\d\d-\d\d)/\d{4}-\d\d-\d\d$", r"\1", text)
     text = re.sub(r"^(.{8,}) (-|–|to) .{8,}$", r"\1", _CLOCK.sub("", text))
-    text = " ".join(re.sub("[-–/.,_'’年月日]", " ", _NOISE.sub(" ", text)).split())
-    if year := re.fullmatch(r"[cf]y ?(\d\d|\d{4})", text):
-        return _stamp(year[1], 1, 1, "year")
-    return _numbered_period(text) or _from_parts(re.findall(r"\d+|[^\d ]+", text), order)
+    text = re.sub("[-–/.,_'’年月日]", " ", re.sub(PATTERNS["around_date"], " ", text))
+    text = " ".join(re.findall(r"\d+|[^\d ]+", text))
+    for form in (*_FORMS["always"], *_FORMS[order], *_FORMS["otherwise"]):
+        if found := form.fullmatch(text):
+            return _stamp(**found.groupdict())
+    return None
 
 
 def without_clock(cell: object) -> object:
@@ -209,10 +171,6 @@ class Part:
     year: Year | None = None
 
 
-def _full(digits: str) -> int:
-    return int(digits) + (2000 if len(digits) == 2 else 0)
-
-
 def find_year(text: str) -> tuple[Year | None, str]:
     """The one year that a text names, and the rest of the text."""
     found = list(_YEAR.finditer(text.lower()))
@@ -227,8 +185,8 @@ def _year_of(found: re.Match[str]) -> Year | None:
     if found["calendar"]:
         return Year(int(found["calendar"]))
     if found["ending"]:
-        return Year(_full(found["ending"]), "financial")
-    first = _full(found["first"])
+        return Year(_year(found["ending"]), "financial")
+    first = _year(found["first"])
     return Year(first, "split") if (first + 1 - int(found["second"])) % 100 == 0 else None
 
 

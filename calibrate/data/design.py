@@ -34,6 +34,5 @@ def read_design(source: Path | pd.DataFrame, parameters: Sequence[str]) -> dict[
     require_rows(sheet, list(columns.values()))
     numbers = read_numbers(sheet, dict.fromkeys(columns.values(), "value"), None)
     for at, values in numbers.items():
-        if (missing := np.isnan(values)).any():
-            raise sheet.refuse(int(np.argmax(missing)), at, "is no value; every run needs one")
+        sheet.refuse_any(np.isnan(values), at, "is no value; every run needs one")
     return {name: numbers[at] for name, at in columns.items()}

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from calibrate.data import WORDS
 from calibrate.data.facets import Vocabulary, vocabulary_of
-from calibrate.data.headers import says, time_role
+from calibrate.data.headers import time_role
 from calibrate.data.numbers import holds_amounts
 from calibrate.data.sheet import Sheet
-from calibrate.model.layout import CaseClass, Column, Layout, spellings
-from calibrate.model.names import folded, is_missing
+from calibrate.data.vocabulary import LISTS, PATTERNS, is_missing, says
+from calibrate.model.layout import CaseClass, Column, Layout
+from calibrate.model.names import folded
 
 MOST_TYPES = 200
-YES, NO, _NEGATIONS = (spellings(WORDS["lists"][name]) for name in ("yes", "no", "negations"))
+YES, NO, _NEGATIONS = LISTS["yes"], LISTS["no"], LISTS["negations"]
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def event_type(label: str, vocabulary: Vocabulary) -> EventType | None:
     if not facets.unrelated:
         return EventType(cases) if is_named else None
     # "Vehicle accident" is of another subject, but "Vehicle accident with injury" may be a case.
-    hurt = {*facets.unknown} & {*layout.details} or re.search("injur|sick|absen", folded(label))
+    hurt = {*facets.unknown} & {*layout.details} or re.search(PATTERNS["hurt"], folded(label))
     return None if is_named or facets.in_days or (hurt and not facets.no_case) else EventType()
 
 
@@ -99,7 +99,7 @@ def tick_columns(sheet: Sheet, layout: Layout) -> list[int]:
 
 def _lists_indicators(sheet: Sheet, column: int, vocabulary: Vocabulary) -> bool:
     said = map(vocabulary, sheet.labels(column))
-    return bool(re.search("kpi|indicator|metric|measure", folded(sheet.headers[column]))) or any(
+    return says("indicator", sheet.headers[column]) or any(
         each.kind in ("hours", "rate") and each.clear for each in said
     )
 

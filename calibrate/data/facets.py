@@ -1,16 +1,18 @@
 """A header as its facets: what is counted, whose, actual or planned, for the period or running."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from typing import Any
 
 from calibrate.data import WORDS
 from calibrate.data.dates import find_year
 from calibrate.data.numbers import multiplier
 from calibrate.data.rates import find_base
+from calibrate.data.vocabulary import header_words, says
 from calibrate.model.layout import CaseClass, Column, Layout, spellings
-from calibrate.model.names import compact, folded, header_words, split_brackets, words
+from calibrate.model.names import compact, folded, split_brackets, words
 
 GROUPS: Mapping[str, Mapping[str, str]] = WORDS["groups"]
 _ENUMERATION = re.compile(
@@ -82,10 +84,15 @@ class _Term:
     """One meaning of a phrase: a qualifier, a group, or a name of a column or of a class."""
 
     role: str
-    phrase: str
+    # The phrase, as `phrase_key` gives it.
+    key: str
     column: Column | None = None
     case_class: CaseClass | None = None
     group: tuple[str, str] | None = None
+
+    @property
+    def kind(self) -> str:
+        return self.column.kind if self.column else ""
 
 
 def _singular(word: str) -> str:
@@ -106,18 +113,21 @@ def phrase_key(text: str) -> str:
 
 
 def _terms(layout: Layout) -> Iterator[_Term]:
+    def called(names: Iterable[str], role: str, **meaning: Any) -> list[_Term]:
+        return [_Term(role, phrase_key(name), **meaning) for name in names]
+
     for column in (*layout.columns, *layout.outcomes):
-        yield from (_Term("alias", name, column) for name in (column.name, *column.aliases))
-        yield from (_Term("stand-in", name, column) for name in column.stand_ins)
+        yield from called((column.name, *column.aliases), "alias", column=column)
+        yield from called(column.stand_ins, "stand-in", column=column)
         for each in column.classes:
-            yield from (_Term("class", name, column, each) for name in (each.name, *each.aliases))
+            yield from called((each.name, *each.aliases), "class", column=column, case_class=each)
     for split, groups in GROUPS.items():
         for group, names in groups.items():
-            yield from (_Term("group", name, group=(split, group)) for name in spellings(names))
+            yield from called(spellings(names), "group", group=(split, group))
     for role, names in WORDS["qualifiers"].items():
-        yield from (_Term(role, name) for name in spellings(names))
-    yield from (_Term("no case", name) for name in layout.non_cases)
-    yield from (_Term("unrelated", name) for name in layout.unrelated)
+        yield from called(spellings(names), role)
+    yield from called(layout.non_cases, "no case")
+    yield from called(layout.unrelated, "unrelated")
 
 
 class Vocabulary:
@@ -127,7 +137,7 @@ class Vocabulary:
         self.layout = layout
         self._phrases: dict[str, list[_Term]] = {}
         for term in _terms(layout):
-            meanings = self._phrases.setdefault(phrase_key(term.phrase), [])
+            meanings = self._phrases.setdefault(term.key, [])
             # The model's own names come first, and only a group may share one.
             if term.column or term.group or not meanings:
                 meanings.append(term)
@@ -170,14 +180,13 @@ class Vocabulary:
         roles = {term.role for term in terms}
         facets = _measure(terms, self.layout)
         groups, several = _groups(terms, facets, bool(re.search(r"\band\b|[&+/]", folded(text))))
-        says_total = {"total", "totals", "subtotal", "all", "sum"} & set(words(text))
         averaged = "average" in roles and facets.kind not in ("workers", "rate", "value")
-        if facets.kind == "money" and "setting" in roles and "count" not in map(_kind, terms):
+        if facets.kind == "money" and "setting" in roles and all(t.kind != "count" for t in terms):
             roles.add("unrelated")
         return replace(
             facets,
             groups=groups,
-            total=several or "total" in roles or bool(says_total),
+            total=several or "total" in roles or says("sum", text),
             planned="planned" in roles,
             in_days="days" in roles,
             running=bool(roles & {"running", "rolling", "other span"}),
@@ -278,23 +287,19 @@ def _named_as(column: Column, named: Sequence[_Term]) -> Facets:
         return Facets(column)
     own = [term for term in named if term.column is column]
     stand_in = not classes and any(term.role == "stand-in" for term in own)
-    return Facets(column, tuple(phrase_key(term.phrase) for term in own), stand_in, classes)
+    return Facets(column, tuple(term.key for term in own), stand_in, classes)
 
 
 def _without_nouns(named: list[_Term]) -> list[_Term]:
     """A word such as "cases" only says that another is a count: "cases with days away"."""
-    nouns = [term for term in named if term.role == "stand-in" and _kind(term) == "count"]
-    if not any(_kind(term) in ("count", "days", "money") for term in named if term not in nouns):
+    nouns = [term for term in named if term.role == "stand-in" and term.kind == "count"]
+    if not any(term.kind in ("count", "days", "money") for term in named if term not in nouns):
         return named
-    of_days = {phrase_key(term.phrase) for term in named if _kind(term) == "days"}
-    of_class = {phrase_key(term.phrase) for term in named if term.case_class}
+    of_days = {term.key for term in named if term.kind == "days"}
+    of_class = {term.key for term in named if term.case_class}
     counts_cases = of_days <= of_class and bool(nouns or of_class - of_days)
     kept = [term for term in named if term not in nouns]
-    return [term for term in kept if _kind(term) != "days"] if counts_cases else kept
-
-
-def _kind(term: _Term) -> str:
-    return term.column.kind if term.column else ""
+    return [term for term in kept if term.kind != "days"] if counts_cases else kept
 
 
 def _days(classes: tuple[CaseClass, ...], layout: Layout) -> Facets:
@@ -321,9 +326,9 @@ def _among(facets: Facets, others: Sequence[Column]) -> Facets:
 def _groups(terms: Sequence[_Term], facets: Facets, joined: bool) -> tuple[dict[str, str], bool]:
     """Whose figures they are, and whether the header adds several groups up."""
     named = [term for term in terms if term.group]
-    if facets.kind == "workers" and {*facets.names} <= {phrase_key(term.phrase) for term in named}:
+    if facets.kind == "workers" and {*facets.names} <= {term.key for term in named}:
         # "Employees" alone says what is counted, and not whose.
-        named = [term for term in named if phrase_key(term.phrase) != facets.names[-1]]
+        named = [term for term in named if term.key != facets.names[-1]]
     found = [term.group for term in named if term.group]
     if facets.kind == "hours" and any(term.role == "days" for term in terms):
         found.append(("shift", "day"))

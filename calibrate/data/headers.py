@@ -9,15 +9,16 @@ import numpy as np
 
 from calibrate._core.arrays import Booleans
 from calibrate._core.errors import InputError, Remedy
-from calibrate._core.notices import Notice, Question
-from calibrate.data import WORDS, notice
+from calibrate._core.notices import Question
+from calibrate.data import notice
 from calibrate.data.dates import SERIALS, is_date, read_part, read_stamp, read_year
 from calibrate.data.facets import Facets, Vocabulary
 from calibrate.data.numbers import is_number, multiplier, number_or_nan
 from calibrate.data.rates import find_base
 from calibrate.data.sheet import TOP_ROWS, Cells, Grid, Sheet
-from calibrate.model.layout import Layout, spellings
-from calibrate.model.names import folded, header_key, is_amount, is_missing, text_of, words
+from calibrate.data.vocabulary import LISTS, PATTERNS, header_key, is_missing, meanings, says
+from calibrate.model.layout import Layout
+from calibrate.model.names import folded, text_of, words
 from calibrate.settings.data import DataSettings, Source, as_list
 
 # One row of a header, with a label for each column.
@@ -25,38 +26,22 @@ Level = Sequence[str]
 _MOST_LEVELS = 4
 # Rows enough to tell what a column holds.
 SAMPLE = 40
-_ROLES = {
-    header_key(name): role for role, names in WORDS["times"].items() for name in spellings(names)
-}
+_ROLES = {header_key(name): role for name, role in meanings("times").items()}
 _SITE = frozenset(
     header_key(f"{place} {suffix}")
-    for place in spellings(WORDS["lists"]["sites"])
+    for place in LISTS["sites"]
     for suffix in ("", "name", "id", "code")
 )
-_UNIT = re.compile(
-    r"[(\[].*[)\]]|[-–#%$€£]|(rate |cases )?(per|/) ?.*|h|hrs?|(man.?)?hours|no\.?|n|nr|count|"
-    r"number|persons?|people|cases|events|days|units?|rate|date|text|[dmy]{1,4}([-/. ][dmy]{1,4})+|"
-    r"(in )?(thousands|millions|'?000s?)"
-)
-_TOTAL_WORD = WORDS["patterns"]["total"]
-_TOTAL = re.compile(rf"\b({_TOTAL_WORD})\b")
-_ONLY_TOTAL = re.compile(
-    rf"(({_TOTAL_WORD}|annual|year|project|site|company|for|to date|fy|q\d|\d{{4}})\W*)+"
-)
-_FOOTNOTE = re.compile(r"[*#†`¹²³]|\(?\w\) |(notes?|sources?|prepared|exported|generated)\b", re.I)
-
-
-def says(pattern: str, header: str) -> bool:
-    """Whether a header matches one of the vocabulary's patterns."""
-    return bool(re.search(WORDS["patterns"][pattern], " ".join(words(header))))
+_TOTAL = re.compile(rf"\b({PATTERNS['total']})\b")
+_ONLY_TOTAL = re.compile(rf"(({PATTERNS['total']}|{PATTERNS['beside_total']})\W*)+")
 
 
 def names_site(header: str) -> bool:
-    return header_key(header) in _SITE and not is_amount(header)
+    return header_key(header) in _SITE and not says("amount", header)
 
 
 def time_role(header: str, layout: Layout) -> str | None:
-    if is_amount(header):
+    if says("amount", header):
         return None
     return _ROLES.get(header_key(header)) or (
         "time" if _is_numeric_header(header, layout) else None
@@ -100,7 +85,7 @@ def find_sheet(grids: Sequence[Grid], known: Callable[[str], bool]) -> Sheet:
         remedies = [Remedy(f'"{title}"', grid.section, {"sheet": title}) for title in titles]
         raise Question(notice("which_sheet", remedies=remedies, sheets=titles))
     sheet = sheet_below(grid, row, row)
-    sheet.notices.extend(notices_of(grid))
+    sheet.notices.extend(grid.notices)
     # A header that is merged over two rows stands in the upper one.
     above = map(text_of, grid.cells[max(row - 1, 0)])
     pairs = zip(sheet.headers, above, strict=True)
@@ -273,27 +258,19 @@ def _says_what(above: Facets, own: Facets) -> bool:
     )
 
 
-def notices_of(grid: Grid) -> list[Notice]:
-    """What the user should know about a grid that is read."""
-    notices = list(grid.notices)
-    if hidden := [at + grid.first_row for at in grid.hidden_rows if (grid.cells[at] != "").any()]:
-        notices.append(notice("hidden_rows_read", grid.source, rows=len(hidden), first=hidden[0]))
-    return notices
-
-
 def caption(row: Cells) -> str:
     return ",".join(text_of(cell) for cell in row if cell != "")
 
 
 def is_units(row: Cells) -> bool:
     texts = [folded(cell) for cell in row if text_of(cell)]
-    return bool(texts) and all(_UNIT.fullmatch(text) for text in texts)
+    return bool(texts) and all(re.fullmatch(PATTERNS["unit"], text) for text in texts)
 
 
 def with_unit(header: str, cell: object) -> str:
     unit = text_of(cell).strip("()[]")
     # Only a base or a multiplier changes what the numbers mean.
-    matters = re.search(r"\bper\b|000|thousand|million", unit, re.IGNORECASE)
+    matters = re.search(PATTERNS["scaling_unit"], unit.lower())
     return f"{header} ({unit})" if matters and unit not in header else header
 
 
@@ -322,7 +299,7 @@ def first_cells(sheet: Sheet) -> Cells:
 
 def is_footnote(cell: object) -> bool:
     text = text_of(cell)
-    return bool(_FOOTNOTE.match(text)) and not is_missing(text)
+    return bool(re.match(PATTERNS["footnote"], text.lower())) and not is_missing(text)
 
 
 def leave_out(

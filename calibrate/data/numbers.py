@@ -4,9 +4,9 @@ import math
 import re
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
 from datetime import timedelta
 from numbers import Number
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,8 +15,9 @@ from calibrate._core.errors import InputError, Remedy
 from calibrate._core.notices import Question
 from calibrate.data import notice
 from calibrate.data.sheet import Sheet
+from calibrate.data.vocabulary import LISTS, is_missing
 from calibrate.model.layout import Kind
-from calibrate.model.names import folded, is_faulty, is_missing, split_brackets
+from calibrate.model.names import folded, is_faulty, split_brackets
 
 _LARGEST = 1e15
 _PLAIN = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?", re.ASCII)
@@ -43,8 +44,7 @@ _MULTIPLIER = re.compile(
 _SAMPLE = 200
 
 
-@dataclass(frozen=True)
-class _Reading:
+class _Reading(NamedTuple):
     """A cell's number, and what it shows of the decimal mark."""
 
     value: float
@@ -74,7 +74,7 @@ def _read(cell: object) -> _Reading | None:
         digits = grouped["whole"].replace(grouped["group"], "")
         mark = grouped["mark"] or _OTHER_MARK.get(grouped["group"], "")
         return _Reading(float(f"{digits}.{grouped['fraction'] or 0}"), mark)
-    return _Reading(0.0) if text in ("nil", "zero", "none") else None
+    return _Reading(0.0) if text in LISTS["zero"] else None
 
 
 def is_number(cell: object) -> bool:
@@ -94,8 +94,6 @@ def plain_number(cell: object) -> float | None:
 
 def number_or_nan(cell: object) -> float:
     """For cells that are known to hold no fractions, so that "1,234" is over a thousand."""
-    if isinstance(cell, str) and cell.isascii() and cell.isdigit():
-        return float(cell)
     reading = _read(cell)
     if reading is None:
         return math.nan
@@ -157,27 +155,23 @@ def _readings(sheet: Sheet, column: int, kind: Kind) -> list[_Reading]:
     codes, cells = sheet.distinct(column)
     readings = []
     for code, cell in enumerate(cells):
-        reading = _read_as(cell, kind)
-        if reading is None or abs(reading.value) > (1e300 if kind == "value" else _LARGEST):
-            raise _unreadable(sheet, int(np.argmax(codes == code)), column, reading)
+        if (reading := _read_as(cell, kind)) is None:
+            raise _unreadable(sheet, int(np.argmax(codes == code)), column)
+        if abs(reading.value) > (1e300 if kind == "value" else _LARGEST):
+            sheet.refuse_any(codes == code, column, "is too large; correct it")
         readings.append(reading)
     return readings
 
 
-def _unreadable(sheet: Sheet, row: int, column: int, reading: _Reading | None) -> InputError:
+def _unreadable(sheet: Sheet, row: int, column: int) -> InputError:
     cell = sheet.cells[row, column]
-    if reading is not None:
-        return sheet.refuse(row, column, "is too large; correct it")
     if not is_faulty(cell):
         fault = "is not a number; correct it, or leave the cell empty if it is unknown"
         return sheet.refuse(row, column, fault)
     if folded(cell).startswith("="):
-        return sheet.refuse(
-            row,
-            column,
-            "is a formula that was never calculated; open the file in a spreadsheet and save it",
-            sheet.ignoring("Leave the column out, as others give the same", [column]),
-        )
+        fault = "is a formula that was never calculated; open the file in a spreadsheet and save it"
+        leave = sheet.ignoring("Leave the column out, as others give the same", [column])
+        return sheet.refuse(row, column, fault, leave)
     fault = "is a spreadsheet's error; mend the formula, or leave the cell empty if it is unknown"
     return sheet.refuse(row, column, fault)
 
@@ -242,16 +236,12 @@ def _is_decimal(
 
 
 def _require_possible(sheet: Sheet, column: int, values: Floats, kind: Kind) -> None:
-    if kind != "value" and (values < 0).any():
+    if kind != "value":
         noun = {"count": "counts", "trials": "counts", "rate": "rates"}.get(kind, kind)
-        raise sheet.refuse(
-            int(np.argmax(values < 0)), column, f"is negative; {noun} must be 0 or more"
-        )
+        sheet.refuse_any(values < 0, column, f"is negative; {noun} must be 0 or more")
     if kind in ("count", "trials"):
         broken = np.abs(values - np.round(values)) > 1e-9
-        if broken.any():
-            fault = "is not a whole number; this column must hold counts"
-            raise sheet.refuse(int(np.argmax(broken)), column, fault)
+        sheet.refuse_any(broken, column, "is not a whole number; this column must hold counts")
         np.round(values, out=values)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from calibrate._core.arrays import Floats
 from calibrate._core.errors import InputError, Remedy
+from calibrate.data.vocabulary import PATTERNS
 from calibrate.model.names import folded
 from calibrate.model.table import YEARS, RateBase
 from calibrate.settings.data import Period
@@ -25,7 +26,7 @@ USUAL_BASES = (
     "100,000 workers",
 )
 
-_WORKERS = r"workers?|employees?|staff|persons?|people|operatives|ftes?"
+_WORKERS = PATTERNS["workers"]
 _BASE = re.compile(
     r"(?P<per>\bper\b|/)? ?(?:\b(?:a|one) )?(?<![\d.,^])"
     r"(?P<size>10\^\d|\de\d|\d{1,3}(?:[,. ']\d{3})+(?!\d)|\d+(?:\.\d+)?)? ?"

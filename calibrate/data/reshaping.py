@@ -27,7 +27,8 @@ from calibrate.data.headers import (
 )
 from calibrate.data.numbers import holds_amounts, multiplier, rough_numbers
 from calibrate.data.sheet import Sheet
-from calibrate.model.names import header_key, label_key, text_of
+from calibrate.data.vocabulary import header_key
+from calibrate.model.names import label_key, text_of
 
 # The header of figures whose rows say what they count.
 UNNAMED = "Value"

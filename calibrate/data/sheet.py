@@ -54,10 +54,8 @@ class Grid:
     # What its figures count, where no header says so.
     subject: str = ""
     merged: tuple[tuple[tuple[int, int], tuple[int, int]], ...] = ()
-    hidden_rows: tuple[int, ...] = ()
-    counts_from_1904: bool = False
-    # Whether the format's errors and hidden rows are out of the reader's sight.
-    opaque: bool = False
+    # The year from which its serial numbers count, or None if the format does not show it.
+    epoch: int | None = 1900
 
     def between(self, top: int, end: int) -> "Grid":
         return replace(
@@ -66,7 +64,6 @@ class Grid:
             widths=self.widths[top:end],
             first_row=self.first_row + top,
             merged=tuple(((a - top, b), (c - top, d)) for (a, b), (c, d) in self.merged),
-            hidden_rows=tuple(row - top for row in self.hidden_rows if top <= row < end),
         )
 
 
@@ -238,6 +235,11 @@ class Sheet:
         if not value.lstrip("-").replace(".", "").isdigit():
             value = f'"{value}"' if value else "an empty cell"
         return InputError(f"{self.place(row, column)}: {value} {fault}", *remedies)
+
+    def refuse_any(self, rows: Booleans, column: int, fault: str) -> None:
+        """Raises the error for the first of these rows, if there is one."""
+        if rows.any():
+            raise self.refuse(int(np.argmax(rows)), column, fault)
 
     def distinct(self, column: int) -> tuple[Integers, Cells]:
         """A column's different cells in order of appearance, and which of them each row holds."""

@@ -26,22 +26,14 @@ from calibrate.data.headers import (
 )
 from calibrate.data.numbers import plain_number
 from calibrate.data.sheet import Sheet
-from calibrate.model.names import compact, folded, is_missing, label_key, text_of, words
+from calibrate.data.vocabulary import LISTS, PATTERNS, is_missing, meanings
+from calibrate.model.names import compact, folded, label_key, text_of, words
 from calibrate.settings.data import Construct, SurveySettings
 
 _FEW_RESPONDENTS = 10
 _LOW_RELIABILITY = 0.6
-_STATISTICS = frozenset({"sd", "std", "stdev", "std dev", "standard deviation", "count", "mode"})
-_DECLINED = ("don't know", "do not know", "dk", "not applicable", "no answer", "prefer not to say")
-_NO_ANSWER = frozenset(map(compact, _DECLINED))
-_NEUTRAL = re.compile(
-    r"neutral|undecided|uncertain|not sure|neither( (dis)?agree n?or (dis)?agree)?"
-)
-_STRENGTH = {
-    **dict.fromkeys(("strongly", "totally", "completely"), 3),
-    "": 2,
-    **dict.fromkeys(("somewhat", "slightly", "partly", "tend to"), 1),
-}
+_NO_ANSWER = frozenset(map(compact, LISTS["declined"]))
+_STRENGTH = meanings("agreement")
 _NUMBER = r"[+-]?\d+(?:[.,]\d+)?"
 # "4 - Agree", "(4) Agree" and "Agree (4)".
 _CODED = re.compile(rf"\(?({_NUMBER})[ .:=)–-]+[^\W\d]\D*|[^\W\d]\D*?[ (=]({_NUMBER})\)?")
@@ -178,7 +170,7 @@ def _item_columns(
 
 
 def _is_summary(cell: object) -> bool:
-    return is_only_total(cell) or folded(cell).rstrip(".:") in _STATISTICS
+    return is_only_total(cell) or folded(cell).rstrip(".:") in LISTS["statistics"]
 
 
 def _respondents(sheet: Sheet, columns: list[int], key: AnswerKey) -> Sheet:
@@ -252,12 +244,12 @@ def item_named(header: str, items: Mapping[str, str]) -> tuple[str, bool] | None
 def _agreement(cell: object) -> int | None:
     """From -3, for strongly disagree, to 3."""
     said = words(text_of(cell))
-    if _NEUTRAL.fullmatch(" ".join(said)):
+    if re.fullmatch(PATTERNS["neutral"], " ".join(said)):
         return 0
     for verb, sign in (("agree", 1), ("disagree", -1)):
         strength = " ".join(word for word in said if word != verb)
         if said.count(verb) == 1 and strength in _STRENGTH:
-            return sign * _STRENGTH[strength]
+            return sign * int(_STRENGTH[strength])
     return None
 
 
@@ -278,13 +270,13 @@ def _agreement_scale(levels: set[int], scale: tuple[int, int]) -> dict[int, int]
 def read_answers(sheet: Sheet, column: int, key: AnswerKey, scale: tuple[int, int]) -> Floats:
     low, high = scale
     span = f"the scale of {low} to {high}"
-    if (unread := sheet.test(column, lambda cell: key(cell) is None)).any():
-        remedy = "give its number in [survey.labels], or set scale or missing in [survey]"
-        raise sheet.refuse(int(np.argmax(unread)), column, f"is no answer on {span}; {remedy}")
+    unread = sheet.test(column, lambda cell: key(cell) is None)
+    remedy = "give its number in [survey.labels], or set scale or missing in [survey]"
+    sheet.refuse_any(unread, column, f"is no answer on {span}; {remedy}")
     answers = sheet.mapped(column, key, float)
     if (off := (answers < low) | (answers > high)).any():
         remedy = f"correct it, or set scale or missing = [{answers[off][0]:g}] in [survey]"
-        raise sheet.refuse(int(np.argmax(off)), column, f"is off {span}; {remedy}")
+        sheet.refuse_any(off, column, f"is off {span}; {remedy}")
     return answers
 
 

@@ -14,7 +14,6 @@ from calibrate.data.headers import (
     holds_dates,
     named_headers,
     names_group,
-    says,
     time_role,
     upright,
 )
@@ -22,6 +21,7 @@ from calibrate.data.numbers import holds_amounts, is_number
 from calibrate.data.reshaping import by_headings, is_key, site_in, stacked, unfolded, widened
 from calibrate.data.sheet import Grid, Sheet
 from calibrate.data.turned import turned
+from calibrate.data.vocabulary import says
 from calibrate.model.layout import Column, Layout
 from calibrate.model.names import compact, text_of
 from calibrate.settings.data import DataSettings, DatedSource, as_list

@@ -23,7 +23,8 @@ from calibrate.data.headers import (
 from calibrate.data.numbers import is_number, number_or_nan
 from calibrate.data.reshaping import UNNAMED, unfolded
 from calibrate.data.sheet import TOP_ROWS, Cells, Grid, Sheet
-from calibrate.model.names import is_missing, text_of
+from calibrate.data.vocabulary import is_missing
+from calibrate.model.names import text_of
 
 _MOST_ROWS = 5000
 

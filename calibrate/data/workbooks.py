@@ -15,6 +15,7 @@ import xlrd
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from calibrate._core.errors import InputError
+from calibrate.data import notice
 from calibrate.data.sheet import Grid, require_cells
 from calibrate.settings import limits
 
@@ -41,7 +42,7 @@ class _Marks:
     # Errors and formulas with no value, as the text that a spreadsheet would show.
     faults: dict[tuple[int, int], str] = field(default_factory=dict)
     hidden_rows: list[int] = field(default_factory=list)
-    counts_from_1904: bool = False
+    epoch: int | None = None
     # How far its cells reach, and how many of them are filled.
     rows: int = 0
     columns: int = 0
@@ -119,16 +120,13 @@ class Workbook:
         cells[: found.end[0] + 1, : found.end[1] + 1] = found.to_python(skip_empty_area=False)
         for place, text in marks.faults.items():
             cells[place] = text
-        return Grid(
-            source,
-            cells,
-            title=title,
-            subject=title,
-            merged=tuple(found.merged_cell_ranges) if self.has_merges else (),
-            hidden_rows=tuple(row for row in marks.hidden_rows if row < height),
-            counts_from_1904=marks.counts_from_1904,
-            opaque=title not in self._marks,
-        )
+        merged = tuple(found.merged_cell_ranges) if self.has_merges else ()
+        grid = Grid(source, cells, title=title, subject=title, merged=merged, epoch=marks.epoch)
+        if hidden := [at + 1 for at in marks.hidden_rows if (cells[at : at + 1] != "").any()]:
+            grid.notices.append(
+                notice("hidden_rows_read", source, rows=len(hidden), first=hidden[0])
+            )
+        return grid
 
 
 def _xls_marks(content: bytes) -> dict[str, _Marks]:
@@ -144,7 +142,7 @@ def _xls_marks(content: bytes) -> dict[str, _Marks]:
                 if kind == xlrd.XL_CELL_ERROR
             },
             [row for row, style in sheet.rowinfo_map.items() if style.hidden],
-            bool(book.datemode),
+            1904 if book.datemode else 1900,
         )
         for sheet in book.sheets()
     }
@@ -164,7 +162,7 @@ def _column_number(letters: bytes) -> int:
 
 
 def _xlsx_marks(chunks: Iterator[bytes], book: bytes) -> _Marks:
-    marks = _Marks(counts_from_1904=bool(re.search(rb'date1904="(1|true)"', book)))
+    marks = _Marks(epoch=1904 if re.search(rb'date1904="(1|true)"', book) else 1900)
     # A program that cannot calculate stores 0 for each formula, and asks Excel to do so on opening.
     zeros: dict[tuple[int, int], str] = {}
     zeros_stand_in = bool(re.search(rb'fullCalcOnLoad="(1|true)"', book))

@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from datetime import date, datetime, time
-from functools import lru_cache
 
 import chardet
 
@@ -17,37 +16,8 @@ _INVISIBLE = re.compile(
     "\x1b\\[[0-9;]*m|[\x00-\x08\x0e-\x1f\x7f\xad\u200b\u200e\u200f\u2060\ufeff]"
 )
 _FOOTNOTE_MARK = re.compile(r"(?<=\S)\s*[*†‡¹²³⁴⁵⁶⁷⁸⁹]+$")
-_NUMBER_OF = re.compile(r"\bn[or]s?\b(\.|\s+of\b|\s*$)|\(no?\.?\)|\bnos\b")
+CAMEL_CASE = re.compile(r"(?<=[a-z]{2})(?=[A-Z][a-z])")
 _BRACKETS = re.compile(r"\([^()]*\)|\[[^\[\]]*\]")
-# Only units that change nothing: "Hours (YTD)" and "Failed (%)" must stay unrecognised.
-_PLAIN_UNIT = re.compile(
-    r"[(\[]\s*(h|hrs?|hours|man.?hours|persons?|people|cases|events|units?|-|"
-    r"[dmy]{1,4}([-/. ][dmy]{1,4}){1,2}|yyyy)\s*[)\]]"
-)
-_THIS_PERIOD = re.compile(r"\b(this|current|per|in|for the) (month|week|quarter|period)\b")
-_FILLER = frozenset(
-    {"total", "number", "num", "count", "of", "the", "monthly", "weekly", "quarterly", "actual"}
-    | {"reported", "recorded", "qty", "all", "sum"}
-)
-_SPELLING = {
-    "hrs": "hours",
-    "hr": "hours",
-    "hour": "hours",
-    "manhour": "manhours",
-    "manhrs": "manhours",
-    "wrkd": "worked",
-    "inj": "injury",
-    "avg": "average",
-    "mean": "average",
-    "labor": "labour",
-    "behaviors": "behaviours",
-    "&": "and",
-}
-_MISSING = frozenset(
-    {"", "-", "--", "–", "—", ".", "..", "?", "n/a", "na", "n.a.", "n.a", "nan", "null", "<na>"}
-    | {"tbc", "tbd", "tba", "missing", "unknown", "no data", "not available", "not recorded"}
-    | {"pending", "#n/a", "#div/0!"}
-)
 _FAULT = re.compile(r"#[A-Z/0_]{3,}[!?]$|#N/A$|#{3,}$|Err:\d+$|=")
 
 
@@ -100,10 +70,6 @@ def label_key(cell: object) -> str:
     return unicodedata.normalize("NFKC", text_of(cell)).casefold().rstrip(". ")
 
 
-def is_missing(cell: object) -> bool:
-    return folded(cell) in _MISSING
-
-
 def is_faulty(cell: object) -> bool:
     """Whether a cell holds a spreadsheet's error, or a formula in place of its value."""
     return isinstance(cell, str) and bool(_FAULT.match(cell))
@@ -111,32 +77,12 @@ def is_faulty(cell: object) -> bool:
 
 def words(text: str) -> list[str]:
     """Runs of letters and of digits; camelCase counts as two words."""
-    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", text)
-    return re.findall(r"[^\W\d_]+|\d+|[%&]", folded(spaced))
+    return re.findall(r"[^\W\d_]+|\d+|[%&]", folded(CAMEL_CASE.sub(" ", text)))
 
 
 def compact(header: str) -> str:
     """Without case, spaces or punctuation, but with "1.3" kept apart from "13"."""
     return re.sub(r"(?<!\d) | (?!\d)", "", " ".join(words(header))) or folded(header)
-
-
-def header_words(header: str) -> list[str]:
-    """The words that tell one column from another, each in one spelling."""
-    text = folded(re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", header)).replace("_", " ")
-    text = re.sub(r"\bw/ ", "with ", re.sub(r"\bw/o(ut)?\b", "without", text))
-    text = _THIS_PERIOD.sub(" ", _NUMBER_OF.sub(" ", _PLAIN_UNIT.sub(" ", text)))
-    return [_SPELLING.get(word, word) for word in words(text) if word not in _FILLER]
-
-
-@lru_cache(maxsize=65_536)
-def header_key(header: str) -> str:
-    """Equal for "Total man-hours (h)" and "MANHOURS"."""
-    return compact(" ".join(header_words(header)) or header)
-
-
-def is_amount(header: str) -> bool:
-    """Such as "Site count" and "Month total", which name no site and no month."""
-    return bool({"total", "count", "sum"} & set(words(header)))
 
 
 def split_brackets(header: str) -> tuple[str, list[str]]:

@@ -9,11 +9,11 @@ from calibrate._core.arrays import Booleans, Floats, Integers
 from calibrate._core.errors import InputError
 from calibrate.data.event_types import NO, YES
 from calibrate.data.facets import definition_of, vocabulary_of
-from calibrate.data.headers import says
 from calibrate.data.numbers import is_dash, number_or_nan, read_numbers, rough_numbers
 from calibrate.data.sheet import Cells, Sheet
+from calibrate.data.vocabulary import is_missing, says
 from calibrate.model.layout import Column, Kind, Layout
-from calibrate.model.names import folded, is_missing, label_key, text_of
+from calibrate.model.names import folded, label_key, text_of
 from calibrate.settings.data import DataSettings, Events, as_list
 
 IGNORED = "ignore"

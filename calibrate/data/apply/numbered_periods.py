@@ -102,11 +102,9 @@ def _years(sheet: Sheet, column: int) -> list[Year | None]:
     def read(cell: object) -> Year | None:
         short = re.fullmatch(r"'?(\d\d)", text_of(cell))
         year = Year(2000 + int(short[1])) if short else read_year(cell)
-        return (
-            Year(year.number, "financial")
-            if financial and year and year.form == "calendar"
-            else year
-        )
+        if financial and year and year.form == "calendar":
+            return Year(year.number, "financial")
+        return year
 
     return list(sheet.mapped(column, read))
 

@@ -15,8 +15,9 @@ from calibrate.data.apply.times import read_times
 from calibrate.data.headers import any_cell, leave_out, require_rows
 from calibrate.data.numbers import is_dash, multiplier, read_numbers, rough_numbers
 from calibrate.data.sheet import Sheet
+from calibrate.data.vocabulary import is_missing
 from calibrate.model.layout import Column, Layout
-from calibrate.model.names import is_faulty, is_missing, text_of
+from calibrate.model.names import is_faulty, text_of
 from calibrate.settings.data import DataSettings, DatedSource
 
 # The keys on which the rows' sites, times and numbers depend.

@@ -26,8 +26,9 @@ from calibrate.data.headers import (
 )
 from calibrate.data.numbers import is_amount_of, is_dash, rough_numbers
 from calibrate.data.sheet import Sheet, require_size
+from calibrate.data.vocabulary import is_missing
 from calibrate.model.layout import Kind, Layout
-from calibrate.model.names import is_faulty, is_missing, label_key, text_of
+from calibrate.model.names import is_faulty, label_key, text_of
 from calibrate.settings import limits
 from calibrate.settings.data import Correction, DatedSource
 

@@ -11,7 +11,6 @@ import pandas as pd
 from calibrate._core.errors import InputError, Remedy
 from calibrate.data.facets import vocabulary_of
 from calibrate.data.files import File
-from calibrate.data.headers import notices_of
 from calibrate.data.reshaping import reworded, stacked
 from calibrate.data.sheet import Sheet
 from calibrate.data.tables import Contents, table_on
@@ -72,9 +71,7 @@ class DataFile:
 
     def _stacked(self, tables: Sequence[Contents]) -> Sheet:
         vocabulary = vocabulary_of(self.layout)
-        notices = [
-            n for each in tables for n in (*notices_of(each.sheet.grid), *each.sheet.notices)
-        ]
+        notices = [n for each in tables for n in (*each.sheet.grid.notices, *each.sheet.notices)]
         first, *rest = reworded([replace(t.sheet, notices=notices) for t in tables], vocabulary)
         if not rest:
             return first

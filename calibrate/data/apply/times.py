@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from datetime import date, timedelta
 
 import numpy as np
@@ -18,10 +17,11 @@ from calibrate.data.apply.rows import Keys
 from calibrate.data.dates import SERIALS, Stamp, read_stamp, read_year
 from calibrate.data.numbers import is_number, number_or_nan, read_numbers
 from calibrate.data.sheet import Cells, Sheet, day_words
-from calibrate.model.names import compact, folded, text_of, words
+from calibrate.data.vocabulary import says
+from calibrate.model.names import folded, text_of
 from calibrate.settings.data import DatedSource, Period
 
-_FROM_1900_TO_1904 = 1462
+_FROM_1900_TO_1904 = timedelta(days=1462)
 _ORDERS = ("dmy", "mdy")
 
 
@@ -33,22 +33,20 @@ def read_times(sheet: Sheet, keys: Keys, plan: DatedSource, sites: Integers) -> 
         return np.asarray(pd.Series(sites).groupby(sites).cumcount(), dtype=float)
     if "time" in keys.time:
         times = read_numbers(sheet, {column: "value"}, plan.decimal)[column]
-        if np.isnan(times).any():
-            raise sheet.refuse(int(np.argmax(np.isnan(times))), column, "is no time; fill it in")
+        sheet.refuse_any(np.isnan(times), column, "is no time; fill it in")
         return times
     codes, cells = pd.factorize(_joined(sheet, keys, sites, plan))
-    written = _Written(sheet, column, codes, list(cells))
-    stamps = _split_years(written) or _stamps(written, plan.date_order)
-    precision = _precision(written, stamps)
-    pairs = zip(cells, _in_the_workbooks_era(written, stamps), strict=True)
-    days = [unmangled(cell, stamp.day, plan.mangled_dates) for cell, stamp in pairs]
-    header = sheet.headers[column]
-    ends = {"end", "ending", "ended", "ends", "to"} & set(words(header)) or compact(header) == "we"
-    return Dates(
-        np.array(days, dtype="datetime64[D]")[codes],
-        precision,
-        bool(ends) or folded(cells[0]).startswith(("w/e", "week end")),
-    )
+    # Each time is read once, in the first row that holds it.
+    firsts = sheet.keep(~pd.Index(codes).duplicated())
+    written = firsts.with_cells(column, cells)
+    stamps = _split_years(written, column) or _stamps(written, column, plan.date_order)
+    precision = _precision(firsts, column, stamps)
+    if _lack_years(cells, stamps):
+        raise sheet.refuse(0, column, "may be a day with no year; write the year in four digits")
+    pairs = zip(cells, _days_in_epoch(sheet, cells, stamps), strict=True)
+    days = [unmangled(cell, day, plan.mangled_dates) for cell, day in pairs]
+    ends = says("ending", sheet.headers[column]) or folded(cells[0]).startswith(("w/e", "week end"))
+    return Dates(np.array(days, dtype="datetime64[D]")[codes], precision, ends)
 
 
 def is_converted(cell: object) -> bool:
@@ -64,37 +62,16 @@ def unmangled(cell: object, day: date, mangled: str | None) -> date:
     return day
 
 
-@dataclass(frozen=True)
-class _Written:
-    """The different cells of a column of times, and which of them each row holds."""
-
-    sheet: Sheet
-    column: int
-    codes: Integers
-    cells: Sequence[object]
-
-    def row(self, code: int) -> int:
-        return int(np.argmax(self.codes == code))
-
-    def refuse(self, code: int, fault: str, *remedies: Remedy) -> InputError:
-        return self.sheet.refuse(self.row(code), self.column, fault, *remedies)
-
-
-def _precision(written: _Written, stamps: Sequence[Stamp]) -> Period:
+def _precision(sheet: Sheet, column: int, stamps: Sequence[Stamp]) -> Period:
     first = stamps[0].precision
-    for code, stamp in enumerate(stamps):
+    for row, stamp in enumerate(stamps):
         if stamp.precision != first and {stamp.precision, first} != {"day", "month"}:
-            raise written.refuse(
-                code,
-                f"is a {stamp.precision}, but {written.sheet.line(0)} holds a {first}; "
-                "keep one kind of period, without subtotals",
-            )
-    if _lack_years(written.cells, stamps):
-        raise written.refuse(0, "may be a day with no year; write the year in four digits")
+            fault = f"is a {stamp.precision}, but {sheet.line(0)} holds a {first}"
+            raise sheet.refuse(row, column, f"{fault}; keep one kind of period, without subtotals")
     return "month" if any(stamp.precision != first for stamp in stamps) else first
 
 
-def _lack_years(cells: Sequence[object], stamps: Sequence[Stamp]) -> bool:
+def _lack_years(cells: Cells, stamps: Sequence[Stamp]) -> bool:
     """Read as months and years, "Jan 15", "Jan 22" and "Feb 05" lie scattered over decades."""
     if not all(re.fullmatch(r"[^\W\d]+\W*\d\d|\d\d?[-/.]\d\d", folded(cell)) for cell in cells):
         return False
@@ -122,78 +99,64 @@ def _whole(cell: object) -> str:
     return text_of(float(number_or_nan(cell))) if is_number(cell) else text_of(cell)
 
 
-def _in_the_workbooks_era(written: _Written, stamps: list[Stamp]) -> list[Stamp]:
+def _days_in_epoch(sheet: Sheet, cells: Cells, stamps: Sequence[Stamp]) -> list[date]:
     """Excel's serial numbers count from 1904 in some workbooks."""
-    sheet = written.sheet
-    serial = [SERIALS[0] <= number_or_nan(cell) <= SERIALS[1] for cell in written.cells]
-    if not any(serial) or not (sheet.grid.counts_from_1904 or sheet.grid.opaque):
-        return stamps
-    later = timedelta(days=_FROM_1900_TO_1904 if sheet.grid.counts_from_1904 else 0)
-    code = serial.index(True)
-    sheet.notice(
-        "serial_dates",
-        written=text_of(written.cells[code]),
-        day=stamps[code].day + later,
-        epoch=1904 if later else 1900,
-    )
-    return [
-        replace(stamp, day=stamp.day + later) if is_serial else stamp
-        for stamp, is_serial in zip(stamps, serial, strict=True)
+    days, epoch = [stamp.day for stamp in stamps], sheet.grid.epoch
+    serials = [
+        at for at, cell in enumerate(cells) if SERIALS[0] <= number_or_nan(cell) <= SERIALS[1]
     ]
+    if epoch == 1904:
+        for at in serials:
+            days[at] += _FROM_1900_TO_1904
+    if serials and epoch != 1900:
+        written, day = text_of(cells[serials[0]]), days[serials[0]]
+        sheet.notice("serial_dates", written=written, day=day, epoch=epoch or 1900)
+    return days
 
 
-def _split_years(written: _Written) -> list[Stamp] | None:
+def _split_years(sheet: Sheet, column: int) -> list[Stamp] | None:
     """Financial years such as "2023/24", each under the year in which it starts."""
-    years = []
-    for cell in written.cells:
-        year = read_year(cell)
+    cells, years = sheet.cells[:, column], []
+    for year in map(read_year, cells):
         if year is None or year.form != "split":
             return None
         years.append(Stamp(date(year.number, 1, 1), "year"))
     # "2011-12" alone is a month.
-    if len(years) == 1 and read_stamp(written.cells[0], "ymd"):
+    if len(years) == 1 and read_stamp(cells[0], "ymd"):
         return None
-    written.sheet.notice("split_years", written=text_of(written.cells[0]), year=years[0].day.year)
+    sheet.notice("split_years", written=text_of(cells[0]), year=years[0].day.year)
     return years
 
 
-def _stamps(written: _Written, order: str | None) -> list[Stamp]:
-    orders = [order] if order else _ORDERS
-    readings = {each: [read_stamp(cell, each) for cell in written.cells] for each in orders}
-    for code, stamps in enumerate(zip(*readings.values(), strict=True)):
+def _stamps(sheet: Sheet, column: int, order: str | None) -> list[Stamp]:
+    """In the order that is given, or else in the only one that makes a date of every cell."""
+    cells, orders = sheet.cells[:, column], [order] if order else _ORDERS
+    readings = {each: [read_stamp(cell, each) for cell in cells] for each in orders}
+    for row, stamps in enumerate(zip(*readings.values(), strict=True)):
         if not any(stamps):
-            raise _not_a_date(written, code, order)
+            raise _not_a_date(sheet, row, column, order)
     whole = {each: list(filter(None, stamps)) for each, stamps in readings.items() if all(stamps)}
     if not whole:
         day_first, month_first = (readings[each].index(None) for each in ("mdy", "dmy"))
-        raise written.refuse(
-            month_first,
-            f'has the month first, but "{text_of(written.cells[day_first])}" in '
-            f"{written.sheet.line(written.row(day_first))} has the day first; "
-            "write all dates one way",
-        )
+        other = f'"{text_of(cells[day_first])}" in {sheet.line(day_first)}'
+        fault = f"has the month first, but {other} has the day first; write all dates one way"
+        raise sheet.refuse(month_first, column, fault)
     if len(whole) == 1 or whole["dmy"] == whole["mdy"]:
         return next(iter(whole.values()))
-    code = next(at for at, stamp in enumerate(whole["dmy"]) if stamp != whole["mdy"][at])
-    sheet, days = written.sheet, {each: stamps[code].day for each, stamps in whole.items()}
-    raise Question(
-        notice(
-            "which_date_order",
-            sheet.place(written.row(code), written.column),
-            remedies=[
-                Remedy(f"It is {day_words(day)}", sheet.section, {"date_order": each})
-                for each, day in days.items()
-            ],
-            written=text_of(written.cells[code]),
-            days=list(days.values()),
-        )
-    )
+    row = next(at for at, stamp in enumerate(whole["dmy"]) if stamp != whole["mdy"][at])
+    days = [whole[each][row].day for each in orders]
+    remedies = [
+        Remedy(f"It is {day_words(day)}", sheet.section, {"date_order": each})
+        for each, day in zip(orders, days, strict=True)
+    ]
+    place, written = sheet.place(row, column), text_of(cells[row])
+    raise Question(notice("which_date_order", place, remedies=remedies, written=written, days=days))
 
 
-def _not_a_date(written: _Written, code: int, order: str | None) -> InputError:
+def _not_a_date(sheet: Sheet, row: int, column: int, order: str | None) -> InputError:
     in_order = f" in the order {order}" if order else ""
     fault = f"is not a date{in_order}; write it like 2025-03-31 or Mar 2025"
-    if not read_stamp(written.cells[code], "ymd"):
-        return written.refuse(code, fault)
-    year_first = Remedy("The year comes first", written.sheet.section, {"date_order": "ymd"})
-    return written.refuse(code, fault, year_first)
+    if not read_stamp(sheet.cells[row, column], "ymd"):
+        return sheet.refuse(row, column, fault)
+    year_first = Remedy("The year comes first", sheet.section, {"date_order": "ymd"})
+    return sheet.refuse(row, column, fault, year_first)

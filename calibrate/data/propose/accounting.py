@@ -9,8 +9,8 @@ from calibrate.data import WORDS, notice
 from calibrate.data.apply.records import is_spare
 from calibrate.data.event_types import is_worded
 from calibrate.data.facets import Facets
-from calibrate.data.headers import says
 from calibrate.data.propose.figures import Figures, Sum, people_of
+from calibrate.data.vocabulary import says
 from calibrate.model.layout import Column, spellings
 
 # Hours below this share of the rest move no rate noticeably.

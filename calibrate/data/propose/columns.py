@@ -12,14 +12,7 @@ from calibrate._core.notices import Question
 from calibrate.data import notice
 from calibrate.data.apply.rows import TIME_KEYS
 from calibrate.data.facets import vocabulary_of
-from calibrate.data.headers import (
-    holds_dates,
-    list_unused,
-    named_headers,
-    require_rows,
-    says,
-    time_role,
-)
+from calibrate.data.headers import holds_dates, list_unused, named_headers, require_rows, time_role
 from calibrate.data.numbers import holds_amounts, is_dash
 from calibrate.data.propose.accounting import account_for, may_count_cases
 from calibrate.data.propose.draft import Draft, one_or_list
@@ -27,6 +20,7 @@ from calibrate.data.propose.figures import Figures, Sum, figures_of
 from calibrate.data.propose.keys import key_columns
 from calibrate.data.propose.matching import match_breakdown, match_columns
 from calibrate.data.sheet import Sheet
+from calibrate.data.vocabulary import says
 from calibrate.model.layout import Column
 from calibrate.settings.data import DataSettings, DatedSource, Where, as_list
 

@@ -10,18 +10,12 @@ from calibrate._core.notices import Question
 from calibrate.data import WORDS, notice
 from calibrate.data.apply.rows import Keys
 from calibrate.data.dates import month_number, read_stamp
-from calibrate.data.headers import (
-    SAMPLE,
-    holds_dates,
-    is_numeric_time,
-    names_site,
-    says,
-    time_role,
-)
+from calibrate.data.headers import SAMPLE, holds_dates, is_numeric_time, names_site, time_role
 from calibrate.data.numbers import is_number, number_or_nan
 from calibrate.data.sheet import Sheet
+from calibrate.data.vocabulary import header_key, says
 from calibrate.model.layout import Layout
-from calibrate.model.names import folded, header_key, split_brackets, words
+from calibrate.model.names import folded, split_brackets, words
 from calibrate.settings.data import DatedSource
 
 _Roles = dict[str, list[int]]

@@ -15,10 +15,10 @@ from calibrate.data.apply.calendars import Calendar, Dates, gaps_between, period
 from calibrate.data.apply.panel import both_records, shared_calendar
 from calibrate.data.apply.records import Records
 from calibrate.data.facets import vocabulary_of
-from calibrate.data.headers import says
 from calibrate.data.numbers import holds_amounts
 from calibrate.data.propose.draft import Draft
 from calibrate.data.sheet import LONGER_PERIOD, Sheet, day_words
+from calibrate.data.vocabulary import says
 
 _MOST_SERIES = 4
 # A silent stretch at the edge of a log is judged by the number of rows that were due in it.

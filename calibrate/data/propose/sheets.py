@@ -14,13 +14,14 @@ from calibrate._core.words import quoted
 from calibrate.data import WORDS, notice
 from calibrate.data.dates import find_year, may_be_time
 from calibrate.data.facets import is_plan, vocabulary_of
-from calibrate.data.headers import holds_dates, is_only_total, named_headers, says, time_role
+from calibrate.data.headers import holds_dates, is_only_total, named_headers, time_role
 from calibrate.data.numbers import rough_numbers
 from calibrate.data.propose.draft import Draft, one_or_list
 from calibrate.data.propose.figures import figures_of
 from calibrate.data.propose.totals import Totals
 from calibrate.data.reshaping import are_alike, is_total_or_plan, reworded
 from calibrate.data.tables import Contents
+from calibrate.data.vocabulary import says
 from calibrate.model.names import folded, label_key
 
 # What a sheet of hours has in common with the rest of its workbook.

@@ -33,15 +33,16 @@ from calibrate.data.event_types import (
     type_columns,
 )
 from calibrate.data.facets import Vocabulary, vocabulary_of
-from calibrate.data.headers import named_headers, says
+from calibrate.data.headers import named_headers
 from calibrate.data.propose.columns import choose_keys, free_columns, name_columns
 from calibrate.data.propose.draft import Draft
 from calibrate.data.propose.figures import figures_of
 from calibrate.data.propose.keys import cause_column
 from calibrate.data.propose.matching import match_breakdown
 from calibrate.data.sheet import Sheet
+from calibrate.data.vocabulary import is_missing, says
 from calibrate.model.layout import Column
-from calibrate.model.names import folded, is_missing, label_key, text_of, words
+from calibrate.model.names import folded, label_key, text_of, words
 from calibrate.settings.data import as_list
 
 # Types enough to ask about one by one, and to list.

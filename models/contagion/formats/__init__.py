@@ -79,14 +79,11 @@ def _superseded(sheet: Sheet) -> Booleans:
     """Filings that a later row replaces, for the same establishment and year."""
     if not sheet.find("establishment_id"):
         return np.zeros(len(sheet), dtype=bool)
-    establishment = _numbers(sheet, "establishment_id")
-    filing = establishment * 10_000 + _numbers(sheet, _YEAR)
+    filings = pd.Series(_numbers(sheet, "establishment_id") * 10_000 + _numbers(sheet, _YEAR))
     # A filing's own number rises with time, whatever the order of the rows.
-    age = _numbers(sheet, "id") if len(sheet.find("id")) == 1 else np.arange(len(sheet))
-    newest_first = np.argsort(age, kind="stable")[::-1]
-    stale = np.isfinite(filing)
-    stale[newest_first[np.unique(filing[newest_first], return_index=True)[1]]] = False
-    return stale
+    if len(sheet.find("id")) == 1:
+        filings = filings.iloc[np.argsort(_numbers(sheet, "id"), kind="stable")]
+    return np.asarray((filings.duplicated(keep="last") & filings.notna()).sort_index())
 
 
 def _screened(sheet: Sheet) -> Sheet:
