@@ -1,8 +1,9 @@
 """Finds the table in a file: its sheet, its header of one or more rows, and the rows of data."""
 
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
+from itertools import accumulate
 from typing import Literal
 
 import numpy as np
@@ -24,6 +25,8 @@ from calibrate.settings.data import DataSettings, Source, as_list
 # One row of a header, with a label for each column.
 Level = Sequence[str]
 _MOST_LEVELS = 4
+# A longer grid holds one table, whose periods run down.
+MOST_ROWS = 5000
 # Rows enough to tell what a column holds.
 SAMPLE = 40
 _ROLES = {header_key(name): role for name, role in meanings("times").items()}
@@ -143,7 +146,7 @@ def upright(grid: Grid, row: int, vocabulary: Vocabulary) -> tuple[Sheet, list[L
     while bottom - top < _MOST_LEVELS - 1 and _goes_on_below(grid, bottom, vocabulary):
         bottom += 1
     while bottom - top < _MOST_LEVELS - 1 and top:
-        above = _texts(grid, top - 1)
+        above = texts_of(grid.cells, top - 1)
         if not _are_labels(above) or above[0].endswith(":"):
             break
         top -= 1
@@ -154,8 +157,8 @@ def upright(grid: Grid, row: int, vocabulary: Vocabulary) -> tuple[Sheet, list[L
     return sheet, levels
 
 
-def _texts(grid: Grid, row: int) -> list[str]:
-    return [text_of(cell) for cell in grid.cells[row]] if row < len(grid.cells) else []
+def texts_of(cells: Cells, row: int) -> list[str]:
+    return [text_of(cell) for cell in cells[row]] if row < len(cells) else []
 
 
 def _are_labels(texts: Sequence[str]) -> bool:
@@ -167,7 +170,7 @@ def _are_labels(texts: Sequence[str]) -> bool:
 
 def _goes_on_below(grid: Grid, row: int, vocabulary: Vocabulary) -> bool:
     """Whether the next row divides this one's columns, or qualifies them."""
-    upper, lower = _texts(grid, row), _texts(grid, row + 1)
+    upper, lower = texts_of(grid.cells, row), texts_of(grid.cells, row + 1)
     if not _are_labels(lower) or read_year(lower[0]):
         return False
     pairs = [pair for pair in zip(upper, lower, strict=True) if not is_missing(pair[1])]
@@ -181,16 +184,13 @@ def _goes_on_below(grid: Grid, row: int, vocabulary: Vocabulary) -> bool:
 
 def carried(labels: Level) -> list[str]:
     """Each label in the empty places after it too."""
-    filled = list(labels)
-    for at in range(1, len(filled)):
-        filled[at] = filled[at] or filled[at - 1]
-    return filled
+    return list(accumulate(labels, lambda last, own: own or last))
 
 
 def _spread(grid: Grid, row: int, top: int, below: Sequence[Level]) -> list[str]:
     """A label reaches as far as its merged cell, or else up to the next in its row or above it."""
     ends = {first[1]: last[1] for first, last in grid.merged if first[0] == row}
-    texts, labels, label, end = _texts(grid, row), [], "", 0
+    texts, labels, label, end = texts_of(grid.cells, row), [], "", 0
     for at, text in enumerate(texts):
         has_more = any(level[at] for level in below)
         if text or (grid.cells[top:row, at] != "").any():
@@ -262,7 +262,7 @@ def caption(row: Cells) -> str:
     return ",".join(text_of(cell) for cell in row if cell != "")
 
 
-def is_units(row: Cells) -> bool:
+def is_units(row: Iterable[object]) -> bool:
     texts = [folded(cell) for cell in row if text_of(cell)]
     return bool(texts) and all(re.fullmatch(PATTERNS["unit"], text) for text in texts)
 

@@ -36,10 +36,11 @@ _MOST_LABELS = 60
 
 
 def unfolded(
-    sheet: Sheet, levels: Sequence[Level], vocabulary: Vocabulary, site: int | None = None
+    sheet: Sheet, levels: Sequence[Level], vocabulary: Vocabulary, sites_on_top: bool = False
 ) -> Sheet:
     """The sheet under one row of headers. Columns that repeat by site or year become rows."""
-    for labels, others, is_site in _ways_to_divide(sheet, levels, vocabulary, site):
+    for way, (labels, others) in enumerate(_ways_to_divide(sheet, levels, vocabulary)):
+        is_site = sites_on_top and way == 0
         if blocks := _blocks(sheet, labels, joined(others, vocabulary), vocabulary, is_site):
             require_rows(sheet, ())
             taken = {at for columns in blocks.values() for at in columns}
@@ -57,15 +58,14 @@ def unfolded(
 
 
 def _ways_to_divide(
-    sheet: Sheet, levels: Sequence[Level], vocabulary: Vocabulary, site: int | None
-) -> Iterator[tuple[Level, list[Level], bool]]:
+    sheet: Sheet, levels: Sequence[Level], vocabulary: Vocabulary
+) -> Iterator[tuple[Level, list[Level]]]:
     """Each level with the others, and then the names within the headers: "North hours"."""
     if len(levels) > 1:
-        for at in sorted(range(len(levels)), key=lambda at: at != site):
-            yield *_without_level(levels, at, vocabulary), at == site
+        yield from (_without_level(levels, at, vocabulary) for at in range(len(levels)))
     names, rests = zip(*(_name_within(header, vocabulary) for header in levels[-1]), strict=True)
     if any(names) and all(holds_amounts(sheet, at) for at, name in enumerate(names) if name):
-        yield names, [*levels[:-1], rests], False
+        yield names, [*levels[:-1], rests]
 
 
 def _without_level(
@@ -146,14 +146,14 @@ def _identity(header: str, vocabulary: Vocabulary) -> Hashable:
     return what, *facets.groups.items(), facets.planned, facets.running
 
 
-def _identities(sheet: Sheet, vocabulary: Vocabulary) -> list[Hashable]:
-    seen: Counter[Hashable] = Counter()
-    identities: list[Hashable] = []
-    for header in sheet.headers:
+def _columns(sheet: Sheet, vocabulary: Vocabulary) -> dict[Hashable, int]:
+    """Each column by its identity, and by how many of that identity stand before it."""
+    seen, columns = Counter[Hashable](), dict[Hashable, int]()
+    for at, header in enumerate(sheet.headers):
         identity = _identity(header, vocabulary)
-        identities.append((identity, seen[identity]))
+        columns[identity, seen[identity]] = at
         seen[identity] += 1
-    return identities
+    return columns
 
 
 def _is_optional(facets: Facets) -> bool:
@@ -165,11 +165,11 @@ def _is_optional(facets: Facets) -> bool:
 def reworded(sheets: Sequence[Sheet], vocabulary: Vocabulary) -> list[Sheet]:
     """The sheets under the best understood one's headers, where theirs differ only a little."""
     model = max(sheets, key=lambda sheet: sum(vocabulary(h).clear for h in sheet.headers if h))
-    theirs, alike = _identities(model, vocabulary), []
+    theirs, alike = _columns(model, vocabulary), []
     for sheet in sheets:
-        own, headers = _identities(sheet, vocabulary), list(sheet.headers)
-        lacking = [at for at, identity in enumerate(theirs) if identity not in own]
-        for at in [at for at, identity in enumerate(own) if identity not in theirs]:
+        own, headers = _columns(sheet, vocabulary), list(sheet.headers)
+        lacking = [at for identity, at in theirs.items() if identity not in own]
+        for at in [at for identity, at in own.items() if identity not in theirs]:
             for other in lacking:
                 in_place = at == other and len(own) == len(theirs)
                 if _may_stand_for(headers[at], model.headers[other], in_place, vocabulary):
@@ -195,8 +195,8 @@ def _may_stand_for(header: str, other: str, in_place: bool, vocabulary: Vocabula
     return is_misspelt or (in_place and (same or not one.column) and one.people in ("", two.people))
 
 
-def are_alike(sheets: Sequence[Sheet], vocabulary: Vocabulary) -> bool:
-    """Whether the sheets give their times, hours and cases in the same way."""
+def essentials(sheet: Sheet, vocabulary: Vocabulary) -> set[Hashable]:
+    """Equal for sheets that give their times, hours and cases in the same way."""
 
     def bears(header: str) -> bool:
         facets = vocabulary(header)
@@ -204,23 +204,17 @@ def are_alike(sheets: Sequence[Sheet], vocabulary: Vocabulary) -> bool:
         needed = counts and facets.usable and not _is_optional(facets)
         return bool(time_role(header, vocabulary.layout) or needed)
 
-    kinds = {
-        frozenset(_identity(header, vocabulary) for header in sheet.headers if bears(header))
-        for sheet in sheets
-    }
-    return len(kinds) == 1
+    return {_identity(header, vocabulary) for header in sheet.headers if bears(header)}
 
 
 def stacked(
     sheets: Sequence[Sheet], names: Sequence[str], vocabulary: Vocabulary, are_sites: bool = False
 ) -> Sheet:
     """One table, with the site and the year that each part's name gives in columns of their own."""
-    identities = [_identities(sheet, vocabulary) for sheet in sheets]
+    identities = [_columns(sheet, vocabulary) for sheet in sheets]
     headers: dict[Hashable, str] = {}
     for sheet, own in zip(sheets, identities, strict=True):
-        headers |= {
-            key: text for key, text in zip(own, sheet.headers, strict=True) if key not in headers
-        }
+        headers |= {key: sheet.headers[at] for key, at in own.items() if key not in headers}
     added = _site_column(sheets[0], names, vocabulary, are_sites)
     if not are_sites:
         added |= _time_column(sheets, names, vocabulary)

@@ -9,6 +9,7 @@ from calibrate.data.dates import find_year
 from calibrate.data.event_types import is_log
 from calibrate.data.facets import Vocabulary, vocabulary_of
 from calibrate.data.headers import (
+    MOST_ROWS,
     Level,
     header_row,
     holds_dates,
@@ -18,15 +19,13 @@ from calibrate.data.headers import (
     upright,
 )
 from calibrate.data.numbers import holds_amounts, is_number
-from calibrate.data.reshaping import by_headings, is_key, site_in, stacked, unfolded, widened
+from calibrate.data.reshaping import by_headings, is_key, site_in, unfolded, widened
 from calibrate.data.sheet import Grid, Sheet
 from calibrate.data.turned import turned
 from calibrate.data.vocabulary import says
 from calibrate.model.layout import Column, Layout
 from calibrate.model.names import compact, text_of
 from calibrate.settings.data import DataSettings, DatedSource, as_list
-
-_MOST_ROWS = 5000
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,7 +111,7 @@ def table_on(grid: Grid, layout: Layout, settings: DatedSource) -> Contents:
 
 def _cut_at_headers(grid: Grid, layout: Layout) -> list[Grid]:
     """The tables below one another that have different headers, each with the titles above it."""
-    if len(grid.cells) > _MOST_ROWS or not layout.cases:
+    if len(grid.cells) > MOST_ROWS or not layout.cases:
         return [grid]
     vocabulary, starts, last, top = vocabulary_of(layout), list[int](), None, 0
     for at, row in enumerate(grid.cells):
@@ -143,15 +142,13 @@ def _contents(grid: Grid, layout: Layout, settings: DatedSource) -> Contents:
     sheet, levels = upright(grid, row, vocabulary)
     if not _stands_as_it_is(sheet, layout, settings):
         levels += _level_of_title(sheet, levels, grid.subject, vocabulary)
-    sheet = _in_year_of_title(unfolded(sheet, levels, vocabulary), grid.title)
-    found = Contents(_widened(sheet, layout, settings), score, layout, settings)
+    sheet = _by_period(unfolded(sheet, levels, vocabulary), layout, settings)
+    found = Contents(sheet, score, layout, settings)
     if score > 1 and (_counts_events(settings) or found.columns):
         return found
-    if not (parts := list(turned(grid, vocabulary))):
+    if (across := turned(grid, vocabulary)) is None:
         return found
-    sheet = parts[0] if len(parts) == 1 else _below_one_another(parts, vocabulary)
-    sheet = _in_year_of_title(sheet, grid.title)
-    return Contents(_widened(sheet, layout, settings), max(score, 2), layout, settings)
+    return replace(found, sheet=_by_period(across, layout, settings), score=max(score, 2))
 
 
 def _stands_as_it_is(sheet: Sheet, layout: Layout, settings: DatedSource) -> bool:
@@ -182,28 +179,16 @@ def _level_of_title(
     return [[name if takes_it(at, header) else "" for at, header in enumerate(sheet.headers)]]
 
 
-def _in_year_of_title(sheet: Sheet, title: str) -> Sheet:
-    """A sheet's name gives the year if no caption does."""
-    year = find_year(title)[0]
-    if year is None or any(find_year(text)[0] for text in sheet.captions):
-        return sheet
-    return replace(sheet, captions=(str(year), *sheet.captions))
-
-
 def _counts_events(settings: DatedSource) -> bool:
     return isinstance(settings, DataSettings) and settings.counts_events
 
 
-def _below_one_another(parts: Sequence[Sheet], vocabulary: Vocabulary) -> Sheet:
-    """Tables of successive periods on one sheet, each in the last year that a title names."""
-    years = []
-    for part in parts:
-        found = [year for text in part.captions if (year := find_year(text)[0])]
-        years.append(str(found[-1]) if found else "")
-    return stacked([replace(part, captions=()) for part in parts], years, vocabulary)
-
-
-def _widened(sheet: Sheet, layout: Layout, settings: DatedSource) -> Sheet:
+def _by_period(sheet: Sheet, layout: Layout, settings: DatedSource) -> Sheet:
+    """With one row a site and period, unless it is a log or its rows are to be added up."""
+    # A sheet's name gives the year if no caption does.
+    year = find_year(sheet.grid.title)[0]
+    if year and not any(find_year(text)[0] for text in sheet.captions):
+        sheet = replace(sheet, captions=(str(year), *sheet.captions))
     if settings.repeats == "sum" or _counts_events(settings) or is_log(sheet, layout):
         return sheet
     sheet = by_headings(sheet, vocabulary_of(layout))

@@ -1,39 +1,41 @@
 """A table whose periods run across, turned so that they run down."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from datetime import timedelta
-from functools import cached_property
 from itertools import groupby, pairwise
 
 import numpy as np
 
+from calibrate._core.arrays import Integers
 from calibrate.data.dates import find_year, is_quarter_or_year, may_be_time, read_stamp, read_year
 from calibrate.data.facets import Vocabulary
 from calibrate.data.headers import (
+    MOST_ROWS,
     Level,
     caption,
     carried,
     is_total,
     is_units,
     names_site,
+    texts_of,
     time_role,
     with_unit,
 )
 from calibrate.data.numbers import is_number, number_or_nan
-from calibrate.data.reshaping import UNNAMED, unfolded
+from calibrate.data.reshaping import UNNAMED, stacked, unfolded
 from calibrate.data.sheet import TOP_ROWS, Cells, Grid, Sheet
-from calibrate.data.vocabulary import is_missing
+from calibrate.data.vocabulary import is_missing, says
 from calibrate.model.names import text_of
-
-_MOST_ROWS = 5000
 
 
 @dataclass(frozen=True)
-class PeriodRow:
+class _Head:
     """A row of a grid that names the periods."""
 
     row: int
+    # With the rows above and below it that belong to it.
+    rows: range
     # The first column after the labels.
     first: int
     # The columns of periods, without subtotals and targets, and what they are called.
@@ -41,20 +43,34 @@ class PeriodRow:
     times: list[object]
     # From a row above: each period's year or, where the periods come again, its site.
     above: list[str]
-    top: int
     # From the row below: such as "Plan" and "Actual" under each month.
-    headings: list[str]
+    below: list[str]
 
 
-def period_rows(cells: Cells, vocabulary: Vocabulary) -> list[PeriodRow]:
-    if len(cells) > _MOST_ROWS or not any(_periods(row, vocabulary) for row in cells[:TOP_ROWS]):
-        return []
-    found = [*(_periods(row, vocabulary) for row in cells), []]
-    return [
-        _period_row(cells, row, periods, vocabulary)
-        for row, (periods, below) in enumerate(pairwise(found))
+def turned(grid: Grid, vocabulary: Vocabulary) -> Sheet | None:
+    """The grid's tables, stacked. The same periods again only head a further section of one."""
+    cells = grid.cells
+    if len(cells) > MOST_ROWS or not any(_periods(row, vocabulary) for row in cells[:TOP_ROWS]):
+        return None
+    found = pairwise([*(_periods(row, vocabulary) for row in cells), []])
+    heads = [
+        _head(cells, row, periods, vocabulary)
+        for row, (periods, below) in enumerate(found)
         if periods and not below
     ]
+    tables = [list(same) for _, same in groupby(heads, lambda h: (h.columns, h.times, h.above))]
+    ends = [*(own[0].rows.start for own in tables[1:]), len(cells)]
+    sheets = (_table(grid, own, end, vocabulary) for own, end in zip(tables, ends, strict=False))
+    if len(parts := list(filter(None, sheets))) < 2:
+        return parts[0] if parts else None
+    years = list(map(_last_year, parts))
+    return stacked([replace(part, captions=()) for part in parts], years, vocabulary)
+
+
+def _last_year(sheet: Sheet) -> str:
+    """Of tables below one another, each is in the last year that a title names."""
+    years = (find_year(text)[0] for text in reversed(sheet.captions))
+    return str(next(filter(None, years), ""))
 
 
 def _periods(row: Cells, vocabulary: Vocabulary) -> list[int]:
@@ -82,26 +98,24 @@ def _count_periods(numbers: Cells, labelled: bool) -> bool:
     return len(numbers) > 2 and labelled and 1 in steps and all(s == 1 or s < -2 for s in steps)
 
 
-def _period_row(cells: Cells, row: int, periods: list[int], vocabulary: Vocabulary) -> PeriodRow:
-    if not all(is_quarter_or_year(cells[row, at]) for at in periods):
-        periods = [at for at in periods if not is_quarter_or_year(cells[row, at])]
-    first, labels = periods[0], [text_of(cell) for cell in cells[row]]
-    below = [text_of(cell) for cell in cells[min(row + 1, len(cells) - 1)]]
-    divided = len(periods) > 2 and _are_headings(below[first:], vocabulary)
-    owners = np.maximum.accumulate([at if label else 0 for at, label in enumerate(labels)])
-    own = _own_columns(labels, periods, vocabulary)
-    columns = (
-        [at for at, owner in enumerate(owners) if owner in own and below[at]] if divided else own
-    )
-    times = list(cells[row, owners[columns]])
-    top, above = _labels_above(cells, row, first, not divided and len(set(times)) < len(times))
-    return PeriodRow(
+def _head(cells: Cells, row: int, periods: list[int], vocabulary: Vocabulary) -> _Head:
+    periods = [at for at in periods if not is_quarter_or_year(cells[row, at])] or periods
+    first, labels, below = periods[0], texts_of(cells, row), texts_of(cells, row + 1)
+    columns, times = _own_columns(labels, periods, vocabulary), cells[row]
+    if divided := len(periods) > 2 and _are_headings(below[first:], vocabulary):
+        # Each period reaches over its headings, up to the next label.
+        owners = np.maximum.accumulate([at if label else 0 for at, label in enumerate(labels)])
+        columns = [at for at, owner in enumerate(owners) if owner in columns and below[at]]
+        times = times[owners]
+    repeated = not divided and len(set(times[columns])) < len(columns)
+    top, above = _labels_above(cells, row, first, repeated)
+    return _Head(
         row,
+        range(top, row + 1 + divided),
         first,
         columns,
-        times,
+        list(times[columns]),
         [above[at] for at in columns] if above else [],
-        top,
         [below[at] for at in columns] if divided else [],
     )
 
@@ -131,7 +145,7 @@ def _is_summary(label: str, vocabulary: Vocabulary) -> bool:
 
 def _labels_above(cells: Cells, row: int, first: int, repeated: bool) -> tuple[int, list[str]]:
     for above in range(row - 1, max(row - 3, -1), -1):
-        texts = [text_of(cell) for cell in cells[above]]
+        texts = texts_of(cells, above)
         labels = [text for text in texts[first:] if text and not is_total(text)]
         if texts[first] and labels and all(map(read_year, labels)):
             return above, carried(texts)
@@ -140,166 +154,130 @@ def _labels_above(cells: Cells, row: int, first: int, repeated: bool) -> tuple[i
     return row, []
 
 
-def turned(grid: Grid, vocabulary: Vocabulary) -> Iterator[Sheet]:
-    """Each table on the grid. The same periods again only head a further section of one."""
-    heads = period_rows(grid.cells, vocabulary)
-    tables = [list(same) for _, same in groupby(heads, lambda h: (h.columns, h.times, h.above))]
-    ends = [*(table[0].top for table in tables[1:]), len(grid.cells)]
-    for own, end in zip(tables, ends, strict=False):
-        table = _Across(grid, vocabulary, own, end)
-        if table.holds_figures():
-            yield table.turned()
+def _table(grid: Grid, heads: Sequence[_Head], end: int, vocabulary: Vocabulary) -> Sheet | None:
+    """The rows under one set of periods, if they hold figures and something says of what."""
+    head, labels = heads[0], np.frompyfunc(text_of, 1, 1)(grid.cells[:end, : heads[0].first])
+    body = np.setdiff1d(np.arange(head.row, end), [row for each in heads for row in each.rows])
+    has_figures = (grid.cells[body][:, head.columns] != "").any(axis=1)
+    rows, bare = body[has_figures], body[~has_figures]
+    figures = grid.cells[rows][:, head.columns]
+    held = [cell for cell in figures[:20, :20].ravel() if not is_missing(cell)]
+    if 2 * sum(map(is_number, held)) <= len(held):
+        return None
+    names, measures = _sections(labels, heads, rows, bare, vocabulary)
+    title = UNNAMED if head.below else _title(grid, head, vocabulary)
+    is_named = any(vocabulary(label).column for label in (*labels[rows].ravel(), *measures))
+    if not (is_named or head.below or (title and len(head.columns) > 2)):
+        return None
+    corner, columns = labels[head.row].tolist(), labels[rows].T.tolist()
+    roles = _roles(corner, columns, vocabulary)
+    if "measure" not in roles:
+        measures = [label or title for label in measures]
+    *upper, lowest = _levels(columns, roles, names, measures)
+    keys = _keys(head, corner, vocabulary)
+    captions = [caption(row) for row in grid.cells[: head.row]]
+    captions += [" ".join(labels[row]) for row in (head.row, *bare)]
+    sheet = Sheet(
+        grid.source,
+        (*keys, *lowest),
+        np.vstack([np.array(list(keys.values()), dtype=object), figures]).T,
+        np.array(head.columns) + 1,
+        grid,
+        captions=tuple(captions),
+        sideways=True,
+    )
+    sheet.notice("periods_run_across")
+    if others := [c for c in grid.cells[head.row, head.first :] if c not in ("", *head.times)]:
+        sheet.notice("not_periods", headers=list(map(text_of, others)))
+    levels = [[""] * len(keys) + list(level) for level in upper]
+    return unfolded(sheet, [*levels, sheet.headers], vocabulary, "site" in roles)
 
 
-@dataclass(frozen=True)
-class _Across:
-    """The rows under one set of periods."""
+def _title(grid: Grid, head: _Head, vocabulary: Vocabulary) -> str:
+    """What the table counts, where its rows only say where or whose."""
+    corner = texts_of(grid.cells, head.row)[: head.first]
+    above = map(caption, grid.cells[: head.rows.start][::-1][:3])
+    texts = (find_year(text)[1] for text in (*corner, *above, grid.subject))
+    named = [text for text in texts if vocabulary(text).column]
+    return min(named, key=lambda text: not vocabulary(text).clear, default="")
 
-    grid: Grid
-    vocabulary: Vocabulary
-    heads: Sequence[PeriodRow]
-    end: int
 
-    @property
-    def head(self) -> PeriodRow:
-        return self.heads[0]
+def _sections(
+    labels: Cells, heads: Sequence[_Head], rows: Integers, bare: Integers, vocabulary: Vocabulary
+) -> tuple[Level, Level]:
+    """Each row's heading that is a name, and its heading that says what is counted.
 
-    @cached_property
-    def body(self) -> list[int]:
-        headers = {row for head in self.heads for row in range(head.top, head.row + 1)}
-        headers |= {head.row + 1 for head in self.heads if head.headings}
-        return [row for row in range(self.head.row, self.end) if row not in headers]
+    Headings are the rows with no figures, and the corners or titles that differ between sections.
+    """
+    headings, top = set(bare), heads[0].rows.start
+    if len({tuple(labels[head.row]) for head in heads}) > 1:
+        headings |= {head.row for head in heads}
+    elif len(heads) > 1 and top:
+        headings.add(top - 1)
+    names, measures = np.full((2, len(rows)), "", dtype=object)
+    for row in sorted(at for at in headings if at < rows[-1]):
+        texts = (text for text in labels[row] if read_year(text) or not is_number(text))
+        label, under = next(filter(None, texts), ""), rows > row
+        if label and not vocabulary(label).column:
+            names[under] = label
+        # Otherwise it is a measure with no figures yet.
+        elif label and all(vocabulary(t).kind in ("", "workers") for t in labels[rows[under][0]]):
+            measures[under] = label
+    return names.tolist(), measures.tolist()
 
-    @cached_property
-    def rows(self) -> list[int]:
-        """Those that hold figures."""
-        return [row for row in self.body if (self.grid.cells[row, self.head.columns] != "").any()]
 
-    def _labels(self, row: int) -> list[str]:
-        return [text_of(cell) for cell in self.grid.cells[row, : self.head.first]]
+def _roles(corner: Level, columns: Sequence[Level], vocabulary: Vocabulary) -> list[str]:
+    """What each column of labels adds to the headers. `corner` holds their own headers."""
+    counts = [sum(bool(vocabulary(label).column) for label in labels) for labels in columns]
+    main = counts.index(max(counts)) if max(counts) else len(columns)
+    # Where a measure has several rows running, a later column must tell them apart.
+    neighbours = pairwise(carried(columns[main]) if max(counts) else [])
+    is_divided = any(one == other and vocabulary(one).column for one, other in neighbours)
 
-    @cached_property
-    def label_columns(self) -> list[tuple[str, ...]]:
-        return list(zip(*map(self._labels, self.rows), strict=True))
-
-    def _measures(self, labels: Sequence[str]) -> int:
-        return sum(bool(self.vocabulary(label).column) for label in labels)
-
-    def holds_figures(self) -> bool:
-        cells = self.grid.cells[np.ix_(self.rows[:20], self.head.columns[:20])].ravel()
-        held = [cell for cell in cells if not is_missing(cell)]
-        labels = (*self.label_columns, self._sections()[1])
-        named = self.head.headings or any(map(self._measures, labels))
-        titled = len(self.head.columns) > 2 and self._title()
-        return 2 * sum(map(is_number, held)) > len(held) and bool(named or titled)
-
-    def _title(self) -> str:
-        """What the table counts, where its rows only say where or whose."""
-        above = map(caption, self.grid.cells[max(0, self.head.top - 3) : self.head.top][::-1])
-        texts = (find_year(t)[1] for t in (*self._labels(self.head.row), *above, self.grid.subject))
-        named = [text for text in texts if self.vocabulary(text).column]
-        return min(named, key=lambda text: not self.vocabulary(text).clear, default="")
-
-    def _headings(self) -> Iterator[tuple[int, str]]:
-        """The rows with a label and no figures, and the corners that differ between sections."""
-        rows = set(self.body) - set(self.rows)
-        if len({tuple(self._labels(head.row)) for head in self.heads}) > 1:
-            rows |= {head.row for head in self.heads}
-        elif len(self.heads) > 1 and self.head.top:
-            rows.add(self.head.top - 1)
-        for row in sorted(rows):
-            labels = (text for text in self._labels(row) if read_year(text) or not is_number(text))
-            if label := next(filter(None, labels), ""):
-                yield row, label
-
-    def _sections(self) -> list[Level]:
-        """Each row's heading that is a name, and its heading that says what is counted."""
-        names, measures = dict[int, str](), dict[int, str]()
-        for row, label in self._headings():
-            following = self._labels(next((at for at in self.rows if at > row), row))
-            if not self.vocabulary(label).column:
-                names[row] = label
-            # Otherwise it is a measure with no figures yet.
-            elif {self.vocabulary(text).kind for text in following} <= {"", "workers"}:
-                measures[row] = label
-        return [
-            [found.get(max((at for at in found if at < row), default=-1), "") for row in self.rows]
-            for found in (names, measures)
-        ]
-
-    def _role(self, at: int, main: int | None) -> str:
-        """What a column of labels adds to the headers."""
-        header, labels = self._labels(self.head.row)[at], list(filter(None, self.label_columns[at]))
+    def role(at: int, header: str) -> str:
+        labels = list(filter(None, columns[at]))
         if at == main:
             return "measure"
         if names_site(header):
             return "site"
-        if header.lower().startswith(("unit", "uom")) or is_units(np.array(labels, dtype=object)):
+        if says("unit_header", header) or is_units(labels):
             return "unit"
         if labels and all(map(read_year, labels)):
             return "group"
-        if any(map(is_number, labels)) or self.vocabulary(header).planned:
+        if any(map(is_number, labels)) or vocabulary(header).planned:
             return ""
-        if main is None or at < main:
+        if at < main:
             return "group"
-        said = list(map(self.vocabulary, labels))
+        said = list(map(vocabulary, labels))
         if any(each.qualifies and each.clear for each in said):
-            return "qualifier" if self._is_divided(main) or all(f.clear for f in said) else ""
-        return "group" if self._is_divided(main) and at == main + 1 else ""
+            return "qualifier" if is_divided or all(each.clear for each in said) else ""
+        return "group" if is_divided and at == main + 1 else ""
 
-    def _is_divided(self, main: int) -> bool:
-        """Whether a measure has several rows running, which a later column must tell apart."""
-        labels = carried(self.label_columns[main])
-        return any(one == other and self._measures([one]) for one, other in pairwise(labels))
+    return [role(at, header) for at, header in enumerate(corner)]
 
-    def _levels(self) -> tuple[list[Level], int | None]:
-        """From the top down, and the one that names the sites if a header says so."""
-        columns, (names, measures) = self.label_columns, self._sections()
-        counts = list(map(self._measures, columns))
-        main = counts.index(max(counts)) if max(counts) else None
-        by_role: dict[str, list[Level]] = {}
-        for at, labels in enumerate(columns):
-            by_role.setdefault(self._role(at, main), []).append(labels)
-        sites, groups = by_role.get("site", [])[:1], by_role.get("group", [])
-        if main is None:
-            title = UNNAMED if self.head.headings else self._title()
-            lowest: list[Level] = [[label or title for label in measures]]
-        elif any(self._role(at, main) not in ("", "unit") for at in range(main + 1, len(columns))):
-            lowest = [measures, carried(columns[main]), *by_role.get("qualifier", [])]
-        else:
-            lowest = [measures, columns[main]]
-        if "unit" in by_role:
-            lowest[-1] = list(map(with_unit, lowest[-1], by_role["unit"][0]))
-        return [*map(carried, sites), names, *map(carried, groups), *lowest], 0 if sites else None
 
-    def _keys(self) -> dict[str, Sequence[object]]:
-        """The columns that the rows of periods become."""
-        head, layout = self.head, self.vocabulary.layout
-        named = (t for t in self._labels(head.row) if time_role(t, layout) not in (None, "year"))
-        header = "Year" if all(map(read_year, head.times)) else next(named, "Period")
-        above = "Year" if all(map(read_year, head.above[:1])) else "Site"
-        keys: dict[str, Sequence[object]] = {above: head.above, "Heading": head.headings}
-        return {header: head.times, **{name: cells for name, cells in keys.items() if cells}}
+def _levels(
+    columns: Sequence[Level], roles: list[str], names: Level, measures: Level
+) -> list[Level]:
+    """The rows of the turned table's header, from the top down."""
 
-    def turned(self) -> Sheet:
-        grid, head, keys = self.grid, self.head, self._keys()
-        (*upper, lowest), site = self._levels()
-        figures = grid.cells[np.ix_(self.rows, head.columns)]
-        captions = [caption(row) for row in grid.cells[: head.row]]
-        captions += [
-            " ".join(self._labels(row)) for row in (head.row, *self.body) if row not in self.rows
-        ]
-        sheet = Sheet(
-            grid.source,
-            (*keys, *lowest),
-            np.vstack([np.array(list(keys.values()), dtype=object), figures]).T,
-            np.array(head.columns) + 1,
-            grid,
-            captions=tuple(captions),
-            sideways=True,
-        )
-        sheet.notice("periods_run_across")
-        if others := [c for c in grid.cells[head.row, head.first :] if c not in ("", *head.times)]:
-            sheet.notice("not_periods", headers=list(map(text_of, others)))
-        levels = [[""] * len(keys) + list(level) for level in upper]
-        return unfolded(sheet, [*levels, sheet.headers], self.vocabulary, site)
+    def having(role: str) -> list[Level]:
+        return [labels for labels, own in zip(columns, roles, strict=True) if own == role]
+
+    main = having("measure")
+    if main and {"site", "group", "qualifier"} & set(roles[roles.index("measure") :]):
+        main = [carried(main[0])]
+    sites, groups = map(carried, having("site")[:1]), map(carried, having("group"))
+    levels = [*sites, names, *groups, measures, *main, *having("qualifier")]
+    for units in having("unit")[:1]:
+        levels[-1] = list(map(with_unit, levels[-1], units))
+    return levels
+
+
+def _keys(head: _Head, corner: Level, vocabulary: Vocabulary) -> dict[str, Sequence[object]]:
+    """The columns that the rows of periods become."""
+    named = (text for text in corner if time_role(text, vocabulary.layout) not in (None, "year"))
+    header = "Year" if all(map(read_year, head.times)) else next(named, "Period")
+    above = "Year" if all(map(read_year, head.above[:1])) else "Site"
+    keys: dict[str, Sequence[object]] = {above: head.above, "Heading": head.below}
+    return {header: head.times, **{name: cells for name, cells in keys.items() if cells}}

@@ -19,7 +19,7 @@ from calibrate.data.numbers import rough_numbers
 from calibrate.data.propose.draft import Draft, one_or_list
 from calibrate.data.propose.figures import figures_of
 from calibrate.data.propose.totals import Totals
-from calibrate.data.reshaping import are_alike, is_total_or_plan, reworded
+from calibrate.data.reshaping import essentials, is_total_or_plan, reworded
 from calibrate.data.tables import Contents
 from calibrate.data.vocabulary import says
 from calibrate.model.names import folded, label_key
@@ -128,10 +128,8 @@ def _parts(draft: Draft, found: Sequence[Contents]) -> list[Contents]:
     version = WORDS["patterns"]["version"]
     names = {" ".join(re.sub(version, " ", folded(each.title)).split()) for each in kept}
     sheets = reworded([each.sheet.silent() for each in kept], vocabulary)
-    groups = [
-        [each for each, own in zip(kept, sheets, strict=True) if are_alike([one, own], vocabulary)]
-        for one in sheets[:5]
-    ]
+    kinds = [essentials(sheet, vocabulary) for sheet in sheets]
+    groups = [[t for t, own in zip(kept, kinds, strict=True) if own == kind] for kind in kinds[:5]]
     alike = max(groups, key=len)
     if len(alike) == len(kept) == len(names - {""}) > 1 and not _repeat_one_another(kept):
         return kept
