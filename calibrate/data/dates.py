@@ -72,7 +72,8 @@ def month_number(word: str) -> int | None:
     return min(found) if len(found) == 1 else None
 
 
-def _year(digits: str) -> int:
+def full_year(digits: str) -> int:
+    """Two digits stand for a year from 1970 to 2069."""
     year = int(digits)
     return year if len(digits) == 4 else year + (2000 if year < 70 else 1900)
 
@@ -87,13 +88,13 @@ def _stamp(
 ) -> Stamp | None:
     """From the fields that a cell has. One that is out of range raises ValueError."""
     if week:
-        return Stamp(date.fromisocalendar(_year(year), int(week), 1), "week")
+        return Stamp(date.fromisocalendar(full_year(year), int(week), 1), "week")
     if quarter:
-        return Stamp(date(_year(year), 3 * int(quarter) - 2, 1), "quarter")
+        return Stamp(date(full_year(year), 3 * int(quarter) - 2, 1), "quarter")
     if not month:
-        return Stamp(date(_year(year), 1, 1), "year")
+        return Stamp(date(full_year(year), 1, 1), "year")
     number = int(month) if month.isdigit() else month_number(month) or 0
-    first = date(_year(year), number, int(day or 1))
+    first = date(full_year(year), number, int(day or 1))
     if last_month:
         # Such as "Jan-Mar 2025".
         return Stamp(first, "quarter") if month_number(last_month) == number + 2 else None
@@ -185,8 +186,8 @@ def _year_of(found: re.Match[str]) -> Year | None:
     if found["calendar"]:
         return Year(int(found["calendar"]))
     if found["ending"]:
-        return Year(_year(found["ending"]), "financial")
-    first = _year(found["first"])
+        return Year(full_year(found["ending"]), "financial")
+    first = full_year(found["first"])
     return Year(first, "split") if (first + 1 - int(found["second"])) % 100 == 0 else None
 
 

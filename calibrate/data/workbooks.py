@@ -1,4 +1,4 @@
-"""A workbook's sheets as grids, with the errors and hidden rows that calamine does not report."""
+"""A workbook's sheets as grids, with the formulas and hidden rows that calamine passes over."""
 
 import html
 import io
@@ -12,7 +12,13 @@ from xml.etree import ElementTree
 
 import numpy as np
 import xlrd
-from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import (
+    CalamineError,
+    CalamineWorkbook,
+    CellError,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
 
 from calibrate._core.errors import InputError
 from calibrate.data import notice
@@ -28,10 +34,10 @@ _FILLED = re.compile(rb' r="([A-Z]{1,3})(\d{1,9})"[^>/]*>')
 _HIDDEN = re.compile(rb'<(?:\w+:)?row(?=[^>]* hidden="(?:1|true)")[^>]* r="(\d+)"')
 _ODS_TAG = re.compile(rb"<table:(table|table-row|(?:covered-)?table-cell)(?=[ />])([^>]*)>")
 _REPEATS = re.compile(rb'-repeated="(\d{1,9})"')
-# A cell that holds an error or a formula.
+# A cell that holds a formula, with the value that is stored for it.
 _COMPUTED = re.compile(
-    rb'<(?:\w+:)?c (?=[^>]*t="e"|[^>]*><(?:\w+:)?f\b)(?P<attributes>[^>]*)>'
-    rb"(?:<(?:\w+:)?f\b[^>]*?(?:/>|>(?P<formula>[^<]*)</[^>]*>))?(?:<(?:\w+:)?v>(?P<value>[^<]+))?"
+    rb"<(?:\w+:)?c (?P<attributes>[^>]*)><(?:\w+:)?f\b[^>]*?(?:/>|>(?P<formula>[^<]*)</[^>]*>)"
+    rb"(?:<(?:\w+:)?v>(?P<value>[^<]+))?"
 )
 
 
@@ -39,8 +45,8 @@ _COMPUTED = re.compile(
 class _Marks:
     """What a sheet holds besides its values. Rows and columns count from 0."""
 
-    # Errors and formulas with no value, as the text that a spreadsheet would show.
-    faults: dict[tuple[int, int], str] = field(default_factory=dict)
+    # The text of each formula that was never calculated.
+    uncalculated: dict[tuple[int, int], str] = field(default_factory=dict)
     hidden_rows: list[int] = field(default_factory=list)
     epoch: int | None = None
     # How far its cells reach, and how many of them are filled.
@@ -114,11 +120,12 @@ class Workbook:
         found = self._book.get_sheet_by_name(title, load_merged_cells=self.has_merges)
         if found.end is None:
             return None
-        height, width = np.max([found.end, *marks.faults], axis=0) + 1
+        height, width = np.max([found.end, *marks.uncalculated], axis=0) + 1
         require_cells(source, height, width)
         cells = np.full((height, width), "", dtype=object)
-        cells[: found.end[0] + 1, : found.end[1] + 1] = found.to_python(skip_empty_area=False)
-        for place, text in marks.faults.items():
+        for at, row in enumerate(found.to_python(skip_empty_area=False, preserve_errors=True)):
+            cells[at, : len(row)] = [c.value if isinstance(c, CellError) else c for c in row]
+        for place, text in marks.uncalculated.items():
             cells[place] = text
         merged = tuple(found.merged_cell_ranges) if self.has_merges else ()
         grid = Grid(source, cells, title=title, subject=title, merged=merged, epoch=marks.epoch)
@@ -135,14 +142,8 @@ def _xls_marks(content: bytes) -> dict[str, _Marks]:
     )
     return {
         sheet.name: _Marks(
-            {
-                (row, column): xlrd.error_text_from_code[sheet.cell_value(row, column)]
-                for row in range(sheet.nrows)
-                for column, kind in enumerate(sheet.row_types(row))
-                if kind == xlrd.XL_CELL_ERROR
-            },
-            [row for row, style in sheet.rowinfo_map.items() if style.hidden],
-            1904 if book.datemode else 1900,
+            hidden_rows=[row for row, style in sheet.rowinfo_map.items() if style.hidden],
+            epoch=1904 if book.datemode else 1900,
         )
         for sheet in book.sheets()
     }
@@ -177,16 +178,13 @@ def _xlsx_marks(chunks: Iterator[bytes], book: bytes) -> _Marks:
                 continue
             place = int(at[2]) - 1, _column_number(at[1]) - 1
             formula = "=" + html.unescape(written.decode(errors="replace"))
-            value = stored.decode(errors="replace")
-            if b't="e"' in attributes:
-                marks.faults[place] = value or formula
-            elif not value and b't="str"' not in attributes:
-                marks.faults[place] = formula
-            elif value == "0":
+            if not stored and b't="str"' not in attributes:
+                marks.uncalculated[place] = formula
+            elif stored == b"0":
                 zeros[place] = formula
             else:
                 zeros_stand_in = False
-    marks.faults |= zeros if zeros_stand_in else {}
+    marks.uncalculated |= zeros if zeros_stand_in else {}
     return marks
 
 

@@ -46,6 +46,12 @@ def test_months_of_a_financial_year(read, header, years, months, first):
     assert_holds(read(numbered(header, years, months)), first=first)
 
 
+def test_a_year_of_two_digits_may_be_of_the_last_century(read):
+    assert_holds(read(numbered("Year|Month", [98] * 12, NAMES)), first=date(1998, 1, 1))
+    split = numbered("Year|Month", ["98/99"] * 12, from_month(4))
+    assert_holds(read(split), first=date(1998, 4, 1))
+
+
 @pytest.mark.parametrize(
     ("header", "years", "parts"),
     [

@@ -26,6 +26,16 @@ def test_an_error_is_no_gap(read, refusal, workbook, error):
     assert_holds(read(workbook(Log=rows_of(LOG | {"TRIR": [error] * 12, "Audits": [error] * 12}))))
 
 
+def test_an_error_in_ods_is_no_gap(refusal, tmp_path):
+    held = b'office:value-type="float" office:value="17550" calcext:value-type="float"><text:p>17550'
+    error = b'office:value-type="string" office:string-value="" calcext:value-type="error"'
+    book = tmp_path / "log.ods"
+    with zipfile.ZipFile(FILES / "plain.ods") as old, zipfile.ZipFile(book, "w") as new:
+        for name in old.namelist():
+            new.writestr(name, old.read(name).replace(held, error + b"><text:p>#REF!"))
+    assert '"#REF!" is a spreadsheet\'s error' in refusal(book)
+
+
 def test_a_value_that_is_not_available_is_missing(read, workbook):
     table = read(workbook(Log=rows_of(LOG | {"TRC": [*CASES[:11], "#N/A"]})))
     assert_holds(table, cases=[*CASES[:11], np.nan])

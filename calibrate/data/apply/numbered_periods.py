@@ -11,7 +11,7 @@ import numpy as np
 from calibrate._core.arrays import Integers
 from calibrate._core.errors import InputError, Remedy
 from calibrate.data.apply.rows import Keys
-from calibrate.data.dates import Part, Stamp, Year, read_part, read_year
+from calibrate.data.dates import Part, Stamp, Year, full_year, read_part, read_year
 from calibrate.data.sheet import Sheet
 from calibrate.model.names import folded, text_of
 from calibrate.settings.data import DataSettings, DatedSource
@@ -101,7 +101,7 @@ def _years(sheet: Sheet, column: int) -> list[Year | None]:
 
     def read(cell: object) -> Year | None:
         short = re.fullmatch(r"'?(\d\d)", text_of(cell))
-        year = Year(2000 + int(short[1])) if short else read_year(cell)
+        year = Year(full_year(short[1])) if short else read_year(cell)
         if financial and year and year.form == "calendar":
             return Year(year.number, "financial")
         return year
