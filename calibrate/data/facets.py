@@ -10,18 +10,11 @@ from calibrate.data import WORDS
 from calibrate.data.dates import find_year
 from calibrate.data.numbers import multiplier
 from calibrate.data.rates import find_base
-from calibrate.data.vocabulary import header_words, says
+from calibrate.data.vocabulary import PATTERNS, header_words, says
 from calibrate.model.layout import CaseClass, Column, Layout, spellings
 from calibrate.model.names import compact, folded, split_brackets, words
 
 GROUPS: Mapping[str, Mapping[str, str]] = WORDS["groups"]
-_ENUMERATION = re.compile(
-    r"^\(?(\d\d?(\.\d\d?)+\.?|\d\d?[.)]|[a-z][.):]) +|\([a-z\d]\)|\bcol(umn|\.)? [a-z]\b",
-    re.IGNORECASE,
-)
-_SCOPE = re.compile(r"\b(?:(incl?|including|includes)|excl?|ex|excluding|excludes)\b", re.I)
-# As in "Lost time (hrs)" and "Days away (cases)".
-_UNIT_THAT_TELLS = re.compile(r"[(\[]\s*(hrs?|hours|man.?hours|cases)\s*[)\]]", re.I)
 _LONGEST_PHRASE = 9
 _APART = {"unrelated", "no case", "rolling", "other span"}
 # Of the things that one header names, the one that its column holds.
@@ -153,7 +146,7 @@ class Vocabulary:
         return any(term.column for term in self._phrases.get(phrase_key(header), ()))
 
     def _facets(self, header: str) -> Facets:
-        text = _ENUMERATION.sub(" ", multiplier(header)[1])
+        text = re.sub(PATTERNS["enumeration"], " ", multiplier(header)[1])
         bare = {compact(text), compact(split_brackets(text)[0])}
         for column in self.layout.columns:
             # A user's own output may be followed by any unit.
@@ -161,7 +154,7 @@ class Vocabulary:
                 return Facets(column)
         if not self.layout.cases:
             return self._of_words(text)
-        text = _without_initials(_UNIT_THAT_TELLS.sub(r" \1 ", text))
+        text = _without_initials(re.sub(PATTERNS["telling_unit"], r" \1 ", text))
         base, rest = find_base(text)
         # "MH" is short for man-hours, and not for a million of them.
         if base and base.size >= 100 and not self.is_name(text):
@@ -170,8 +163,8 @@ class Vocabulary:
             if facets.kind == "hours":
                 return replace(facets, unknown=(base.label,))
             return facets if facets.kind == "rate" else self._of_words(f"{rest} rate")
-        if (scope := _SCOPE.search(text)) and not self.is_name(text):
-            head, tail = (self._of_words(part) for part in _SCOPE.split(text, maxsplit=1)[::2])
+        if (scope := re.search(PATTERNS["scope"], text)) and not self.is_name(text):
+            head, tail = self._of_words(text[: scope.start()]), self._of_words(text[scope.end() :])
             return _with_scope(head, tail, includes=bool(scope[1]))
         return self._of_words(text)
 

@@ -15,7 +15,7 @@ from calibrate._core.errors import InputError, Remedy
 from calibrate._core.notices import Question
 from calibrate.data import notice
 from calibrate.data.sheet import Sheet
-from calibrate.data.vocabulary import LISTS, is_missing
+from calibrate.data.vocabulary import LISTS, PATTERNS, is_missing
 from calibrate.model.layout import Kind
 from calibrate.model.names import folded, is_faulty, split_brackets
 
@@ -34,12 +34,6 @@ _DECORATION = re.compile(r"^['$€£] ?|(?<=\d) ?(h|hrs?\.?|hours|[$€£]|\[[^\
 _DURATION = re.compile(r"(?:pt)?(\d{1,9})[:h]([0-5]\d)(:[0-5]\d|m[\d.]+s)?")
 _OTHER_MARK = {".": ",", ",": "."}
 _MISTYPED = re.compile(r"\W*\d[\d\W]*\w{0,6}\W*")
-_SCALED_HOURS = re.compile(
-    r"(?i)^(thousand|million)s?( of)?(?= (man.?)?hours)|(?<=hours|orked) in (thousand|million)s$"
-)
-_MULTIPLIER = re.compile(
-    r"(?:in )?[$£€]? ?(?:(thousands?|x? ?1,?000s?|['’]?000['’]?s?|k)|millions?|(?<=[$£€])m)"
-)
 # Different cells enough to tell what a column holds.
 _SAMPLE = 200
 
@@ -144,9 +138,10 @@ def multiplier(header: str) -> tuple[float, str]:
     """The factor in a header such as "Hours (000s)", and the rest of it."""
     # Form 300A has its days away in a column "(K)".
     for held in split_brackets(header)[1]:
-        if "days" not in folded(header) and (found := _MULTIPLIER.fullmatch(folded(held))):
+        found = re.fullmatch(PATTERNS["multiplier"], folded(held))
+        if found and "days" not in folded(header):
             return 1e3 if found[1] else 1e6, header.replace(held, "")
-    if found := _SCALED_HOURS.search(header):
+    if found := re.search(PATTERNS["scaled_hours"], header):
         return 1e3 if "thousand" in found[0].lower() else 1e6, header.replace(found[0], "")
     return 1.0, header
 

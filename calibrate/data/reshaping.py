@@ -377,15 +377,13 @@ def _pivoted(
     vocabulary: Vocabulary,
 ) -> Sheet:
     """Each row of the sheet goes into one of `rows`, under its name."""
-    firsts = np.unique(rows, return_index=True)[1]
-    wide = sheet.keep(np.isin(np.arange(len(sheet)), firsts))
+    wide = sheet.keep(~pd.Index(rows).duplicated())
     cells, places = [wide.cells[:, keys]], [wide.rows] * len(keys)
     headers, own = [sheet.headers[at] for at in keys], [sheet.headers[at] for at in figures]
     # A single column such as "Value" adds nothing to the label.
     own = [""] if len(own) == 1 and not vocabulary(own[0]).column else own
-    kinds = pd.factorize(np.array(list(map(label_key, names)), dtype=object))[0]
-    for kind in range(kinds.max() + 1):
-        held, name = kinds == kind, names[int(np.argmax(kinds == kind))]
+    for _, alike in pd.Series(names).groupby(pd.Series(names).map(label_key), sort=False):
+        held, name = alike.index, alike.iloc[0]
         # A group with no row did not work then.
         block = np.full((len(wide), len(figures)), 0 if vocabulary(name).groups else "", object)
         place = wide.rows.copy()

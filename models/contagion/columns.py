@@ -1,8 +1,8 @@
 """The columns of a site's safety log. The names that people give them are in columns.toml."""
 
 import tomllib
-from importlib.resources import files
 from itertools import product
+from pathlib import Path
 from typing import Any
 
 from calibrate.model import Column, Layout, spellings
@@ -10,7 +10,7 @@ from calibrate.model.layout import CaseClass, CaseDefinition, Kind
 
 from .formats import BLS_FLAT_FILE, OSHA_300A
 
-_WORDS = tomllib.loads((files(__package__) / "columns.toml").read_text(encoding="utf-8"))
+_WORDS = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
 
 
 def _names(table: str, key: str) -> tuple[str, ...]:

@@ -27,7 +27,9 @@ def test_an_error_is_no_gap(read, refusal, workbook, error):
 
 
 def test_an_error_in_ods_is_no_gap(refusal, tmp_path):
-    held = b'office:value-type="float" office:value="17550" calcext:value-type="float"><text:p>17550'
+    held = (
+        b'office:value-type="float" office:value="17550" calcext:value-type="float"><text:p>17550'
+    )
     error = b'office:value-type="string" office:string-value="" calcext:value-type="error"'
     book = tmp_path / "log.ods"
     with zipfile.ZipFile(FILES / "plain.ods") as old, zipfile.ZipFile(book, "w") as new:
