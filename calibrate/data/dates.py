@@ -39,7 +39,8 @@ _FIELDS = {
     "YYYY": r"(?P<year>\d{4})",
     "Y": r"(?P<year>\d\d|\d{4})",
     "Q": r"(?P<quarter>\d\d?)",
-    "M": r"(?P<month>\d\d?)",
+    # Accounting systems may write March as "003".
+    "M": r"(?P<month>0?\d\d?)",
     "NAME": r"(?P<month>[^\d ]+)",
     "LAST": r"(?P<last_month>[^\d ]+)",
     "W": r"(?P<week>\d\d?)",
@@ -112,7 +113,7 @@ def _from_text(text: str, order: str) -> Stamp | None:
     text = re.sub(r"^(.{8,}) (-|–|to) .{8,}$", r"\1", _CLOCK.sub("", text))
     text = re.sub("[-–/.,_'’年月日]", " ", re.sub(PATTERNS["around_date"], " ", text))
     text = " ".join(re.findall(r"\d+|[^\d ]+", text))
-    for form in (*_FORMS["always"], *_FORMS[order], *_FORMS["otherwise"]):
+    for form in _FORMS["any"] + _FORMS[order]:
         if found := form.fullmatch(text):
             return _stamp(**found.groupdict())
     return None

@@ -46,6 +46,10 @@ def test_months_of_a_financial_year(read, header, years, months, first):
     assert_holds(read(numbered(header, years, months)), first=first)
 
 
+def test_a_month_may_have_three_digits(read):
+    assert_holds(read(down(LOG, months=[f"2025/{number:03}" for number in range(1, 13)])))
+
+
 def test_a_year_of_two_digits_may_be_of_the_last_century(read):
     assert_holds(read(numbered("Year|Month", [98] * 12, NAMES)), first=date(1998, 1, 1))
     split = numbered("Year|Month", ["98/99"] * 12, from_month(4))
