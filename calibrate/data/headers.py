@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
-from itertools import accumulate
 from typing import Literal
 
 import numpy as np
@@ -184,7 +183,10 @@ def _goes_on_below(grid: Grid, row: int, vocabulary: Vocabulary) -> bool:
 
 def carried(labels: Level) -> list[str]:
     """Each label in the empty places after it too."""
-    return list(accumulate(labels, lambda last, own: own or last))
+    filled = list(labels)
+    for at in range(1, len(filled)):
+        filled[at] = filled[at] or filled[at - 1]
+    return filled
 
 
 def _spread(grid: Grid, row: int, top: int, below: Sequence[Level]) -> list[str]:

@@ -156,7 +156,8 @@ def _labels_above(cells: Cells, row: int, first: int, repeated: bool) -> tuple[i
 
 def _table(grid: Grid, heads: Sequence[_Head], end: int, vocabulary: Vocabulary) -> Sheet | None:
     """The rows under one set of periods, if they hold figures and something says of what."""
-    head, labels = heads[0], np.frompyfunc(text_of, 1, 1)(grid.cells[:end, : heads[0].first])
+    head = heads[0]
+    labels: Cells = np.vectorize(text_of, otypes=[object])(grid.cells[:end, : head.first])
     body = np.setdiff1d(np.arange(head.row, end), [row for each in heads for row in each.rows])
     has_figures = (grid.cells[body][:, head.columns] != "").any(axis=1)
     rows, bare = body[has_figures], body[~has_figures]

@@ -123,8 +123,11 @@ class Workbook:
         height, width = np.max([found.end, *marks.uncalculated], axis=0) + 1
         require_cells(source, height, width)
         cells = np.full((height, width), "", dtype=object)
-        for at, row in enumerate(found.to_python(skip_empty_area=False, preserve_errors=True)):
-            cells[at, : len(row)] = [c.value if isinstance(c, CellError) else c for c in row]
+        rows = found.to_python(skip_empty_area=False, preserve_errors=True)
+        cells[: found.end[0] + 1, : found.end[1] + 1] = rows
+        for at, cell in enumerate(cells.flat):
+            if isinstance(cell, CellError):
+                cells.flat[at] = cell.value
         for place, text in marks.uncalculated.items():
             cells[place] = text
         merged = tuple(found.merged_cell_ranges) if self.has_merges else ()
