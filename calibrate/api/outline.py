@@ -93,14 +93,6 @@ class Outline:
         except InputError:
             return None
 
-    @property
-    def mixes_logs_and_tables(self) -> bool:
-        """Whether some of the sheets that are read list events, and others hold totals."""
-        tables = self.file.tables(self.plan, "data") if self.sheet("data") is not None else []
-        return len({each.has_cases and not each.is_log for each in tables}) > 1 and any(
-            each.is_log for each in tables
-        )
-
     def headers(self, section: str) -> dict[str, list[str]]:
         """The plan's `columns`, spelt as in the file and without those that it lacks."""
         sheet, own = self.sheet(section), self.plan.of(section)

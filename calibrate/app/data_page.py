@@ -175,11 +175,11 @@ def _chosen(study: StudyFolder, keys: Keys, reading: Reading) -> tuple[Keys, lis
 
 def _require_each_once(now: Reading, before: Reading) -> None:
     """Refuses a change after which a total would be counted beside its parts."""
-    if now.outline.mixes_logs_and_tables and not before.outline.mixes_logs_and_tables:
-        raise InputError("A log of events cannot be added to a sheet of totals; tick one kind")
     for each in now.questions:
         if each.code == "total_with_its_parts" and each not in before.questions:
             raise InputError(f'{each.text} Set the total or its parts to "Not used"')
+        if each.code == "log_with_totals" and each not in before.questions:
+            raise InputError(f"{each.text} Tick one kind")
 
 
 def _save(study: StudyFolder, keys: Keys, version: str, before: Reading) -> None:

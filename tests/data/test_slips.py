@@ -82,4 +82,10 @@ def test_a_death_in_a_row_that_is_no_case(follow):
 
 def test_a_table_is_never_stacked_on_a_log(question, workbook):
     book = workbook(Board=rows_of(NORTH), Log=[["Date", "Type"], [MONTHS[0], "LTI"]])
-    assert question(book, sheet=["Board", "Log"]).code == "which_sheet"
+    assert question(book, sheet=["Board", "Log"]).code == "log_with_totals"
+
+
+@pytest.mark.parametrize(("answer", "cases"), [("Yes", 4), ("No", 3)])
+def test_deaths_beside_the_injured_in_a_row_for_each_event(follow, answer, cases):
+    text = "Date,Injuries,Fatalities\n2025-01-07,0,1\n2025-01-07,2,0\n2025-03-01,1,0"
+    assert follow(text, "Each row is one event", answer).columns["recordables"].sum() == cases

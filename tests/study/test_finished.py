@@ -80,10 +80,10 @@ def to_come(problem):
 
 
 def test_a_site_ends_with_its_plan_and_one_without_a_plan_goes_on():
-    plans = log(planned=3, A=[WORK] * 12 + [900, GAP, 100], Bid=[GAP] * 13 + [5, 5])
+    plans = log(planned=3, A=[WORK] * 12 + [900, GAP, 100], Bid=[GAP] * 13 + [500, 500])
     frame = pd.concat([plans, log(C=[WORK] * 12)])
     problem = built(frame, forecast={"horizon": 12})
-    assert to_come(problem) == [1000 + WORK, 10, 12 * WORK]
+    assert to_come(problem) == [1000 + WORK, 1000, 12 * WORK]
     note = by_code(problem)["sites_end_with_plans"]
     assert note.values["last_planned"] == {"A": "March 2021", "Bid": "March 2021"}
     going_on = built(frame, forecast={"horizon": 12} | note.remedies[0].keys)

@@ -87,7 +87,8 @@ def ask_of_deaths(draft: Draft) -> None:
     counted = np.sum(list(records.terms[cases.name].values()), axis=0)
     events = plan.events.get(cases.name)
     used = sheet.columns(events.sum if events else plan.columns.get(cases.name, []))
-    for at in set(sheet.filled_columns) - {*used, *sheet.columns(plan.columns.get("type", []))}:
+    typed = [] if events else sheet.columns(plan.columns.get("type", []))
+    for at in set(sheet.filled_columns) - {*used, *typed}:
         facets = vocabulary(sheet.headers[at])
         if not (facets.usable and facets.kind == "count" and any(c.rare for c in facets.classes)):
             continue
@@ -114,6 +115,8 @@ def _counting(draft: Draft, sheet: Sheet, name: str, used: list[int], deaths: in
         return [sheet.taking(name, [*used, deaths], "Yes, count")]
     if used:
         return [Remedy("Yes", "data.events", {name: {"sum": sheet.titles([*used, deaths])}})]
+    if draft.plan.events:
+        return [Remedy("Yes: go by the types, and not by the list", "data", {"events": None})]
     written = [text for text in sheet.labels(deaths) if number_or_nan(text) > 0]
     typed = dict.fromkeys(as_list(draft.plan.columns.get("type", []))[:1], sheet.title(deaths))
     fix = {"where": {sheet.title(deaths): written}, "set": typed}

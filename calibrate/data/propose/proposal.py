@@ -104,12 +104,12 @@ def _complete(draft: Draft) -> None:
     for section in sections:
         dates.settle_dates(draft, section)
     people.ask_of_people(draft)
-    people.ask_of_deaths(draft)
     periods.choose_period(draft)
     sites.ask_of_sites(draft)
     for section in sections:
         sites.ask_of_totals(draft, section)
         periods.ask_of_repeats(draft, section)
+    people.ask_of_deaths(draft)
     periods.choose_span(draft)
     running_totals.choose_running_totals(draft)
     running_totals.ask_of_rolling_total(draft)

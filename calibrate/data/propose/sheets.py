@@ -34,9 +34,12 @@ def choose_sheets(draft: Draft) -> None:
         _take(draft, "data", _parts(draft, _of_cases(draft, offered) or [_best(offered)]))
     main = draft.file.tables(draft.plan, "data")
     if len(main) > 1 and len({each.is_log for each in main}) > 1 and not draft.plan.counts_events:
-        raise _which(
-            draft, [[each for each in main if each.is_log == log] for log in (True, False)]
-        )
+        kinds = {"The log": True, "The totals": False}
+        remedies = [
+            _choosing(draft, text, [each for each in main if each.is_log == is_log])
+            for text, is_log in kinds.items()
+        ]
+        raise Question(notice("log_with_totals", file.name, remedies=remedies))
     _choose_hours(draft, main)
     used = [each for part in draft.plan.sections for each in draft.file.tables(draft.plan, part)]
     for each in used:

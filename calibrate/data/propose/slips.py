@@ -176,7 +176,9 @@ def _ask_of_spikes(draft: Draft, panel: Panel, name: str, hours: Floats, cases: 
             np.flatnonzero(leaps[site]),
             (hours[site], (factors * hours)[site], cases[site]),
         )
-        runs = np.split(periods, np.flatnonzero(np.diff(periods) > 1) + 1)
+        # A period with no hours does not end a run.
+        order = np.cumsum(hours[site] > 0)[periods]
+        runs = np.split(periods, np.flatnonzero(np.diff(order) > 1) + 1)
         slips += [[(site, at) for at in run] for run in runs if _is_slip(panel, *own, run)]
     for cells in slips if len(slips) <= _MOST_ASKED else [[cell for run in slips for cell in run]]:
         first, facts = cells[0], {"value": written[cells[0]], "others": len(cells) - 1}
