@@ -1,6 +1,6 @@
 """The Data screen's controls: what each can be set to, in words, and what stands for a remedy."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
@@ -8,12 +8,15 @@ from flask import g, url_for
 
 from calibrate._core.errors import InputError, Remedy
 from calibrate._core.files import digest
+from calibrate._core.notices import Notice
 from calibrate._core.words import sentence_case
 from calibrate.api.outline import Outline
 from calibrate.app.context import amount, day, services
 from calibrate.app.study_folder import Keys
 from calibrate.data.apply.logs import IGNORED
+from calibrate.data.hazards import ANY_FALL, HAZARDS, UNCLEAR
 from calibrate.data.rates import USUAL_BASES
+from calibrate.model.layout import POTENTIAL, SERIOUS
 from calibrate.settings import limits
 from calibrate.settings.data import DatedSource, Period
 
@@ -37,7 +40,14 @@ _PLACE_AND_TIME = {
     "year": "Year",
     "site": "Site",
 }
-_OF_A_LOG = {"count": "Number of cases in the row", "cause": "Cause of the case"}
+_OF_A_LOG = {
+    "count": "Number of cases in the row",
+    "cause": "Cause of the case",
+    "description": "What happened, in words",
+}
+HAZARD_CHOICES = [("", "Not placed"), *((h, sentence_case(h.replace("_", " "))) for h in HAZARDS)]
+_MOST_TO_PLACE = 50
+_MARKS = {SERIOUS: "Serious cases", POTENTIAL: "Potentially serious events"}
 
 
 @dataclass(frozen=True)
@@ -112,6 +122,8 @@ def address_of(remedy: Remedy) -> str | None:
     path = [*remedy.section.split("."), *remedy.keys]
     if path[0] == "forecast":
         return url_for("plan.show", study=g.study.name, _anchor="aim")
+    if path[0] == "hazards":
+        return url_for("data.show", study=g.study.name, _anchor="hazards")
     if path[0] != "data":
         return None
     key = path[2] if remedy.section.startswith("data.hours") else path[1]
@@ -152,6 +164,7 @@ def role_choices(outline: Outline, section: str) -> dict[str, str]:
         columns = (*layout.columns, *layout.outcomes)
     if section == "data" and (layout.cases or outline.plan.counts_events):
         words["type"] = "Type of event"
+        words |= _MARKS if layout.cases else {}
     words |= {each.name: meaning(each.meaning) for each in columns}
     others = [role for role in outline.plan.of(section).columns if role not in words]
     return words | {role: f"{meaning(role.replace('_', ' '))} (not fitted)" for role in others}
@@ -166,6 +179,13 @@ def type_choices(outline: Outline) -> dict[str, str]:
             if each in series.definitions[0].classes or each.name in used:
                 words[each.name] = f"{words[series.name]}: {each.name.replace('_', ' ')}"
     return words | {IGNORED: "Not counted"}
+
+
+def texts_to_place(keys: Keys, notes: Sequence[Notice]) -> dict[str, str]:
+    """The texts that the study has placed, with their hazards, and the commonest unclear ones."""
+    unclear = [each for each in notes if each.values.get("hazard") in (UNCLEAR, ANY_FALL)]
+    texts = {text: "" for each in unclear for text in each.quotes[:_MOST_TO_PLACE]}
+    return {text: kind for kind, own in keys.get("hazards", {}).items() for text in own} | texts
 
 
 def header_choices(outline: Outline) -> list[tuple[str, str]]:

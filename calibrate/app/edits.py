@@ -32,6 +32,7 @@ class Edits:
 
     def take_form(self) -> None:
         self._types()
+        self._hazards()
         for section in controls.SECTIONS:
             self._roles(section)
             self._settings(section)
@@ -63,6 +64,16 @@ class Edits:
                 self.keys = merged(self.keys, "data", self.outline.events_as_types)
             self._change(f'The type "{each.name}":', words[role], "data.types", {each.name: role})
 
+    def _hazards(self) -> None:
+        """Each text that the form offers, under the hazard that was chosen for it."""
+        fields = [name for name in self.form if name.startswith("hazard:")]
+        placed: dict[str, list[str]] = {}
+        for name in filter(self.form.get, fields):
+            placed.setdefault(self.form[name], []).append(self.form[f"text:{name}"])
+        if fields:
+            others = {name: each for name, each in self.keys.items() if name != "hazards"}
+            self.keys = others | {"hazards": placed} if placed else others
+
     def _roles(self, section: str) -> None:
         moved = {
             each.header: role
@@ -84,7 +95,8 @@ class Edits:
 
     def _is_single(self, role: str) -> bool:
         return (
-            role in (*TIME_KEYS, "site", "cause") or self.outline.layout.kinds.get(role) == "rate"
+            role in (*TIME_KEYS, "site", "cause", "description")
+            or self.outline.layout.kinds.get(role) == "rate"
         )
 
     def _moved(self, held: dict[str, list[str]], header: str, role: str) -> dict[str, list[str]]:
@@ -104,7 +116,7 @@ class Edits:
         if "type" in changed:
             # A log has its types in place of columns of figures.
             others = [each.name for each in layout.columns] + classes
-            others += [] if changed["type"] else ["count", "cause"]
+            others += [] if changed["type"] else ["count", "cause", "description"]
             return {"columns": dict.fromkeys(others), "types": None, "events": None}
         return {"columns": dict.fromkeys(classes if layout.cases in changed else [])}
 

@@ -94,7 +94,17 @@ def show(study: StudyFolder) -> str:
     if study.ran_at:
         prepare_trying(study)
     page = REVIEW if (study.results / REVIEW).exists() else REPORT
-    return render_template("review.html", study=study, run=run, page=page)
+    return render_template("review.html", study=study, run=run, page=page, serious=_serious(study))
+
+
+def _serious(study: StudyFolder) -> list[str]:
+    """The deaths and serious events of a run whose fit failed, and so gave no review."""
+    if not study.failed_fit:
+        return []
+    from calibrate.reporting.screens import on_serious
+
+    with _trying:
+        return on_serious(functions.load(study.failed_fit))
 
 
 @review.get("/progress")

@@ -19,16 +19,16 @@ from calibrate._core.arrays import Floats
 from calibrate._core.errors import InputError, Remedy, unknown
 from calibrate._core.notices import Notice
 from calibrate.data import notice
+from calibrate.model.layout import BY_HAZARD
+from calibrate.model.layout import HAZARDS as HAZARDS
 
-HAZARDS = (
-    "fall_from_height", "same_level_fall", "struck_by", "caught_in", "vehicle", "electrical",
-    "collapse", "overexertion", "other",
-)  # fmt: skip
 # A person's fall whose kind is not stated, as in "slips, trips and falls".
 ANY_FALL = "any fall"
 HEIGHT, LEVEL, *_, OTHER = HAZARDS
 # A text that names no hazard clearly, and a cause that is left empty. Neither counts in a share.
 UNCLEAR, BLANK = "unclear", "blank"
+# The table's column for each.
+COLUMNS = dict(zip((*HAZARDS, ANY_FALL, UNCLEAR), BY_HAZARD, strict=True))
 # The last class holds texts that name no event, such as "unsafe act".
 CLASSES = (*HAZARDS, ANY_FALL, None)
 WEIGHTS = files("calibrate.data") / "hazard_weights.csv"
@@ -139,8 +139,27 @@ def count_hazards(
         for cause, count in counts.items():
             by_kind[kinds[cause]] += count
         by_site[site] = dict(sorted(by_kind.items()))
+    return by_site, hazard_notices(totals, kinds, source)
+
+
+def hazards_by_site(
+    sites: Sequence[str], cases: Floats, breakdown: Mapping[str, Floats]
+) -> dict[str, dict[str, int]]:
+    """Each site's cases by hazard, from the table's columns of them."""
+    counts = {k: np.nansum(breakdown[name], 1) for k, name in COLUMNS.items() if name in breakdown}
+    if counts:
+        counts[BLANK] = np.nansum(cases, axis=1) - sum(counts.values())
+    by_site = {
+        site: {kind: int(counts[kind][at]) for kind in sorted(counts) if counts[kind][at] > 0}
+        for at, site in enumerate(sites)
+    }
+    return {site: own for site, own in by_site.items() if own}
+
+
+def hazard_notices(totals: Counter[str], kinds: Mapping[str, str], source: str) -> list[Notice]:
+    """What the texts are taken for. `totals` holds the cases of each."""
     notices = []
-    for kind in (*HAZARDS, ANY_FALL, UNCLEAR):
+    for kind in COLUMNS:
         texts = [cause for cause, _ in totals.most_common() if kinds[cause] == kind]
         if not texts:
             continue
@@ -157,7 +176,7 @@ def count_hazards(
                 remedies=[] if kind in HAZARDS else [place_them],
             )
         )
-    return by_site, notices
+    return notices
 
 
 def _as_stated(causes: Collection[str], stated: Mapping[str, Sequence[str]]) -> dict[str, str]:
@@ -167,8 +186,8 @@ def _as_stated(causes: Collection[str], stated: Mapping[str, Sequence[str]]) -> 
             raise unknown("hazard", kind, HAZARDS, "hazards")
         if not causes:
             raise InputError(
-                "hazards: the data hold no causes; give an event log with a column of them, or "
-                "remove this table"
+                "hazards: the data hold no causes or descriptions; give an event log with a column "
+                "of them, or remove this table"
             )
         for text in texts:
             same = [cause for cause in causes if cause.casefold() == text.strip().casefold()]

@@ -12,6 +12,19 @@ if TYPE_CHECKING:
 
 Kind = Literal["count", "trials", "hours", "workers", "rate", "value", "days", "money"]
 
+HAZARDS = (
+    "fall_from_height", "same_level_fall", "struck_by", "caught_in", "vehicle", "electrical",
+    "collapse", "overexertion", "other",
+)  # fmt: skip
+# The cases of each hazard, the falls of no stated kind, and the cases whose words are unclear.
+BY_HAZARD = (*(f"hazard_{name}" for name in HAZARDS), "unsorted_falls", "unclear_causes")
+DEATHS, SPECIFIED = "deaths", "specified_injuries"
+SERIOUS, POTENTIAL = "serious_cases", "potentially_serious"
+# From the gravest. No event is of two of these, and a potentially serious one need not be a case.
+GRAVE = (DEATHS, SERIOUS, POTENTIAL)
+# Counts that are kept beside the cases, and that are no classes of them.
+TALLIES = (SERIOUS, POTENTIAL, *BY_HAZARD)
+
 
 @dataclass(frozen=True)
 class CaseClass:
@@ -108,10 +121,11 @@ class Layout:
 
     @cached_property
     def kinds(self) -> dict[str, Kind]:
-        """Of every figure that a file may give: the series, the classes of case, the outcomes."""
+        """Of every figure that a file may give: series, classes of case, outcomes and tallies."""
         classes = {each.name: column.kind for column in self.columns for each in column.classes}
         series, outcomes = ({c.name: c.kind for c in own} for own in (self.columns, self.outcomes))
-        return series | classes | outcomes
+        tallies: dict[str, Kind] = dict.fromkeys(TALLIES if self.cases else (), "count")
+        return series | classes | outcomes | tallies
 
     @property
     def observed(self) -> tuple[Column, ...]:

@@ -118,6 +118,20 @@ class RateBase:
     hours: float = 200_000.0
 
 
+@dataclass(frozen=True)
+class SeriousEvents:
+    """A site's deaths, serious cases or potentially serious events, of one period and hazard."""
+
+    site: str
+    # The period's first day.
+    start: date
+    # One of `GRAVE`.
+    kind: str
+    # Empty where it is not known.
+    hazard: str
+    count: int
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
     """`columns` are [site, period] under the model's names, with NaN for what is missing.
@@ -138,12 +152,14 @@ class Table:
     idle: Mapping[str, tuple[date, ...]] = field(default_factory=dict, kw_only=True)
     # An event log's cases by site, and then by their hazard. The causes' own words are not kept.
     hazards: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
-    # The classes of the cases, such as "deaths", with "days_lost" and "cost". None is fitted.
+    # The classes of the cases, such as "deaths", with days, cost and `TALLIES`. None is fitted.
     breakdown: Mapping[str, Floats] = field(default_factory=dict)
     # The file's own short name for its rate, such as TRIR.
     rate_name: str = ""
     # The sign or code of the currency that its costs are in, such as £ or CHF.
     currency: str = ""
+    # These stand even where their site or period has nothing to fit.
+    serious: tuple[SeriousEvents, ...] = field(default=(), kw_only=True)
 
     @property
     def pooled(self) -> bool:
@@ -170,7 +186,7 @@ class Table:
                 time: np.tile(axis.labels(), len(self.sites)),
                 **{name: values.ravel() for name, values in columns.items()},
             }
-        ).dropna(how="all", subset=list(self.columns), ignore_index=True)
+        ).dropna(how="all", subset=list(columns), ignore_index=True)
         # What the numbers mean goes with them, so that the file reads back as it was.
         if "rate" in self.columns and self.rate_base != RateBase():
             frame["rate_per"] = self.rate_base.label

@@ -12,6 +12,7 @@ from typing import Literal
 from calibrate._core.notices import Notice
 from calibrate._core.result import Result
 from calibrate.forecast.findings import Estimate, Row, rows_as, rows_of
+from calibrate.model.layout import DEATHS, GRAVE
 
 # The most that the chance may be of any signal in a period in which nothing has changed.
 FALSE_ALARMS = 0.05
@@ -24,7 +25,10 @@ ROSE, FELL = "rose", "fell"
 LONGEST_WAIT_MONTHS = 60
 # Where the estimate is too near no effect to settle, the wait is given for a change of this share.
 CLEAR_CHANGE = 0.3
-DEATHS, DAYS, COST = "deaths", "days_lost", "cost"
+# A serious event is of the latest period or after it, new since the last review, of the last twelve
+# months, or older.
+LATEST, ADDED, RECENT, EARLIER = "latest", "added", "recent", "earlier"
+DAYS, COST = "days_lost", "cost"
 # The classes of serious cases, of which a review follows the first that the file has.
 _SERIOUS = ("days_away_cases", "dart_cases", "over_7_day_injuries", "over_3_day_injuries")
 # From this chance a target is likely to be met, and up to the other unlikely.
@@ -94,6 +98,31 @@ class Year(Result):
     @property
     def firm(self) -> Standing:
         return self.standings[self.table["site"].iloc[-1]]
+
+
+@dataclass(frozen=True, eq=False)
+class Serious(Result):
+    """`serious.csv`: the deaths, serious cases and potentially serious events, gravest first."""
+
+    stem = "serious"
+
+    @property
+    def pressing(self) -> list[Row]:
+        """Those that open the review, and whose sites are to be visited."""
+        return rows_of(self.table[self.table["status"].isin([LATEST, ADDED])])
+
+    @property
+    def recent(self) -> list[Row]:
+        """The others of the last twelve months."""
+        return rows_of(self.table[self.table["status"] == RECENT])
+
+    @property
+    def deaths(self) -> float:
+        return float(self.table.loc[self.table["kind"] == DEATHS, "count"].sum())
+
+    def foremost_recent(self, most: int) -> list[Row]:
+        """Every death, however many there are."""
+        return [each for at, each in enumerate(self.recent) if at < most or each.kind == DEATHS]
 
 
 @dataclass(frozen=True)
@@ -218,8 +247,9 @@ class Sites(Result):
         if not self.flagged:
             return [each for each in self.flags if each.p_worse >= _NEAR][:3]
         only_checks = [each for each in self.checks if not each.visit]
-        visits = self.visits[: most - min(len(only_checks), 2)]
-        return [*visits, *only_checks][:most]
+        # The site of a serious event is always named.
+        room = max(most - min(len(only_checks), 2), sum(e.visit in GRAVE for e in self.visits))
+        return [*self.visits[:room], *only_checks][: max(most, room)]
 
 
 @dataclass(frozen=True)
@@ -293,4 +323,15 @@ class Revisions(Result):
         return sorted(found, key=lambda each: each.column != main_column)
 
 
-RESULTS = (Year, Signals, Rolling, Severity, Sites, Changes, Reviews, PastForecasts, Revisions)
+RESULTS = (
+    Serious,
+    Year,
+    Signals,
+    Rolling,
+    Severity,
+    Sites,
+    Changes,
+    Reviews,
+    PastForecasts,
+    Revisions,
+)

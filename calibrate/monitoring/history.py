@@ -8,11 +8,12 @@ import pandas as pd
 
 from calibrate._core.result import Result
 from calibrate.inference.problem import NEW_SITE
+from calibrate.model.layout import BY_HAZARD
 from calibrate.model.table import Table
-from calibrate.monitoring.findings import PastForecasts, Reviews, Revisions
+from calibrate.monitoring.findings import PastForecasts, Reviews, Revisions, Serious
 from calibrate.monitoring.year import Measure
 
-KEPT = ("reviews", "forecasts", "revisions")
+KEPT = ("reviews", "forecasts", "revisions", "serious")
 _KEY = ["site", "column", "time"]
 
 
@@ -25,6 +26,10 @@ class Earlier:
     same_fit: bool
     # Those of `KEPT` that the folder still has.
     tables: Mapping[str, pd.DataFrame]
+
+    @property
+    def serious(self) -> Serious | None:
+        return Serious(self.tables[Serious.stem]) if Serious.stem in self.tables else None
 
 
 def is_update(before: Table, after: Table) -> bool:
@@ -66,6 +71,7 @@ def history(
     """`reviews.csv`, `forecasts.csv` and `revisions.csv`, with this review's rows added."""
     problem, timeline = measure.problem, measure.problem.timeline
     kept = _in_base_of(measure, earlier) if earlier else {}
+    kept.pop(Serious.stem, None)
     last = max((int(each["review"].max()) for each in kept.values() if len(each)), default=0)
     altered = revisions(earlier.table if earlier else problem.table, problem.table)
     repeated = earlier is not None and earlier.same_fit and altered.empty and last > 0
@@ -107,6 +113,7 @@ def _one_site(before: Table, after: Table) -> bool:
 def _cells(table: Table) -> pd.DataFrame:
     """One row for each figure that the table has."""
     columns = {**table.columns, **table.breakdown}
+    columns = {name: each for name, each in columns.items() if name not in BY_HAZARD}
     index = pd.MultiIndex.from_product(
         [list(columns), table.sites, table.axis.labels()], names=["column", "site", "time"]
     )

@@ -9,6 +9,7 @@ import pandas as pd
 from calibrate._core.arrays import Booleans
 from calibrate._core.errors import InputError, Remedy
 from calibrate._core.notices import Notice
+from calibrate.data.hazards import hazards_by_site
 from calibrate.forecast.objective import periods_a_year
 from calibrate.inference.problem import Problem
 from calibrate.latent.changes import place_of, programme_of, starts_of
@@ -78,7 +79,9 @@ def _periods_recorded(study: Study, table: Table) -> int:
 
 def _until(study: Study, table: Table, as_of: date) -> Table:
     """The periods that had ended by that day, at the sites that had begun."""
-    if as_of >= table.axis.end(_periods_recorded(study, table) - 1):
+    # A death or a cost may stand beside a blank total, after the last period that has one.
+    figures = [np.nonzero(each > 0)[1].max(initial=0) for each in table.breakdown.values()]
+    if as_of >= table.axis.end(int(max([_periods_recorded(study, table) - 1, *figures]))):
         return table
     stop = max(0, int(table.axis.position_of(as_of + timedelta(days=1))))
     begun = np.asarray(_recorded(study, table)[:, :stop].any(axis=1))
@@ -90,6 +93,9 @@ def _until(study: Study, table: Table, as_of: date) -> Table:
         )
     sites = tuple(site for site, kept in zip(table.sites, begun, strict=True) if kept)
     last = table.axis.end(stop - 1)
+    columns = {name: each[begun, :stop] for name, each in table.columns.items()}
+    breakdown = {name: each[begun, :stop] for name, each in table.breakdown.items()}
+    cases = columns.get(study.model.layout.cases or "", np.zeros((len(sites), 0)))
     return replace(
         table,
         idle={
@@ -99,9 +105,10 @@ def _until(study: Study, table: Table, as_of: date) -> Table:
         },
         axis=table.axis.resized(stop),
         sites=sites,
-        columns={name: each[begun, :stop] for name, each in table.columns.items()},
-        breakdown={name: each[begun, :stop] for name, each in table.breakdown.items()},
-        hazards={site: each for site, each in table.hazards.items() if site in sites},
+        columns=columns,
+        breakdown=breakdown,
+        hazards=hazards_by_site(sites, cases, breakdown),
+        serious=tuple(each for each in table.serious if each.start <= last),
         notices=(*table.notices, notice("later_rows_left_out", last=last)),
     )
 

@@ -9,7 +9,7 @@ from calibrate._core.distributions import stream
 from calibrate.forecast.bands import Predictive
 from calibrate.interventions.catalogue import figures
 from calibrate.interventions.causes import PRIOR_CASES
-from calibrate.monitoring.findings import DEATHS
+from calibrate.model.layout import DEATHS, TALLIES
 from calibrate.monitoring.year import Measure
 
 COLUMNS = ["quantity", "so_far", "rolling", "recorded", "per_case", "share", "q05", "q50", "q95"]
@@ -29,27 +29,29 @@ def severity(measure: Measure, prediction: Predictive) -> pd.DataFrame:
     national = (
         {} if series.column in problem.table.definitions else known["shares"]["of_recordables"]
     )
-    cases, fitted = problem.observed[series.column], problem.timeline.fitted
+    fitted, window = problem.timeline.fitted, problem.timeline.window
+    # A figure stands even beside a blank total, and so may lie after the last period fitted.
+    cases = _padded(problem.observed[series.column], window.stop)
     parts = {
-        name: np.where(np.isfinite(cases), each[:, :fitted], np.nan)
+        name: _padded(each, window.stop)
         for name, each in problem.table.breakdown.items()
+        if name not in TALLIES and np.isfinite(each[:, : window.stop]).any()
     }
-    parts = {name: each for name, each in parts.items() if np.isfinite(each).any()}
-    coming = prediction.series[series.column][:, : len(cases), problem.timeline.window]
-    coming = np.nansum(coming, axis=(1, 2))
+    ahead = prediction.series[series.column][:, : len(cases), window]
     rows = []
     for name, values in parts.items():
         rng, seen = stream(prediction.seed, "severity", name), np.isfinite(values)
-        so_far = np.nansum(values[:, measure.elapsed])
+        so_far = np.nansum(values[:, measure.elapsed]) + np.nansum(values[:, window])
+        coming = np.nansum(ahead * ~seen[:, window], axis=(1, 2))
         row = {
             "quantity": name,
             "so_far": so_far,
-            "rolling": np.nansum(values[:, measure.year_to(fitted)]),
+            "rolling": np.nansum(values[:, measure.year_to(fitted).start :]),
             "recorded": np.nansum(values),
         }
         # Cases of this year whose figure is blank are as unknown as those to come.
         unknown = (coming + np.nansum((cases * ~seen)[:, measure.elapsed])).astype(np.int64)
-        more = None
+        more, seen = None, seen & np.isfinite(cases)
         if name in known["log_sd"]:
             # A death's cost and the days charged for it say nothing of the next injury's.
             usual = seen & ~(parts.get(DEATHS, np.zeros(1)) > 0)
@@ -65,6 +67,11 @@ def severity(measure: Measure, prediction: Predictive) -> pd.DataFrame:
             row |= dict(zip(COLUMNS[-3:], ends, strict=True))
         rows.append(row)
     return pd.DataFrame(rows, columns=COLUMNS).astype(dict.fromkeys(COLUMNS[1:], float))
+
+
+def _padded(values: Floats, periods: int) -> Floats:
+    missing = max(0, periods - values.shape[1])
+    return np.pad(values[:, :periods], ((0, 0), (0, missing)), constant_values=np.nan)
 
 
 def _share(own: float, cases: float, national: float | None) -> tuple[float, float]:

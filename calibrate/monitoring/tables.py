@@ -9,6 +9,7 @@ from calibrate.monitoring.changes import changes
 from calibrate.monitoring.findings import Rolling, Severity, Sites, Year
 from calibrate.monitoring.history import Earlier, history
 from calibrate.monitoring.scope import Scope
+from calibrate.monitoring.serious import serious, with_visits
 from calibrate.monitoring.severity import severity
 from calibrate.monitoring.signals import signals, sites
 from calibrate.monitoring.year import Measure, rolling, year
@@ -24,12 +25,14 @@ def review_findings(
     standing = year(measure, summary)
     whole_year = problem.timeline.fitted >= periods_a_year(problem.table.axis)
     waiting = [each.name for each in scope.study.settings.changes if each.pending]
+    events = serious(problem, earlier)
     return [
+        events,
         Year(standing, scope.closed and whole_year, scope.notices),
         flags,
         Rolling(rolling(measure)),
         Severity(severity(measure, prediction)),
-        Sites(sites(measure, prediction, standing, flags)),
+        with_visits(Sites(sites(measure, prediction, standing, flags)), events),
         changes(measure, prediction, waiting),
         *history(measure, standing, bands.table, earlier),
     ]

@@ -14,7 +14,7 @@ from matplotlib.ticker import MaxNLocator
 
 from calibrate._core.words import number, sentence_case
 from calibrate.decisions.findings import Budget, Duties, Ranking
-from calibrate.monitoring.findings import RESULTS, Rolling, Signals, Year
+from calibrate.monitoring.findings import RESULTS, Rolling, Serious, Signals, Year
 from calibrate.reporting.plots import (
     BLUE,
     GREEN,
@@ -43,12 +43,15 @@ _SMALL = 8
 def review_files(view: View) -> dict[str, bytes]:
     """The page and the workbook by their names; none unless the results hold a whole review."""
     results = view.results
-    if not all(results.get(kind) for kind in RESULTS):
+    if not all(results.get(kind) for kind in RESULTS if kind is not Serious):
         return {}
     with styled():
         figures = _latest_periods(view), _rolling_year(view)
         charts = [address(to_svg(each)) if each else None for each in figures]
-    shown = (results.get(kind) for kind in (*RESULTS, Duties, Ranking, Budget))
+    shown = (
+        view.serious if kind is Serious else results.get(kind)
+        for kind in (*RESULTS, Duties, Ranking, Budget)
+    )
     return {
         PAGE: rendered("review.html", view, charts=charts, type_size=_type_size),
         WORKBOOK: to_workbook({each.stem: each.table for each in shown if each}),

@@ -45,6 +45,11 @@ def on_review(results: Results) -> list[str]:
     return _said("review", results)
 
 
+def on_serious(results: Results) -> list[str]:
+    """The deaths and serious events that open a review, even one whose fit failed."""
+    return _said("serious", results)
+
+
 def on_ranking(results: Results, *, with_budget: bool) -> list[str]:
     """The first choice, what it rests on and what to measure next."""
     return _said("ranking", results, with_budget)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from datetime import date
 from functools import cached_property
 
 import pandas as pd
@@ -21,6 +22,8 @@ from calibrate.interventions import catalogue
 from calibrate.interventions.actions import Action, ratio_name, share_name
 from calibrate.model import families
 from calibrate.model.equations import EMULATOR_ERROR
+from calibrate.monitoring.findings import Serious
+from calibrate.monitoring.serious import serious
 from calibrate.monitoring.year import Measure
 from calibrate.sensitivity.experiment import NOISE, POSTERIOR, REST
 from calibrate.sensitivity.findings import Design
@@ -62,6 +65,11 @@ class View:
     @cached_property
     def measure(self) -> Measure:
         return Measure(self.problem)
+
+    @cached_property
+    def serious(self) -> Serious:
+        """They are told even where the fit failed, and there is no review."""
+        return self.results.get(Serious) or serious(self.problem)
 
     @cached_property
     def latent(self) -> LatentEffects:
@@ -254,8 +262,8 @@ class View:
 
     def when_labelled(self, time: str) -> str:
         """From the `time` of a table."""
-        labels = self.problem.timeline.labels
-        return self.when(labels.index(time)) if time in labels else time
+        day = date.fromisoformat(time) if "-" in time else date(int(time), 1, 1)
+        return self.when(int(self.problem.timeline.axis.position_of(day)))
 
     @property
     def latest(self) -> str:

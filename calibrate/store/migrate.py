@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from pydantic import TypeAdapter
 
 from calibrate._core.notices import Kind, Notice, tell
 from calibrate.data.hazards import ANY_FALL, HEIGHT, LEVEL, OTHER, count_hazards, hazards_of
@@ -22,8 +23,9 @@ from calibrate.inference.problem import ALL_SITES, Problem, build_problem
 from calibrate.interventions import catalogue
 from calibrate.latent.component import Structure
 from calibrate.model.definition import Model, Options
+from calibrate.model.layout import DEATHS, SERIOUS, SPECIFIED
 from calibrate.model.observation import Observation
-from calibrate.model.table import Axis, Table
+from calibrate.model.table import Axis, SeriousEvents, Table
 from calibrate.settings.study_file import check_keys
 from calibrate.simulators.loading import SYSTEM_DYNAMICS
 from calibrate.store import notice
@@ -87,8 +89,20 @@ def _table(stored: Json, stated: Mapping[str, list[str]]) -> Json:
     kept = [text for text, kind in kinds if kind in (HEIGHT, LEVEL, ANY_FALL, OTHER, None)]
     stated = {**stated, OTHER: kept} if others else stated
     hazards, on_hazards = count_hazards(stored.get("causes", {}), stated, stored["source"])
-    table = _with_notices(stored)
+    table = _with_notices(stored) | {"serious": _serious(stored, axis)}
     return table | {"axis": axis, "hazards": hazards, "notices": table["notices"] + on_hazards}
+
+
+def _serious(stored: Json, axis: Json) -> list[SeriousEvents]:
+    """The deaths and the specified injuries, whose hazards were not kept."""
+    periods, breakdown = TypeAdapter(Axis).validate_python(axis), stored.get("breakdown", {})
+    return [
+        SeriousEvents(site, periods.start(period), kind, "", int(count))
+        for name, kind in ((DEATHS, DEATHS), (SPECIFIED, SERIOUS))
+        for site, counts in zip(stored["sites"], breakdown.get(name, ()), strict=False)
+        for period, count in enumerate(counts)
+        if count and periods.period
+    ]
 
 
 def _fit(stored: Json, keys: Json) -> Json:
@@ -213,6 +227,7 @@ def completed(results: Results, record: RunRecord) -> Results:
         results = replace(results, fit=replace(results.fit, posterior=failed))
     assert results.fit is not None
     problem = results.fit.problem
+    results = _with_visits(results, problem)
     for summary in (results.get(Summary), results.get(ScenarioSummary)):
         if summary and summary.window == problem.timeline.describe_window(whole=True):
             results = results.adding(replace(summary, elapsed=problem.timeline.elapsed))
@@ -228,6 +243,15 @@ def _with_guards(results: Results, problem: Problem) -> Results:
         return results
     table = ranking.table.assign(guards_life=ranking.table["intervention"].isin(guards))
     return results.adding(replace(ranking, table=table))
+
+
+def _with_visits(results: Results, problem: Problem) -> Results:
+    """A review of format 2 sent nobody to the site of a death."""
+    from calibrate.monitoring.findings import Sites
+    from calibrate.monitoring.serious import serious, with_visits
+
+    sites = results.get(Sites)
+    return results.adding(with_visits(sites, serious(problem))) if sites else results
 
 
 def _with_sources(fit: Fit) -> Fit:

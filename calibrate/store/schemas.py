@@ -153,6 +153,7 @@ _OTHERS = (
 _YEAR = "cases exposure so_far rolling q05 q50 q95 year_exposure target chance cases_allowed"
 _OF_A_REVIEW = (
     Schema("reviews", "review", "review window", "as_of window", f"review {_YEAR}", "passed"),
+    Schema("serious", "review", "hazard status", "site time kind hazard status", "count"),
     Schema("year", "review", "site so_far", "site", _YEAR),
     Schema("signals", "review", "p signal", "site output time signal", "observed q05 q95 p"),
     Schema("rolling", "review", "periods rolling", "time", "periods cases exposure rolling"),

@@ -194,3 +194,14 @@ def test_another_model_needs_a_header_of_its_own(page, headers, model):
 def test_days_in_the_wrong_order_are_refused_in_words(page, log):
     screen = page.drop(log()).send({"data:from": "2025-02-01", "data:to": "2025-01-01"})
     assert screen.status == 400 and "The first day covered, 2025-02-01, is after" in screen.words
+
+
+def test_an_unclear_text_is_placed_and_taken_back(page):
+    texts = ["Absturz", "Cut finger", "Cut finger"] * 4
+    rows = [f"2025-{n + 1:02}-15,Lost time,{text}" for n, text in enumerate(texts)]
+    screen = page.drop("\n".join(["Date,Type,Description", *rows]).encode(), "log.csv")
+    screen = screen.send({"hazard:1": "fall_from_height"})
+    assert page.saved()["hazards"] == {"fall_from_height": ["Absturz"]}
+    assert "4 cases are taken for falls from height" in screen.words
+    screen.send({"hazard:1": ""})
+    assert "hazards" not in page.saved()

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import calibrate
+from calibrate.model.layout import BY_HAZARD
 from calibrate.monitoring.scope import scope_of
 from calibrate.store import format as store
 from calibrate.store import migrate
@@ -87,7 +88,9 @@ def test_a_stored_study_is_still_the_study_of_its_folder(case):
     if case in REVIEWS:
         # A review forecasts the year under way.
         study = scope_of(study, None).study
-    assert calibrate.check(study).equals(calibrate.check(results.study))
+    # A release kept a log's hazards by site alone.
+    shown = calibrate.check(study).drop(columns=list(BY_HAZARD), errors="ignore")
+    assert shown.equals(calibrate.check(results.study))
     assert store.refusal(results.folder, study, fitted=True) is None
 
 
@@ -152,6 +155,14 @@ def test_a_stored_other_meant_all_but_falls():
     data["table"]["causes"] = {"": {"Trench caved in": 2, "Fell ill": 3, "Fall": 4}}
     record["study"]["hazards"] = {"other": ["Trench caved in", "Fall"]}
     assert migrate.upgraded(record, data)[1].table.hazards == {"": {"collapse": 2, "other": 7}}
+
+
+def test_a_stored_death_is_a_serious_event():
+    folder = CASES["two_reviews"][1]
+    record, data = (json.loads((folder / name).read_text()) for name in ("run.json", "data.json"))
+    data["table"]["breakdown"]["deaths"] = [[None, *[0] * 13, 1]]
+    [death] = migrate.upgraded(record, data)[1].table.serious
+    assert (str(death.start), death.kind, death.count) == ("2025-09-01", "deaths", 1)
 
 
 def test_a_stored_folder_of_two_reviews_takes_a_third(cli, tmp_path):

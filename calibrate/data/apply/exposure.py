@@ -7,7 +7,7 @@ import numpy as np
 from calibrate._core.arrays import Booleans, Floats
 from calibrate._core.errors import InputError, Remedy
 from calibrate.data.apply.panel import Panel, after_last, first_of
-from calibrate.model.layout import Column
+from calibrate.model.layout import GRAVE, Column
 from calibrate.model.names import label_key
 from calibrate.model.table import YEARS
 from calibrate.settings.data import DataSettings
@@ -96,6 +96,11 @@ def denominator(panel: Panel, column: Column) -> tuple[str, Floats] | None:
 def drop_unexposed(panel: Panel) -> None:
     """Refuses cases that have no exposure, and empties the zeros that have none."""
     dropped, hours = np.zeros(panel.shape, dtype=bool), panel.get("hours")
+    if hours is not None:
+        # Word of a death or a serious case must not wait for the timesheets.
+        grave = np.any([dropped, *(panel.columns[n] > 0 for n in GRAVE if n in panel.columns)], 0)
+        if cleared := _clear(panel, grave & np.isnan(hours)):
+            panel.sheet.notice("serious_without_hours", periods=cleared)
     for column in panel.layout.of_kind("count", "rate"):
         if column.name in panel.columns and (found := denominator(panel, column)):
             values = panel.columns[column.name]

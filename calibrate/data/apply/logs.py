@@ -1,7 +1,8 @@
 """What each row of a log counts for, by the plan's types of event or by its `events`."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from calibrate.data.facets import definition_of, vocabulary_of
 from calibrate.data.numbers import is_dash, number_or_nan, read_numbers, rough_numbers
 from calibrate.data.sheet import Cells, Sheet
 from calibrate.data.vocabulary import is_missing, says
-from calibrate.model.layout import Column, Kind, Layout
+from calibrate.model.layout import DEATHS, POTENTIAL, SERIOUS, SPECIFIED, Column, Kind, Layout
 from calibrate.model.names import folded, label_key, text_of
 from calibrate.settings.data import DataSettings, Events, as_list
 
@@ -101,7 +102,42 @@ def amounts_counted(sheet: Sheet, plan: DataSettings, layout: Layout) -> dict[st
         amounts |= {name: each for name, each in classes.items() if np.nansum(each)}
         for name in [each.name for each in layout.outcomes if plan.columns.get(each.name)]:
             amounts[name] = outcome(sheet, plan, name) * (cases > 0)
+        amounts |= _marked(sheet, plan, amounts, np.nan_to_num(cases))
     return amounts
+
+
+def mark_of(cell: object, role: str) -> str:
+    """`SERIOUS`, `POTENTIAL` or nothing, for a cell of a column that marks events as `role`."""
+    text = text_of(cell)
+    if says("denial", text):
+        return ""
+    if says("potential", text):
+        return POTENTIAL
+    return role if folded(cell) in YES or says("serious", text) or says("grave", text) else ""
+
+
+def _marked(
+    sheet: Sheet, plan: DataSettings, amounts: Mapping[str, Floats], cases: Floats
+) -> dict[str, Floats]:
+    """The serious cases and the potentially serious events, by the log's own marks."""
+    named = [(r, at) for r in (SERIOUS, POTENTIAL) for at in sheet.columns(plan.columns.get(r, []))]
+    if not named and SPECIFIED not in amounts:
+        return {}
+    none = np.zeros(len(sheet))
+    serious, potential = amounts.get(SPECIFIED, none) > 0, none > 0
+    is_counted = np.any([each > 0 for each in amounts.values()], axis=0)
+    for role, at in named:
+        marks = sheet.mapped(at, partial(mark_of, role=role))
+        # On a scale of severity, a "major" spill or loss says nothing of harm to people.
+        serious |= (marks == SERIOUS) & (is_counted | says("serious", sheet.headers[at]))
+        potential |= marks == POTENTIAL
+    names = type_names(sheet, plan)
+    is_void = np.isin(names, [name for name in set(names) if says("void", name)])
+    is_open = ~(amounts.get(DEATHS, none) > 0) & (is_counted | ~is_void)
+    return {
+        SERIOUS: cases * (serious & is_open),
+        POTENTIAL: 1.0 * (np.where(serious, cases == 0, potential) & is_open),
+    }
 
 
 def summed_columns(sheet: Sheet, plan: DataSettings, layout: Layout, column: Column) -> list[int]:

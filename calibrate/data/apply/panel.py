@@ -200,7 +200,7 @@ def _first_rows(panel: Panel, cells: Integers, rows: Booleans) -> Integers:
     return origin
 
 
-def _sums(panel: Panel, cells: Integers, values: Floats | None = None) -> Floats:
+def sums_by_cell(panel: Panel, cells: Integers, values: Floats | None = None) -> Floats:
     """By cell, of the rows that lie on the grid. With no values, the number of those rows."""
     weights = None if values is None else values[cells >= 0]
     sums = np.bincount(cells[cells >= 0], weights, len(panel.sites) * len(panel.axis))
@@ -210,7 +210,7 @@ def _sums(panel: Panel, cells: Integers, values: Floats | None = None) -> Floats
 def _count_events(panel: Panel, log: Records, cells: Integers) -> None:
     panel.event_cells = cells
     for name, terms in log.terms.items():
-        panel.terms[name] = {name: _sums(panel, cells, terms[name])}
+        panel.terms[name] = {name: sums_by_cell(panel, cells, terms[name])}
         panel.origins[name] = log, _first_rows(panel, cells, (cells >= 0) & (terms[name] != 0))
 
 
@@ -218,7 +218,7 @@ def _add_rows(panel: Panel, records: Records, cells: Integers, plan: DataSetting
     """Rows of one period are added up if their dates differ, or if the plan says so."""
     days = records.dates.days.astype(np.int64) if panel.axis.period else np.zeros_like(cells)
     firsts = np.unique([cells, days], axis=1, return_index=True)[1]
-    sharing, dates = _sums(panel, cells), _sums(panel, cells[firsts])
+    sharing, dates = sums_by_cell(panel, cells), sums_by_cell(panel, cells[firsts])
     if (sharing > 1).any():
         merges_sites = len(records.site_names) > len(panel.sites)
         is_summed = merges_sites or "sum" in (plan.repeats, plan.of(records.sheet.section).repeats)
@@ -238,5 +238,7 @@ def _add_rows(panel: Panel, records: Records, cells: Integers, plan: DataSetting
             )
         # Crews add up within a date, and average over dates.
         divisor = np.where(sharing > 0, {"workers": dates, "value": sharing}.get(kind, 1), np.nan)
-        panel.terms[name] = {h: _sums(panel, cells, each) / divisor for h, each in terms.items()}
+        panel.terms[name] = {
+            h: sums_by_cell(panel, cells, each) / divisor for h, each in terms.items()
+        }
         panel.origins[name] = records, _first_rows(panel, cells, cells >= 0)

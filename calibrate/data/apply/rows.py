@@ -24,7 +24,7 @@ from calibrate.data.headers import (
     leave_out,
     require_rows,
 )
-from calibrate.data.numbers import is_amount_of, is_dash, rough_numbers
+from calibrate.data.numbers import is_amount_of, is_dash, number_or_nan, rough_numbers
 from calibrate.data.sheet import Sheet, require_size
 from calibrate.data.vocabulary import is_missing
 from calibrate.model.layout import Kind, Layout
@@ -100,7 +100,11 @@ def data_rows(sheet: Sheet, plan: DatedSource, layout: Layout, is_log: bool) -> 
     text = _notes_in_log(sheet, keys) if is_log else _text_rows(sheet, keys, kinds)
     sheet = leave_out(sheet, text, "text")
     if keys.time and not (is_log or plan.zeros):
-        sheet = sheet.keep(any_cell(sheet, list(kinds), _is_written))
+        # A death or a cost is a record even where the hours and the total are blank.
+        beside = [at for name in layout.kinds for at in sheet.columns(plan.columns.get(name, []))]
+        has_figure = any_cell(sheet, beside, lambda cell: number_or_nan(cell) > 0)
+        has_figure &= _dated(sheet, keys)
+        sheet = sheet.keep(any_cell(sheet, list(kinds), _is_written) | has_figure)
     require_rows(sheet, [at for name in plan.columns for at in sheet.columns(plan.columns[name])])
     return sheet, totals
 

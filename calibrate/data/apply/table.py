@@ -1,7 +1,6 @@
 """The steps from a file and its plan to the tidy table."""
 
 import re
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import date
@@ -10,18 +9,16 @@ import numpy as np
 
 from calibrate._core.arrays import Floats
 from calibrate._core.errors import InputError, Remedy
-from calibrate.data.apply import exposure
+from calibrate.data.apply import exposure, harm
 from calibrate.data.apply.logs import log_definition
 from calibrate.data.apply.panel import Panel, after_last, both_records, placed
 from calibrate.data.apply.rate_column import base_of, rate_name, settle_rate
-from calibrate.data.apply.rows import one_column
 from calibrate.data.apply.running_totals import by_rolling_years, take_rises
 from calibrate.data.apply.source import DataFile
 from calibrate.data.facets import definition_of, vocabulary_of
-from calibrate.data.hazards import count_hazards
+from calibrate.data.hazards import hazards_by_site
 from calibrate.data.rates import FULL_TIME_HOURS
 from calibrate.data.sheet import Sheet
-from calibrate.model.names import text_of
 from calibrate.model.table import Axis, Table
 from calibrate.settings.data import DataSettings
 
@@ -43,6 +40,7 @@ def added_up(file: DataFile, plan: DataSettings) -> Panel:
     panel.columns = {name: np.sum([*terms.values()], 0) for name, terms in panel.terms.items()}
     panel.hours_per_worker_year = plan.hours_per_worker_year or FULL_TIME_HOURS
     exposure.derive_hours(panel)
+    harm.settle_serious(panel)
     return panel
 
 
@@ -75,7 +73,9 @@ def apply(
             "empty, has no exposure or is not yet due; check the file, and the first and last day "
             "that it is said to cover"
         )
-    by_hazard, on_hazards = count_hazards(_causes(panel, plan), hazards, sheet.source)
+    of_rows, until = harm.add_hazards(panel, plan, hazards), min(plan.end or today, today)
+    breakdown = _breakdown(panel, until)
+    cases = panel.columns.get(layout.cases or "", np.zeros(panel.shape))
     table = Table(
         source=sheet.source,
         axis=panel.axis,
@@ -84,9 +84,10 @@ def apply(
         rate_base=base_of(plan, sheet.source).resolved(panel.hours_per_worker_year),
         hours_per_worker_year=panel.hours_per_worker_year,
         definitions=_definitions(panel, plan),
-        hazards=by_hazard,
-        idle=exposure.idle_periods(panel, no_hours, min(plan.end or today, today)),
-        breakdown=_breakdown(panel),
+        hazards=hazards_by_site(panel.sites, cases, breakdown),
+        idle=exposure.idle_periods(panel, no_hours, until),
+        breakdown=breakdown,
+        serious=harm.serious_events(panel, plan, of_rows),
         rate_name=rate_name(panel),
         currency=_currency(panel),
     )
@@ -94,34 +95,25 @@ def apply(
     table = _trimmed(table, sheet)
     sheets = [file.sheet(plan, section) for section in plan.sections]
     sheets += [*(each.sheet for each in both_records(file, plan)), sheet]
-    return replace(table, notices=(*(n for each in sheets for n in each.notices), *on_hazards))
+    return replace(table, notices=tuple(n for each in sheets for n in each.notices))
 
 
-def _causes(panel: Panel, plan: DataSettings) -> dict[str, dict[str, int]]:
-    """A log's cases by site and then by cause."""
-    name, cells = panel.layout.cases, panel.event_cells
-    cause = one_column(panel.sheet, plan, "cause")
-    if cells is None or cause is None or name not in panel.origins:
-        return {}
-    amounts = panel.origins[name][0].terms[name][name]
-    counted = (cells >= 0) & (amounts > 0) & (panel.columns[name].ravel()[cells] > 0)
-    causes: dict[str, Counter[str]] = {}
-    for row in np.flatnonzero(counted):
-        of_site = causes.setdefault(panel.sites[cells[row] // len(panel.axis)], Counter())
-        of_site[text_of(panel.sheet.cells[row, cause])] += int(amounts[row])
-    return {site: dict(sorted(causes[site].items())) for site in panel.sites if site in causes}
-
-
-def _breakdown(panel: Panel) -> dict[str, Floats]:
-    """The classes, days and cost, in the periods whose cases are recorded."""
-    layout, kept = panel.layout, {}
-    is_recorded = np.isfinite(panel.columns.get(layout.cases or "", np.nan))
-    for name in [name for name in layout.kinds if name in panel.columns]:
+def _breakdown(panel: Panel, until: date) -> dict[str, Floats]:
+    """The classes, days, cost and tallies, of the rows that give the cases or one of these."""
+    layout, axis = panel.layout, panel.axis
+    names = [
+        n for n in layout.kinds if n in panel.columns.keys() - {c.name for c in layout.columns}
+    ]
+    # Zeros alone, beside a blank total, are those of a row that is not yet filled in.
+    has_figure = np.any([np.zeros(panel.shape), *(panel.columns[name] > 0 for name in names)], 0)
+    if axis.period:
+        has_figure &= np.arange(len(axis)) <= axis.position_of(until)
+    has_total, kept = np.isfinite(panel.columns.get(layout.cases or "", np.nan)), {}
+    for name in names:
+        values = np.where(has_total | has_figure, panel.columns[name], np.nan)
         # Beside a total, a class is left empty where it has no case.
-        is_class = layout.kinds[name] == "count"
-        values = np.nan_to_num(panel.columns[name]) if is_class else panel.columns[name]
-        if all(name != each.name for each in layout.columns):
-            kept[name] = np.where(is_recorded, values, np.nan)
+        is_none = has_total & np.isnan(values) & (layout.kinds[name] == "count")
+        kept[name] = np.where(is_none, 0, values)
     return {name: values for name, values in kept.items() if np.isfinite(values).any()}
 
 
@@ -187,7 +179,8 @@ def _tell_of_gaps(panel: Panel) -> None:
 def _trimmed(table: Table, sheet: Sheet) -> Table:
     """Without the columns, sites and outer periods that hold nothing."""
     held, axis = np.asarray(np.isfinite([*table.columns.values()]).any(axis=0)), table.axis
-    sites, periods = np.asarray(held.any(axis=1)), np.flatnonzero(held.any(axis=0))
+    sites = np.asarray(held.any(axis=1))
+    periods = np.flatnonzero(np.any([held, *map(np.isfinite, table.breakdown.values())], (0, 1)))
     if bare := [table.sites[at] for at in np.flatnonzero(~sites)]:
         sheet.notice("empty_sites_left_out", sites=bare)
     if axis.period is None:
@@ -195,7 +188,7 @@ def _trimmed(table: Table, sheet: Sheet) -> Table:
     else:
         periods = np.arange(periods[0], periods[-1] + 1)
         axis = Axis.dated(axis.start(int(periods[0])), axis.period, len(periods))
-    labels, kept = axis.labels(), np.ix_(sites, periods)
+    labels, kept = axis.labels(), np.ix_(np.flatnonzero(sites), periods)
     extent = {"periods": len(labels), "first": labels[0], "last": labels[-1]}
     sheet.notice("extent_read", period=axis.period, sites=sites.sum(), **extent)
     return replace(

@@ -18,14 +18,14 @@ from calibrate.data.propose.accounting import account_for, may_count_cases
 from calibrate.data.propose.draft import Draft, one_or_list
 from calibrate.data.propose.figures import Figures, Sum, figures_of
 from calibrate.data.propose.keys import key_columns
-from calibrate.data.propose.matching import match_breakdown, match_columns
+from calibrate.data.propose.matching import match_breakdown, match_columns, match_tallies
 from calibrate.data.sheet import Sheet
 from calibrate.data.vocabulary import says
-from calibrate.model.layout import Column
+from calibrate.model.layout import TALLIES, Column
 from calibrate.settings.data import DataSettings, DatedSource, Where, as_list
 
 # The keys of `columns` that only a log has.
-LOG_KEYS = ("type", "count", "cause")
+LOG_KEYS = ("type", "count", "cause", "description")
 _MOST_OFFERED = 8
 
 
@@ -82,12 +82,15 @@ def choose_figures(draft: Draft, section: str) -> None:
     open_ones = [each for each in columns if draft.plan.seen or each.name not in plan.columns]
     if section == "data" and draft.plan.hours:
         open_ones = [each for each in open_ones if each not in exposure]
-    account_for(figures.without(times), open_ones, sums)
+    printed = [at for at in free if sheet.headers[at] in TALLIES]
+    account_for(figures.without(times + printed), open_ones, sums)
     if not has_series:
         raise _which_series(figures.without(times), wanted)
     if cases := sums.get(layout.cases or ""):
         sums |= match_breakdown(figures, cases)
         _choose_zeros(draft, figures, cases)
+    if section == "data" and layout.cases:
+        sums |= match_tallies(figures.without(at for each in sums.values() for at in each))
     name_columns(draft, section, sums)
     for at in [at for each in sums.values() for at in each if len(each) > 1]:
         # A sheet that has no column for a part of a sum gives its figures under the others.

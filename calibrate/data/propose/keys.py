@@ -160,8 +160,9 @@ def _site(sheet: Sheet, free: Sequence[int]) -> int | None:
     return min(varied, key=preference, default=None)
 
 
-def cause_column(sheet: Sheet, free: Sequence[int]) -> int | None:
-    for pattern in WORDS["patterns"]["causes"]:
+def text_column(sheet: Sheet, free: Sequence[int], patterns: str) -> int | None:
+    """That of a log's "causes" or "descriptions"."""
+    for pattern in WORDS["patterns"][patterns]:
         for at in free:
             named = re.search(pattern, " ".join(words(sheet.headers[at])))
             if named and sheet.test(at, lambda cell: cell != "" and not is_number(cell)).any():

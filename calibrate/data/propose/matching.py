@@ -9,12 +9,16 @@ import numpy as np
 from calibrate._core.errors import InputError
 from calibrate._core.notices import Question
 from calibrate.data import notice
+from calibrate.data.apply.logs import mark_of
 from calibrate.data.apply.records import is_spare
+from calibrate.data.event_types import YES
 from calibrate.data.facets import vocabulary_of
 from calibrate.data.propose.figures import Figures, Sum, figures_of, people_of
 from calibrate.data.propose.totals import Totals
-from calibrate.model.layout import Column
-from calibrate.model.names import compact, text_of
+from calibrate.data.sheet import Sheet
+from calibrate.data.vocabulary import says
+from calibrate.model.layout import BY_HAZARD, POTENTIAL, SERIOUS, Column
+from calibrate.model.names import compact, folded, text_of
 from calibrate.settings.data import DatedSource
 
 
@@ -152,6 +156,40 @@ def match_breakdown(figures: Figures, cases: Sum) -> dict[str, Sum]:
     for outcome in figures.layout.outcomes:
         found[outcome.name] = _of_everyone(figures, outcome, figures.usable_as(outcome), people)
     return {name: sources for name, sources in found.items() if sources}
+
+
+def match_tallies(figures: Figures) -> dict[str, Sum]:
+    """A table's counts of serious and potentially serious events, and those by hazard."""
+    headers, found = figures.sheet.headers, dict[str, Sum]()
+    for role in (SERIOUS, POTENTIAL):
+        own = [at for at in figures.facets if _marks(headers[at]) == role]
+        # Only those of different employers are sure not to overlap.
+        whole = [at for at in own if not figures.facets[at].groups]
+        found[role] = [max(whole, key=lambda at: figures.size([at]))] if whole else own
+    return found | {headers[at]: [at] for at in figures.facets if headers[at] in BY_HAZARD}
+
+
+def match_marks(sheet: Sheet, free: Sum, types: Sum) -> dict[str, Sum]:
+    """A log's columns that mark an event as serious, or as potentially so."""
+    found: dict[str, list[int]] = {SERIOUS: [], POTENTIAL: []}
+    for at in [*free, *types]:
+        header = sheet.headers[at]
+        if role := _marks(header):
+            found[role].append(at)
+        elif says("scale", header) or at in types:
+            role = POTENTIAL if says("might", header) else SERIOUS
+            grades = [each for each in sheet.labels(at) if folded(each) not in YES]
+            # A type that is a death is counted as one already.
+            grades = [each for each in grades if at not in types or not says("fatal", each)]
+            found[role] += [at] if any(mark_of(each, role) for each in grades) else []
+    return {**found}
+
+
+def _marks(header: str) -> str:
+    """`SERIOUS` or `POTENTIAL`, for a header that names such events and nothing else."""
+    if not says("harm_header", header):
+        return ""
+    return POTENTIAL if says("potential", header) else SERIOUS if says("serious", header) else ""
 
 
 def _of_everyone(figures: Figures, column: Column, columns: Sum, people: set[str]) -> Sum:

@@ -37,11 +37,11 @@ from calibrate.data.headers import named_headers
 from calibrate.data.propose.columns import choose_keys, free_columns, name_columns
 from calibrate.data.propose.draft import Draft
 from calibrate.data.propose.figures import figures_of
-from calibrate.data.propose.keys import cause_column
-from calibrate.data.propose.matching import match_breakdown
+from calibrate.data.propose.keys import text_column
+from calibrate.data.propose.matching import match_breakdown, match_marks
 from calibrate.data.sheet import Sheet
 from calibrate.data.vocabulary import is_missing, says
-from calibrate.model.layout import Column
+from calibrate.model.layout import TALLIES, Column
 from calibrate.model.names import folded, label_key, text_of, words
 from calibrate.settings.data import as_list
 
@@ -74,6 +74,7 @@ def _require_known_names(draft: Draft) -> None:
     for name in plan.events.keys() - set(countable):
         raise unknown("column", name, countable, "[data.events]")
     roles = [*(name for name, kind in layout.kinds.items() if kind == "count"), IGNORED]
+    roles = [role for role in roles if role not in TALLIES]
     for role in set(plan.types.values()) - set(roles):
         raise unknown("use of a type", role, roles, "[data.types]")
     if others := [each.name for each in layout.columns if plan.columns.get(each.name)]:
@@ -85,7 +86,7 @@ def _require_known_names(draft: Draft) -> None:
 
 
 def _choose_columns(draft: Draft, sheet: Sheet) -> None:
-    """Those of the types, the days lost, the cost and the cause."""
+    """Those of the types, the days lost, the cost, the marks of serious harm and the hazard."""
     layout, vocabulary = draft.layout, vocabulary_of(draft.layout)
     free = free_columns(sheet, draft.plan)
     if "type" not in draft.plan.columns:
@@ -107,8 +108,11 @@ def _choose_columns(draft: Draft, sheet: Sheet) -> None:
     days = replace(figures, facets={at: vocabulary(sheet.headers[at]) for at in figures.facets})
     beside = match_breakdown(days, ())
     name_columns(draft, "data", {each.name: beside.get(each.name, []) for each in layout.outcomes})
-    if (cause := cause_column(sheet, free_columns(sheet, draft.plan))) is not None:
-        name_columns(draft, "data", {"cause": [cause]})
+    types = sheet.columns(draft.plan.columns.get("type", []))
+    name_columns(draft, "data", match_marks(sheet, free_columns(sheet, draft.plan), types))
+    for key in ("cause", "description"):
+        if (at := text_column(sheet, free_columns(sheet, draft.plan), f"{key}s")) is not None:
+            name_columns(draft, "data", {key: [at]})
 
 
 def _is_stand_in_tick(sheet: Sheet, at: int, vocabulary: Vocabulary) -> bool:
