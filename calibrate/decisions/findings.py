@@ -359,6 +359,12 @@ class Budget(Result):
     costed_cases: Estimate | None = None
     # None where the plan has no such guard.
     guards_cost: float | None = None
+    # The one of `AIMS` that the gains are percentages of. A later ranking may have another.
+    aim: str = ""
+
+    def noun(self, output: str) -> str:
+        """What the gains are of, given the words for the model's output."""
+        return AIMS.get(self.aim, output)
 
     def noun(self, output: str) -> str:
         """What its gain is a share of. A later ranking may have had another objective."""

@@ -185,6 +185,7 @@ def best_sets(
         sets=0 if chosen.every_set is None else len(chosen.every_set),
         window=problem.timeline.describe_window(),
         gain=Estimate.mean_of(gain[:, -1]),
+        aim=problem.goal.aim if problem.goal.is_weighed else "",
         p_harm=float((gain[:, -1] < 0).mean()),
         costed_cases=None if costed is None else Estimate.mean_of(costed[:, -1]),
         guards_cost=float(costs[:own][guards[:own]].sum()) if guards[:own].any() else None,
