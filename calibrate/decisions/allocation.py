@@ -8,8 +8,12 @@ by taking the interventions' effects to multiply, which for most programmes they
 
 from __future__ import annotations
 
+import os
+import threading
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from scipy import optimize, sparse
@@ -27,6 +31,7 @@ _GAP, _FEW_SETS = 1e-3, 500
 _MOST_NODES = 2000
 # A site's frontier tells apart effects that differ by this part of all its effects together.
 _FINEST = 1e-4
+_solving = threading.Lock()
 
 # From purchases [purchase, site, intervention] to their expected losses [purchase, site].
 Losses = Callable[[Booleans], Floats]
@@ -111,13 +116,14 @@ class Allocation:
         margin, gap = 0.0, _GAP if len(sites) > _FEW_SETS else 0.0
         while True:
             within = optimize.LinearConstraint(spending, ub=1e3 * bool(self.budget) - margin)
-            found = optimize.milp(
-                objective,
-                integrality=1,
-                bounds=optimize.Bounds(0, 1),
-                constraints=[*rules, within],
-                options={"mip_rel_gap": gap, "node_limit": _MOST_NODES},
-            )
+            with _no_output():
+                found = optimize.milp(
+                    objective,
+                    integrality=1,
+                    bounds=optimize.Bounds(0, 1),
+                    constraints=[*rules, within],
+                    options={"mip_rel_gap": gap, "node_limit": _MOST_NODES},
+                )
             bought = sets[found.x[: len(sites)] > 0.5]
             if self.affords(bought):
                 return np.asarray(bought)
@@ -236,6 +242,19 @@ class Product:
     def loss(self, bought: Booleans) -> Floats:
         """[...], summed over the sites."""
         return np.asarray(np.vecdot(self.stake, np.exp(np.vecdot(self.logs, bought))))
+
+
+@contextmanager
+def _no_output() -> Iterator[None]:
+    """HiGHS sometimes prints a line for its developers, which would land in a command's table."""
+    with _solving, Path(os.devnull).open("wb") as nowhere:
+        usual = os.dup(1)
+        os.dup2(nowhere.fileno(), 1)
+        try:
+            yield
+        finally:
+            os.dup2(usual, 1)
+            os.close(usual)
 
 
 def _frontier(
