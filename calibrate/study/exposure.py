@@ -242,7 +242,7 @@ class Workload:
     def _has_stopped(self, site: int) -> bool:
         period, idle, window = self.table.axis.period, self._idle[site], self.timeline.window
         if plan := self._plans.get(self.table.sites[site]):
-            return plan.stop <= window.start
+            return bool(plan.stop <= window.start)
         if self._has_plan(site):
             return self.planned.get(self.table.sites[site]) == 0
         # Undated times may be each site's own clock.
