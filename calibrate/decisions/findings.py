@@ -366,10 +366,6 @@ class Budget(Result):
         """What the gains are of, given the words for the model's output."""
         return AIMS.get(self.aim, output)
 
-    def noun(self, output: str) -> str:
-        """What its gain is a share of. A later ranking may have had another objective."""
-        return AIMS.get(self.unit.removeprefix("percent of "), output)
-
     @property
     def counts_cases(self) -> bool:
         return self.unit == "cases"

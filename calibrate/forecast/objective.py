@@ -97,7 +97,8 @@ def harm_shares(problem: Problem) -> Floats:
     if "hours" in problem.exposures:
         hours = np.nansum(problem.exposures["hours"][:, problem.timeline.window], axis=1)
         sizes = hours if hours.any() else sizes
-    return np.append(sizes, np.median(sizes[sizes > 0])) / float(sizes.sum())
+    shares: Floats = np.append(sizes, np.median(sizes[sizes > 0])) / sizes.sum()
+    return shares
 
 
 def weights(joint: JointDraws, actions: Sequence[Action]) -> Draws:

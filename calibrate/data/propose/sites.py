@@ -159,7 +159,7 @@ def _ask_of_dated_totals(draft: Draft, records: Records) -> None:
     # Round hours add up by chance.
     if len(rows := np.flatnonzero((hours == sums) & (hours % 100 > 0))):
         sheet, columns = records.sheet, [*records.keys.columns, *records.sheet.columns([*terms])]
-        omit = ({"where": row_where(sheet, row, columns), "omit": True} for row in rows)
+        omit = ({"where": row_where(sheet, int(row), columns), "omit": True} for row in rows)
         remedies, lines = (
             [sheet.correcting("Leave those rows out", *omit)],
             first_few(rows, sheet.line),

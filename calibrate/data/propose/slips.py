@@ -171,7 +171,7 @@ def _ask_of_spikes(draft: Draft, panel: Panel, name: str, hours: Floats, cases: 
     least = 0 if len(hours) <= REGISTER else 0.01 * np.nansum(hours)
     leaps = (np.abs(np.log(factors)) > np.log(1.25)) & (np.abs(factors - 1) * hours > least)
     slips = []
-    for site in np.flatnonzero(leaps.any(axis=1)):
+    for site in np.flatnonzero(leaps.any(axis=1)).tolist():
         periods, own = (
             np.flatnonzero(leaps[site]),
             (hours[site], (factors * hours)[site], cases[site]),
