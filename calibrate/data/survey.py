@@ -11,8 +11,9 @@ import pandas as pd
 
 from calibrate._core.arrays import Floats
 from calibrate._core.errors import InputError, Remedy, unknown
-from calibrate._core.notices import Notice
+from calibrate._core.notices import Notice, Question
 from calibrate._core.words import quoted
+from calibrate.data import notice
 from calibrate.data.files import read_grids
 from calibrate.data.headers import (
     any_cell,
@@ -122,6 +123,7 @@ def read_survey(source: Path | pd.DataFrame, settings: SurveySettings) -> Survey
         _score(sheet, name, construct, answers, settings.scale)
         for name, construct in settings.constructs.items()
     ]
+    _ask_of_opposed(sheet, filter(None, scores), flipped, settings.confirmed)
     return Survey(
         source=sheet.source,
         scale=settings.scale,
@@ -214,15 +216,28 @@ def _score(
     loadings = {} if own is None else dict(zip(items, own.tolist(), strict=True))
     if len(given) < _FEW_RESPONDENTS:
         sheet.notice("few_respondents", construct=name, respondents=len(given))
-    elif opposed := [item for item, loading in loadings.items() if loading < -0.3]:
-        flip = Remedy(
-            "Reverse their scale, or stop doing so", "survey", {"reversed": opposed}, example=True
-        )
-        sheet.notice("items_opposed", remedies=[flip], construct=name, items=opposed)
     elif alpha is not None and alpha < _LOW_RELIABILITY:
         sheet.notice("items_agree_poorly", construct=name, alpha=alpha)
     published = dict(construct.loadings)
     return Score(name, construct.parameter, mean, error, len(given), alpha, loadings, published)
+
+
+def _ask_of_opposed(
+    sheet: Sheet, scores: Iterable[Score], flipped: set[str], confirmed: Sequence[str]
+) -> None:
+    """An item whose answers run against its construct's may be on a reversed scale."""
+    opposed = {
+        item
+        for score in scores
+        for item, loading in score.loadings.items()
+        if loading < -0.3 and score.respondents >= _FEW_RESPONDENTS and item not in confirmed
+    }
+    if items := sorted(opposed):
+        remedies = [
+            Remedy("Turn their scale round", "survey", {"reversed": sorted(flipped ^ opposed)}),
+            Remedy("No, leave them as they are", "survey", {"confirmed": items}),
+        ]
+        raise Question(notice("items_opposed", sheet.source, remedies=remedies, items=items))
 
 
 def item_named(header: str, items: Mapping[str, str]) -> tuple[str, bool] | None:

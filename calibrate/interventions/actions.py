@@ -73,7 +73,9 @@ class Action:
     @property
     def guards_life(self) -> bool:
         """Such a control is never judged by whether it pays."""
-        return bool(self.programme and self.programme.guards_life)
+        if self.programme and not self.programme.name.startswith(catalogue.UNSTUDIED):
+            return self.programme.guards_life
+        return self.basis != "model" and catalogue.names_a_guard(self.name)
 
     def amount_name(self, move: Move) -> str:
         return f'the size of "{self.name}" ({move.operation} {move.target})'

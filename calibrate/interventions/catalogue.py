@@ -94,6 +94,11 @@ def duties() -> list[Programme]:
     return [each for each in programmes().values() if each.duty]
 
 
+def names_a_guard(name: str) -> bool:
+    """Whether a user's name for an intervention speaks of a hazard that kills."""
+    return bool(re.search(figures("duties")["guard_words"], name, re.IGNORECASE))
+
+
 def death_weight() -> float:
     """How many cases with days away one death weighs as."""
     weights = figures("harm")["weights"]

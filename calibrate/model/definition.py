@@ -193,7 +193,7 @@ class FitScope:
     window: Floats
     window_words: str
     # How the model forecast the latest data beside the baselines; None if it was not scored.
-    against_baselines: Literal["better", "level", "worse"] | None = None
+    against_rivals: Literal["better", "level", "worse"] | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -158,6 +158,8 @@ class SurveySettings(Source):
     scale: tuple[int, int] = (1, 5)
     # An empty list says that no item is.
     reversed: list[str] = []
+    # Items that are right as they are, though their answers run against the others'.
+    confirmed: list[str] = []
     missing: list[float | str] = []
     # Answers in words other than those of the agreement scale.
     labels: dict[str, float] = {}

@@ -65,10 +65,10 @@ def findings(fit: FittedModel) -> list[Finding]:
     futures = {name: _future(fit, values, settings) for name, settings in schemes.items()}
     current = futures[fit.options["penalty"]]
     extrapolation = _extrapolation(fit, current)
-    lost = fit.scope.against_baselines == "worse"
+    lost = fit.scope.against_rivals == "worse"
     penalties = _each_penalty(fit, futures) if lost else _best_penalty(fit, futures)
     sections = [_destination(fit, values, current, extrapolation), penalties]
-    if fit.scope.against_baselines in ("level", "worse"):
+    if fit.scope.against_rivals in ("level", "worse"):
         sections = _in_the_equations_only(sections, fit.scope)
     else:
         suffix = " (extrapolation)" if extrapolation else ""
@@ -81,7 +81,7 @@ def findings(fit: FittedModel) -> list[Finding]:
 
 
 def _how_tested(scope: FitScope) -> str:
-    if scope.against_baselines is None:
+    if scope.against_rivals is None:
         return "The game's forecasts were not tested against plain ones, such as a constant."
     if scope.has_discrepancy:
         return (
@@ -96,7 +96,7 @@ def _how_tested(scope: FitScope) -> str:
 
 def _in_the_equations_only(sections: list[Finding], scope: FitScope) -> list[Finding]:
     """A game that cannot forecast the latest data gets no headline about the years after them."""
-    how = "worse than" if scope.against_baselines == "worse" else "no better than"
+    how = "worse than" if scope.against_rivals == "worse" else "no better than"
     failed = f"The game forecast the latest data {how} a plain baseline did"
     warning = f"{failed}. What follows describes its equations, and is no forecast for these sites."
     headline = f"{failed}, so these data support no claim about where compliance ends up."

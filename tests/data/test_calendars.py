@@ -16,6 +16,8 @@ from data.known_log import (
     rows_of,
 )
 
+from calibrate import InputError
+
 LOG = {"Hours": HOURS, "TRC": CASES}
 
 
@@ -204,3 +206,13 @@ def test_quarters_may_be_named_by_their_months(read):
     )
     assert_holds(table, first=date(2023, 1, 1))
     assert table.axis.period == "quarter"
+
+
+def test_october_is_not_january_where_a_spreadsheet_dropped_its_zero(read):
+    def log(form, saved=float):
+        return down(LOG, months=[saved(form.format(each)) for each in MONTHS])
+
+    assert_holds(read(log("{0.year}.{0.month:02}")))
+    assert_holds(read(log("{0.year}.{0.month}", str)))
+    with pytest.raises(InputError, match="may be January or October"):
+        read(log("{0.year}.{0.month}"))

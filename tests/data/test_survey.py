@@ -7,6 +7,7 @@ from data.known_log import assert_noted, caveats
 from scipy import stats
 
 from calibrate._core.errors import InputError
+from calibrate._core.notices import Question
 from calibrate.data.survey import mean_and_error, read_survey
 from calibrate.settings.data import SurveySettings
 from calibrate.store.records import StoredData
@@ -127,10 +128,17 @@ def test_agreement_is_not_certainty(survey):
         assert score.reliability is None and score.loadings == {}
 
 
-def test_an_item_that_should_be_reversed_is_flagged(survey):
+def test_an_item_that_should_be_reversed_is_asked_about(survey):
     frame = pd.DataFrame(
         answers(80, np.random.default_rng(3), (0.9, 0.9, -0.9)), columns=list("abc")
     )
     constructs = {"A": {"items": list("abc")}}
-    assert_noted(survey(frame, constructs), "items_opposed", items=["c"])
-    assert not caveats(survey(frame, constructs, reversed=["c"]))
+    with pytest.raises(Question, match='"c" run against') as asked:
+        survey(frame, constructs)
+    turn, leave = (survey(frame, constructs, **each.keys) for each in asked.value.remedies)
+    assert turn.scores == survey(frame.assign(c=6 - frame["c"]), constructs).scores
+    assert leave.scores[0].mean == pytest.approx(frame.mean(axis=None))
+    assert not caveats(turn)
+    with pytest.raises(Question) as asked:
+        survey(frame, constructs, reversed=["a", "c"])
+    assert asked.value.remedies[0].keys == {"reversed": ["c"]}

@@ -144,6 +144,14 @@ def test_a_duty_is_apart_and_no_guard_is_judged_by_its_savings(priced):
     assert money.loc["cuts"].notna().all()
 
 
+def test_a_guard_of_the_users_own_is_not_judged_by_its_savings_either():
+    offers = [HALVES | {"name": name} for name in ("Guardrails", "Trench training", "Gloves")]
+    offers.append({"name": "Safety nets", "use": "unstudied"})
+    fit = site(*(each | {"cost": 1e6} for each in offers), price=1000.0)
+    judged = calibrate.rank(fit).dropna(subset="p_pays")
+    assert set(judged["intervention"]) == {"Gloves", "(do nothing)"}
+
+
 def test_the_advice_names_the_duties_and_says_when_the_order_changes(priced):
     ranking = rank_additions(priced.forecast, priced.problem.actions)
     assert ranking.other_firsts == {"cuts": ["cases", "days lost", "the cost of cases"]}

@@ -128,9 +128,23 @@ def _split_years(sheet: Sheet, column: int) -> list[Stamp] | None:
     return years
 
 
+def _with_octobers(sheet: Sheet, column: int) -> list[object]:
+    """A spreadsheet makes 2024.1 of 2024.10, which is still October beside 2024.09."""
+    cells, texts = list(sheet.cells[:, column]), list(map(text_of, sheet.cells[:, column]))
+    padded = any(re.fullmatch(r"\d{4}[.,]0[1-9]", text) for text in texts)
+    for row, text in enumerate(texts):
+        if not re.fullmatch(r"\d{4}[.,]1", text) or text + "0" in texts:
+            continue
+        if padded:
+            cells[row] = text + "0"
+        elif text + "1" in texts:
+            raise sheet.refuse(row, column, "may be January or October; write it like Oct 2025")
+    return cells
+
+
 def _stamps(sheet: Sheet, column: int, order: str | None) -> list[Stamp]:
     """In the order that is given, or else in the only one that makes a date of every cell."""
-    cells, orders = sheet.cells[:, column], [order] if order else _ORDERS
+    cells, orders = _with_octobers(sheet, column), [order] if order else _ORDERS
     readings = {each: [read_stamp(cell, each) for cell in cells] for each in orders}
     for row, stamps in enumerate(zip(*readings.values(), strict=True)):
         if not any(stamps):
