@@ -2,7 +2,8 @@
 
 Equations that lost to a baseline, or whose signs are known to be wrong, still give indices and
 directions. An effect that rests on them gets no rank and no place in a budget. A programme's
-measured effect stands, since studies set its direction and its size at a typical site.
+measured effect stands, since studies set its direction and its size at a typical site, and so does
+a user's own figure for a fall in injuries.
 A legal duty is no matter of choice, so it too has no rank and no place in a budget.
 """
 
@@ -38,15 +39,21 @@ class Trust:
     actions: tuple[Action, ...]
     # Why the equations support no advice; empty where they do.
     fault: str
+    # The user's interventions that only cut injuries by a given share.
+    own_figures: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, fit: Fit | Forecast) -> Trust:
         lost = fit.baselines is not None and fit.baselines.verdict == "worse"
-        fault = WRONG_SIGNS if fit.problem.model.has_wrong_signs else LOST if lost else ""
-        return cls(fit.problem.actions, fault)
+        model, actions = fit.problem.model, fit.problem.actions
+        fault = WRONG_SIGNS if model.has_wrong_signs else LOST if lost else ""
+        cut = {("reduces", model.injury_rate)}
+        own = (e.name for e in actions if {(m.operation, m.target) for m in e.moves} == cut)
+        return cls(actions, fault, frozenset(own))
 
     def bars(self, action: Action) -> bool:
-        return bool(action.duty or (self.fault and action.basis != "evidence"))
+        stands = action.basis == "evidence" or action.name in self.own_figures
+        return bool(action.duty or (self.fault and not stands))
 
     @property
     def barred(self) -> list[Action]:
@@ -80,11 +87,8 @@ class Trust:
     def applied_to(self, ranking: pd.DataFrame) -> pd.DataFrame:
         """`ranking.csv` with no advice on the barred rows, and the reason in `unranked`."""
         nothing = ranking["intervention"] == NOTHING
-        reason = np.select(
-            [ranking["verdict"] == DUTY, nothing | (ranking["basis"] == "evidence")],
-            [DUTY, ""],
-            self.fault,
-        )
+        outside = (ranking["basis"] == "evidence") | ranking["intervention"].isin(self.own_figures)
+        reason = np.select([ranking["verdict"] == DUTY, nothing | outside], [DUTY, ""], self.fault)
         if (reason == "").all():
             return ranking
         if (nothing | (reason != "")).all():

@@ -102,8 +102,8 @@ class View:
     # Money, in the currency of the file's costs
 
     def money(self, value: float) -> str:
-        """A price, without its pence once it is in thousands."""
-        return self._in_currency(words.number(value, 4))
+        """A price, without its pence once it is in hundreds."""
+        return self._in_currency(words.number(value if value < 100 else round(value), 4))
 
     def rough_money(self, value: float) -> str:
         return self._in_currency(words.rough(value))

@@ -23,7 +23,7 @@ OFFERS = [
     {"name": "Large", "scale": {"a": 0.5}, "cost": 1},
 ]
 MIXED = [
-    {"name": "No violations", "reduces": {"accident_rate": 0.4}, "cost": 1},
+    {"name": "No violations", "scale": {"proac_man": 0.3}, "cost": 1},
     {"use": "fall_protection", "cost": 1},
     {"use": "training", "cost": 1},
 ]
@@ -93,6 +93,15 @@ def test_measured_programmes_are_chosen_among_themselves():
     assert remade[Ranking].leaders[0].rank == 1 and remade[Ranking].leaders[0].is_measured
     assert "budget" not in remade.found
     assert "nan" not in " ".join(screens.on_run(remade)).split()
+
+
+def test_a_users_own_figure_for_injuries_does_not_rest_on_the_equations():
+    offers = [{"name": "Own", "reduces": {"accident_rate": 0.4}, "cost": 1}, *MIXED[1:]]
+    fit = toy.fit_of(calibrate.Study.load("bls", interventions=offers), 200)
+    sound, lost = (advised(scored(fit, each), budget=1).tables for each in ("better", "worse"))
+    assert lost["ranking"]["intervention"].iloc[0] == "Own"
+    for name in ("ranking", "budget"):
+        pd.testing.assert_frame_equal(lost[name], sound[name])
 
 
 def test_a_stored_folder_opens_whole_and_loses_its_advice_when_written_again(tmp_path):

@@ -93,6 +93,11 @@ def test_a_guard_against_a_fatal_hazard_has_no_part_in_the_net_benefit():
     results = ranked(GUARDS, budget=5000, cost_per_case=200)
     only_guards = replace(results[Budget], guards_cost=4500.0, costed_cases=Estimate(0, 0, 0))
     assert "the best plan costs 4,500. The chance" in advice(results.adding(only_guards))[1]
+    some = replace(results[Budget], guards_cost=1500.0, costed_cases=Estimate(5, 5, 5))
+    assert (
+        "costs 4,500. Of that, 1,500 guards against hazards that kill, and is not judged by what "
+        "it saves. The other 3,000 has a net benefit of about -2,000. The chance"
+    ) in advice(results.adding(some))[1]
 
 
 @pytest.mark.parametrize(

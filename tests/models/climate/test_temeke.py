@@ -186,7 +186,8 @@ def test_validate_reports_every_check(moved, cli):
     backtest = pd.read_csv(moved / "backtest.csv").set_index(["output", "method"])
     assert backtest.index.levels[1].tolist() == ["constant", "model", "trend"]
     assert backtest["coverage_90"].min() > 0.6
-    assert "first-ranked intervention does not change" in out
+    # Its signs are known to be wrong, so nothing is ranked first.
+    assert "stronger priors would move" in out and "first-ranked" not in out
     assert set(pd.read_csv(moved / "comparison.csv")["reading"]) == {
         "reading=tables",
         "reading=printed",
