@@ -72,7 +72,10 @@ def test_the_study_and_command_pages(cli):
     Path("study.toml").write_text(blocks("docs/study.md", "toml")[0])
     run_commands(cli, "docs/commands.md")
     budget = pd.read_csv("out/budget.csv")
-    assert budget.loc[budget["chosen"], "cost"].sum() == 55000
+    # The example's violations are forecast better by a constant, so no lever's move is bought.
+    assert budget.loc[budget["chosen"], "intervention"].tolist() == ["management_system"]
+    unranked = pd.read_csv("out/ranking.csv", index_col="intervention")["unranked"].dropna()
+    assert unranked.to_dict() == {"Daily walk-rounds": "lost to a baseline"}
     for file in Path("out").glob("*.csv"):
         documented = documented_columns(file.name)
         for column in pd.read_csv(file):
