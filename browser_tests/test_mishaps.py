@@ -14,8 +14,11 @@ MARKUP = "<img src=x onerror=boom()>"
 
 def log(sites=("A",), cases="Recordables"):
     """Two simulated years."""
-    months = [f"{2024 + n // 12}-{n % 12 + 1:02},{40_000 + 137 * n},{n % 3}" for n in range(24)]
-    rows = [f"{site},{month}" for site in sites for month in months]
+    rows = [
+        f"{site},{2024 + n // 12}-{n % 12 + 1:02},{40_000 + 137 * n + 911 * at},{n % 3}"
+        for at, site in enumerate(sites)
+        for n in range(24)
+    ]
     return "\n".join([f"Site,Month,Hours,{cases}", *rows]).encode()
 
 

@@ -33,7 +33,7 @@ from calibrate.store.table_files import to_workbook
 
 PAGE, WORKBOOK = "review.html", "review.xlsx"
 # The type's size in print, and the characters that one sheet then holds beside the charts.
-_POINTS, _CHARACTERS, _LEAST_POINTS = 9.0, 2700, 6.5
+_POINTS, _CHARACTERS, _LEAST_POINTS = 9.0, 2300, 6.5
 # The room that a row of a table takes, since it may run to two lines.
 _ROW_CHARACTERS = 200
 _LATEST_PERIODS = 18
