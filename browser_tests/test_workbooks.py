@@ -43,7 +43,7 @@ def test_a_workbook_reaches_the_plan_with_its_totals(page, name):
     expect_right_totals(page, name)
     assert not overflows(page)
     press(page, "go on to the plan")
-    expect(page.get_by_label("Target", exact=True)).to_be_visible()
+    expect(page.get_by_role("spinbutton", name="Target", exact=True)).to_be_visible()
     page.get_by_role("link", name="1 Data").click()
     expect_right_totals(page, name)
 

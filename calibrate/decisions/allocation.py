@@ -28,7 +28,8 @@ _PASSES = 4
 # With more than a few sets, the solver stops within this part of the best gain. So does the search.
 _GAP, _FEW_SETS = 1e-3, 500
 # It is stopped by its branches and not by the clock, so that every machine buys the same.
-_MOST_NODES = 2000
+# A branch costs more with more sets, so the limit is on branches × sets.
+_MOST_WORK, _LEAST_NODES = 100_000, 50
 # A site's frontier tells apart effects that differ by this part of all its effects together.
 _FINEST = 1e-4
 _solving = threading.Lock()
@@ -114,6 +115,7 @@ class Allocation:
         objective = np.append(-1e3 * gain / gain.max(), np.zeros(len(charged)))
         spending = 1e3 * np.append(cost, once[charged]) / (self.budget or 1.0)
         margin, gap = 0.0, _GAP if len(sites) > _FEW_SETS else 0.0
+        nodes = max(_LEAST_NODES, _MOST_WORK // len(sites))
         while True:
             within = optimize.LinearConstraint(spending, ub=1e3 * bool(self.budget) - margin)
             with _no_output():
@@ -122,7 +124,7 @@ class Allocation:
                     integrality=1,
                     bounds=optimize.Bounds(0, 1),
                     constraints=[*rules, within],
-                    options={"mip_rel_gap": gap, "node_limit": _MOST_NODES},
+                    options={"mip_rel_gap": gap, "node_limit": nodes},
                 )
             bought = sets[found.x[: len(sites)] > 0.5]
             if self.affords(bought):
