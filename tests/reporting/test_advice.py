@@ -85,7 +85,7 @@ def test_a_firms_plan_gives_its_chance_of_harm_and_each_programmes_sites_and_sou
     results = ranked(offer, sites=("A", "B", "C"), draws={}, budget=14_000, cost_per_case=1)
     first, second, *rest = advice(results)[1].split(". ")
     assert "14,000 to spend in all, the best plan costs 9,000, and its net benefit is" in first
-    assert second.startswith("The chance that it does more harm than good is")
+    assert second.startswith("The chance that the plan does more harm than good is")
     assert rest[-1] == "Guards at A and C: 9,000 (source: Our trial)."
 
 
