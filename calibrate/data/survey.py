@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -123,7 +123,8 @@ def read_survey(source: Path | pd.DataFrame, settings: SurveySettings) -> Survey
         _score(sheet, name, construct, answers, settings.scale)
         for name, construct in settings.constructs.items()
     ]
-    _ask_of_opposed(sheet, filter(None, scores), flipped, settings.confirmed)
+    opposed = {item for score in scores if score for item in _opposed(score, answers)}
+    _ask_of_opposed(sheet, opposed - set(settings.confirmed), flipped)
     return Survey(
         source=sheet.source,
         scale=settings.scale,
@@ -222,16 +223,18 @@ def _score(
     return Score(name, construct.parameter, mean, error, len(given), alpha, loadings, published)
 
 
-def _ask_of_opposed(
-    sheet: Sheet, scores: Iterable[Score], flipped: set[str], confirmed: Sequence[str]
-) -> None:
+def _opposed(score: Score, answers: Mapping[str, Floats]) -> Iterator[str]:
+    """Items that load negatively, with an item-rest correlation two standard errors below 0."""
+    by_compact = {compact(item): values for item, values in answers.items()}
+    given = pd.DataFrame({item: by_compact[compact(item)] for item in score.loadings})
+    for item in (item for item, loading in score.loadings.items() if loading < -0.3):
+        pair = pd.concat([given[item], given.drop(columns=item).mean(axis=1)], axis=1).dropna()
+        if pair.corr().to_numpy()[0, 1] * math.sqrt(len(pair)) < -2:
+            yield item
+
+
+def _ask_of_opposed(sheet: Sheet, opposed: set[str], flipped: set[str]) -> None:
     """An item whose answers run against its construct's may be on a reversed scale."""
-    opposed = {
-        item
-        for score in scores
-        for item, loading in score.loadings.items()
-        if loading < -0.3 and score.respondents >= _FEW_RESPONDENTS and item not in confirmed
-    }
     if items := sorted(opposed):
         remedies = [
             Remedy("Turn their scale round", "survey", {"reversed": sorted(flipped ^ opposed)}),
