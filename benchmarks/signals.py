@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from benchmarks.scoreboard import Scoreboard, run_parts
+from calibrate.inference.sequential import Record
 from calibrate.monitoring.findings import FALSE_ALARMS, HIGH, RUN
-from calibrate.monitoring.sequential import Record
 from calibrate.monitoring.signals import judge, judge_sites
 
 BEFORE, AFTER = 24, 12

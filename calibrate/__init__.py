@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from calibrate._core.errors import FailedFit, InputError
     from calibrate._core.notices import Notice, Question
     from calibrate._core.workers import cluster
-    from calibrate.api.advice import optimize, rank, spend, value_of_information
+    from calibrate.api.advice import optimize, pilot, rank, spend, value_of_information
     from calibrate.api.analyses import delta, factorial, morris, oat, pawn, shapley, sobol
     from calibrate.api.fitted import Fit
     from calibrate.api.functions import (
@@ -54,6 +54,7 @@ __all__ = [
     "oat",
     "optimize",
     "pawn",
+    "pilot",
     "plot",
     "predict",
     "rank",
@@ -86,7 +87,7 @@ _MODULES = {
     "review": "api.reviewing",
     "run": "api.jobs",
     "to_xarray": "api.labelled",
-    **dict.fromkeys(["optimize", "rank", "spend", "value_of_information"], "api.advice"),
+    **dict.fromkeys(["optimize", "pilot", "rank", "spend", "value_of_information"], "api.advice"),
     **dict.fromkeys(
         ["sobol", "morris", "oat", "factorial", "shapley", "delta", "pawn"], "api.analyses"
     ),

@@ -18,12 +18,12 @@ if TYPE_CHECKING:
 Verdict = Literal["reproduced", "partly", "not reproduced"]
 
 
-def deferred(package: str, name: str) -> Callable[..., Any]:
-    """The function `name` in the package's module of that name, imported when it is first called.
+def deferred(package: str, name: str, function: str = "") -> Callable[..., Any]:
+    """A function of the package's module `name`, by default of that name, imported on first call.
 
     A model can then be listed, and its data checked, without loading JAX, SciPy or Matplotlib.
     """
-    return partial(_call, f"{package}.{name}", name)
+    return partial(_call, f"{package}.{name}", function or name)
 
 
 def _call(module: str, name: str, *arguments: Any) -> Any:

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.real_data import holdout
+from calibrate.inference.sequential import Record
 from calibrate.monitoring.findings import FALSE_ALARMS
-from calibrate.monitoring.sequential import Record
 from calibrate.monitoring.signals import judge_sites
 
 # Establishments are dealt, in the file's order, into firms of this many sites.

@@ -195,3 +195,35 @@ def _to_advise_on(fit: FitLike, allow_failed: bool) -> Forecast:
     forecast = as_fit(fit, allow_failed).forecast
     tell(*Trust.of(forecast).notices)
     return forecast
+
+
+def pilot(
+    fit: FitLike,
+    effect: float | None = None,
+    *,
+    programme: str | None = None,
+    allow_failed: bool = False,
+) -> pd.DataFrame:
+    """The power of a pilot of each size and length: the chance that a review says "it helped".
+
+    Parameters
+    ----------
+    fit : Fit or Results
+        A fit to dated counts or rates. The pilot starts just after its data.
+    effect : float, optional
+        The share by which the pilot cuts them, such as 0.3. By default, the programme's.
+    programme : str, optional
+        One of the study's interventions. The power is averaged over all that its effect could be.
+        By default, the programme on offer that should cut the cases most.
+    allow_failed : bool
+        Whether to use a fit that failed its diagnostics.
+
+    Returns
+    -------
+    DataFrame
+        As `pilot.csv`: `sites`, `months` and `power`, with the sites to `start_at` and the
+        `controls`. A power under 0.8 is too little to rely on.
+    """
+    from calibrate.monitoring.pilot import pilot
+
+    return pilot(as_fit(fit, allow_failed), effect, programme).to_frame()

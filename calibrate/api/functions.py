@@ -18,17 +18,21 @@ from calibrate.api import notice
 from calibrate.inference.names import require_storable
 from calibrate.inference.problem import Problem, build_problem
 from calibrate.settings import limits
+from calibrate.settings.study import ForecastSettings
 from calibrate.settings.study_file import check_keys
 from calibrate.store import format as store
 from calibrate.store.results import Results
 from calibrate.study.parts import Source
 from calibrate.study.study import Study, with_parts, with_values
+from calibrate.study.trades import require_trade
 
 if TYPE_CHECKING:
     from calibrate.api import fitted
     from calibrate.api.forward import Forward
+    from calibrate.forecast.findings import Project
     from calibrate.forecast.fit import Fit
     from calibrate.forecast.forecast import Forecast
+    from calibrate.forecast.project import MonthlyHours
 
 StudyLike: TypeAlias = "Study | str | os.PathLike[str] | Callable[..., Any]"
 FitLike: TypeAlias = "Fit | Results"
@@ -180,6 +184,27 @@ def forecast_of(fit: Fit, horizon: int | None, changes: Changes, apply: Sequence
     return as_fitted.under(scenario.actions_of(as_fitted.problem, changes, apply))
 
 
+def project_of(
+    fit: Fit,
+    hours: MonthlyHours | None,
+    trade: str | int | None,
+    changes: Changes,
+    apply: Sequence[str],
+) -> Project:
+    """A new project's cases, with parameters changed and interventions applied."""
+    from calibrate.forecast import scenario
+    from calibrate.forecast.project import NewSite, Staffing
+
+    if hours is None:
+        raise InputError("trade: it is for a new project; give that project's hours by month too")
+    known = None if trade is None else require_trade(fit.problem.model, str(trade), "trade")
+    staffing = Staffing.of(fit.problem, hours)
+    window = ForecastSettings(horizon=len(staffing.by_period))
+    forecast = scenario.predict(fit, scenario.Scenario(window))
+    actions = scenario.actions_of(forecast.problem, changes, apply)
+    return NewSite(forecast.under(actions)).project(staffing, known)
+
+
 def predict(
     fit: FitLike,
     horizon: int | None = None,
@@ -188,9 +213,11 @@ def predict(
     apply: Sequence[str] = (),
     prior: bool = False,
     level: float | None = None,
+    hours: MonthlyHours | None = None,
+    trade: str | int | None = None,
     allow_failed: bool = False,
 ) -> pd.DataFrame:
-    """Predictive bands for each period, of the data and of the forecast.
+    """Predictive bands for each period, of the data and of the forecast; or a new project's cases.
 
     Parameters
     ----------
@@ -206,6 +233,10 @@ def predict(
         Whether to give the bands before the data.
     level : float, optional
         The chance, such as 0.8, of a central interval to add as the columns `low` and `high`.
+    hours : list, dict or Series, optional
+        A new project's, for each month after the data or by month, such as `{"2027-03": 4000}`.
+    trade : str, optional
+        The new project's, as a name or a NAICS code. By default, the firm's usual one.
     allow_failed : bool
         Whether to use a fit that failed its diagnostics.
 
@@ -213,7 +244,8 @@ def predict(
     -------
     DataFrame
         As `bands.csv`: the mean and quantiles of each site, output and time. With `set` or `apply`,
-        the column `scenario` tells the bands with and without that change apart.
+        the column `scenario` tells the bands with and without that change apart. With `hours`, as
+        `project.csv`: the project's cases, and a target that it has an 80% chance of meeting.
 
     Examples
     --------
@@ -221,6 +253,10 @@ def predict(
     """
     from calibrate.forecast import outlook
 
+    if hours is not None or trade is not None:
+        if horizon is not None or prior or level:
+            raise InputError("a new project takes no horizon, prior or level; leave those out")
+        return project_of(as_fit(fit, allow_failed), hours, trade, set or {}, apply).to_frame()
     if prior and (set or apply):
         raise InputError("prior bands take no change; leave out set and apply")
     # The prior's bands do not rest on the chains.

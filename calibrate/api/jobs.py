@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from calibrate.decisions.optimum import Policy
     from calibrate.forecast.fit import Fit
     from calibrate.forecast.forecast import Forecast
+    from calibrate.forecast.project import MonthlyHours
     from calibrate.sensitivity.findings import Indices
 
 
@@ -95,6 +96,33 @@ def predict(
         bands, summary = outlook.what_if(forecast)
         tell(*summary.notices)
         return results.adding(bands, summary)
+
+    return folders.update(folder, work, trust_code=trust_code)
+
+
+def project(
+    folder: Path,
+    hours: MonthlyHours | None,
+    trade: str | None,
+    changes: Changes,
+    apply: Sequence[str],
+    trust_code: bool,
+) -> Results:
+    """A new project's cases and target, beside the firm's tables."""
+
+    def work(results: Results) -> Results:
+        return results.adding(functions.project_of(as_fit(results), hours, trade, changes, apply))
+
+    return folders.update(folder, work, trust_code=trust_code)
+
+
+def pilot(folder: Path, effect: float | None, programme: str | None, trust_code: bool) -> Results:
+    """The power of each pilot that the firm could run."""
+
+    def work(results: Results) -> Results:
+        from calibrate.monitoring.pilot import pilot
+
+        return results.adding(pilot(as_fit(results), effect, programme))
 
     return folders.update(folder, work, trust_code=trust_code)
 

@@ -143,13 +143,16 @@ def _earlier(folder: Path, problem: Problem) -> Earlier | None:
 
 
 def _with_advice(results: Results) -> Results:
-    """The ranking over twelve months, since no programme is bought for the rest of a year."""
+    """Next quarter's sites and the ranking over twelve months, as neither ends with the year."""
     from calibrate.decisions.ranking import plain_order
     from calibrate.forecast.scenario import Scenario, predict
+    from calibrate.monitoring.findings import Signals
+    from calibrate.monitoring.next_quarter import next_quarter
 
     fit = as_fit(results)
+    ahead = predict(fit, Scenario(year_ahead(fit.problem)))
+    results = results.adding(*next_quarter(ahead, results[Signals]))
     if not (actions := fit.problem.actions):
         return jobs.with_indices_and_ranking(results)
-    ahead = predict(fit, Scenario(year_ahead(fit.problem)))
     by, money = plain_order(actions), fit.study.settings.review
     return jobs.with_ranking(results, ahead, by, money.budget, site_budget=money.site_budget)

@@ -166,6 +166,8 @@ def role_choices(outline: Outline, section: str) -> dict[str, str]:
     if section == "data" and (layout.cases or outline.plan.counts_events):
         words["type"] = "Type of event"
         words |= _MARKS if layout.cases else {}
+    if layout.cases and not (section == "data" and outline.plan.counts_events):
+        words["trade"] = "The site's trade"
     words |= {each.name: meaning(each.meaning) for each in columns}
     others = [role for role in outline.plan.of(section).columns if role not in words]
     return words | {role: f"{meaning(role.replace('_', ' '))} (not fitted)" for role in others}

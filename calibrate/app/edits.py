@@ -95,7 +95,7 @@ class Edits:
 
     def _is_single(self, role: str) -> bool:
         return (
-            role in (*TIME_KEYS, "site", "cause", "description")
+            role in (*TIME_KEYS, "site", "trade", "cause", "description")
             or self.outline.layout.kinds.get(role) == "rate"
         )
 

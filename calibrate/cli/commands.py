@@ -142,12 +142,28 @@ def predict(
     apply: Annotated[
         list[str] | None, Option(metavar="NAME", help="An intervention to apply; repeatable.")
     ] = None,
+    hours: Annotated[
+        str | None, Option(metavar='"N N ..."', help="A new project's hours, month by month.")
+    ] = None,
+    start: Annotated[
+        str | None, Option("--from", metavar="MONTH", help="Its first month, such as 2027-03.")
+    ] = None,
+    trade: Annotated[
+        str | None, Option(metavar="NAME", help="Its trade, such as roofing, or a NAICS code.")
+    ] = None,
     trust_code: o.TrustCode = False,
 ) -> None:
-    """Bands for more periods, as fitted or under a change."""
+    """Bands for more periods, as fitted or under a change; or a new project's cases."""
     from calibrate.api import jobs
 
     changes = o.assignments(settings)
+    if (hours, start, trade) != (None, None, None):
+        from calibrate.reporting.screens import on_project
+
+        monthly = o.monthly_hours(hours, start, horizon)
+        results = jobs.project(folder, monthly, trade, changes, apply or (), trust_code)
+        terminal.say([*on_project(results), f"Table: {folder / 'project.csv'}"])
+        return
     results = jobs.predict(folder, horizon, changes, apply or (), trust_code)
     name, summary = ("scenario", "scenario_summary") if changes or apply else ("bands", "summary")
     terminal.show(results.tables[name], results.tables[summary])
@@ -296,6 +312,28 @@ def optimize(
     for sentence in on_optimum(results):
         terminal.tell(sentence)
     _finish(results)
+
+
+@app.command()
+def pilot(
+    folder: o.Folder,
+    effect: Annotated[
+        float | None, Option(metavar="SHARE", help="The fall to be shown: 0.3 for 30%.")
+    ] = None,
+    programme: Annotated[
+        str | None,
+        Option(metavar="NAME", help="Gives the effect; by default, the strongest on offer."),
+    ] = None,
+    trust_code: o.TrustCode = False,
+) -> None:
+    """Whether a pilot could tell, and the sites to start at and to keep as controls."""
+    from calibrate.api import jobs
+    from calibrate.reporting.screens import on_pilot
+
+    results = jobs.pilot(folder, effect, programme, trust_code)
+    terminal.say(on_pilot(results))
+    powers = results.tables["pilot"][["sites", "months", "power"]].round(2)
+    print(f"\n{terminal.aligned(powers)}\n\nTable: {folder / 'pilot.csv'}")
 
 
 @app.command()

@@ -1,9 +1,10 @@
 """Arguments and options that several commands share."""
 
+import re
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -57,6 +58,27 @@ def assignments(given: Sequence[str] | None, flag: str = "--set") -> dict[str, s
         if found.setdefault(name, value) != value:
             raise InputError(f"{flag}: {name} is set twice; keep one")
     return found
+
+
+def monthly_hours(
+    given: str | None, start: str | None, horizon: int | None
+) -> list[float] | dict[Any, float]:
+    """A new project's. Only spaces part the months, since a comma may mark thousands."""
+    import pandas as pd
+
+    from calibrate.data.numbers import number_or_nan
+
+    if horizon is not None:
+        raise InputError("--horizon: a new project's hours give its length; leave this out")
+    texts = (given or "").split()
+    hours = [number_or_nan(each) for each in texts]
+    if not texts or pd.isna(hours).any() or any(re.match(r"0\d", each) for each in texts):
+        raise InputError('--hours: give each month\'s with spaces between, as "4000 8000 6500"')
+    if start is None:
+        return hours
+    if not re.fullmatch(r"2\d{3}-(0[1-9]|1[0-2])(-01)?", start):
+        raise InputError(f'--from "{start}": write the month as 2027-03')
+    return dict(zip(pd.period_range(start, periods=len(hours), freq="M"), hours, strict=True))
 
 
 def on_cluster(scheduler: str | None) -> AbstractContextManager[None]:

@@ -3,6 +3,9 @@
 import re
 from functools import lru_cache
 
+import numpy as np
+
+from calibrate._core.arrays import Floats
 from calibrate.data import WORDS
 from calibrate.model.layout import spellings
 from calibrate.model.names import CAMEL_CASE, compact, folded, words
@@ -22,6 +25,13 @@ _SPELLINGS = meanings("spellings")
 def says(pattern: str, header: str) -> bool:
     """Whether a header matches one of the vocabulary's patterns."""
     return bool(re.search(PATTERNS[pattern], " ".join(words(header))))
+
+
+def is_amount(header: str, values: Floats) -> bool:
+    """Whether a column counts things or hours, which add up, and is no share or score."""
+    known = values[np.isfinite(values)]
+    adds = says("duration", header) or not (known % 1).any()
+    return adds and not (says("level", header) or (known < 0).any())
 
 
 def is_missing(cell: object) -> bool:

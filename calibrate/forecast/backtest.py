@@ -26,10 +26,13 @@ from calibrate.inference.fitter import Fitter
 from calibrate.inference.prior_draws import match_levels
 from calibrate.inference.problem import Problem, build_problem
 from calibrate.inference.sampling import sample
+from calibrate.inference.step import halved
+from calibrate.latent.component import Structure
 from calibrate.model.equations import FitEquations
 from calibrate.model.observation import Series
 from calibrate.settings.study import Sampling
-from calibrate.study.study import with_parts
+from calibrate.study.inputs import planned_ahead, with_data
+from calibrate.study.study import with_parts, with_window
 
 
 def crps(draws: Floats, observed: Array) -> Floats:
@@ -100,6 +103,7 @@ class RollingOrigin:
     sampling: Sampling
     # Names among `FORECASTERS`.
     baselines: Sequence[str]
+    refinements: int
     most_sites: float = math.inf
 
     def forecast_from(self, origin: Origin) -> tuple[dict[Series, HeldOut], bool]:
@@ -111,7 +115,7 @@ class RollingOrigin:
         used = sorted(set().union(*sites.values()))
         if not used:
             return {}, True
-        joint, diagnostics = refit(self.fitter, origin.past, seed, self.sampling)
+        joint, diagnostics = refit(self.fitter, origin.past, seed, self.sampling, self.refinements)
         predicted = predictive(joint.at_sites(used), seed).series
         found = {}
         for series, own_sites in sites.items():
@@ -158,19 +162,26 @@ def origins_among(problem: Problem, periods: Iterable[int]) -> list[Origin]:
 
 def until(problem: Problem, origin: int) -> Problem | None:
     """The problem with only the data before `origin`; None if its likelihood would then differ."""
-    table = problem.table
-    exposures = {"hours", "workers", *problem.exposures, *problem.study.settings.inputs}
+    study, table = problem.study, problem.table
+    # What the study plans ahead for the equations, such as a schedule, was known ahead then too.
+    planned = planned_ahead(table, study.settings) & {*study.model.inputs}
+    known = {"hours", "workers", *problem.exposures, *planned}
     future = np.arange(len(table.axis)) >= origin
     columns = {
-        name: values if name in exposures else np.where(future, np.nan, values)
+        name: values if name in known else np.where(future, np.nan, values)
         for name, values in table.columns.items()
     }
+    study = with_window(study, study.settings.forecast.model_copy(update={"inputs": {}}))
+    table = replace(table, columns=columns)
+    structures = {
+        key: _without_hindsight(each, len(problem.timeline.axis))
+        for key, each in problem.discrepancy.structures.items()
+    }
     try:
-        study = with_parts(problem.study, table=replace(table, columns=columns))
-        # The full data's events and damping must not reach the past.
-        structures = {
-            key: each.with_found() for key, each in problem.discrepancy.structures.items()
-        }
+        if {*study.model.inputs} - planned:
+            model = with_data(study.model, table, study.settings, study.origin)
+            study = with_parts(study, model=model)
+        study = with_parts(study, table=table)
         past = build_problem(
             study, problem.timeline.fitted, with_actions=False, structures=structures
         )
@@ -192,6 +203,15 @@ def until(problem: Problem, origin: int) -> Problem | None:
     return replace(past.with_priors(kept), data_driven=problem.data_driven)
 
 
+def _without_hindsight(structure: Structure, periods: int) -> Structure:
+    """Without the events, damping and indicators that the full data showed.
+
+    An indicator keeps its term, so that the sampler serves, at a lag that reaches no value.
+    """
+    unseen = tuple(replace(each, lag=periods) for each in structure.indicators)
+    return replace(structure.with_found(), indicators=unseen)
+
+
 def has_seen_the_data(fit_equations: FitEquations) -> bool:
     """Whether an emulator hugs the full data's posterior, and so would let the future in."""
     return (
@@ -201,9 +221,12 @@ def has_seen_the_data(fit_equations: FitEquations) -> bool:
 
 
 def refit(
-    fitter: Fitter, past: Problem, seed: int, sampling: Sampling
+    fitter: Fitter, past: Problem, seed: int, sampling: Sampling, refinements: int = 0
 ) -> tuple[JointDraws, Diagnostics]:
-    """The posterior of a problem from `until`, and its diagnostics."""
+    """The posterior of a problem from `until`, and its diagnostics.
+
+    `refinements` are those of the integrator's step in the full fit.
+    """
     fit_equations = fitter.fit_equations
     if has_seen_the_data(fit_equations):
         found, _ = sample(past)
@@ -212,4 +235,8 @@ def refit(
     posterior = fitter.fit(past, seed, sampling)
     every = math.ceil(posterior.statistics["lp"].size / _MOST_DRAWS)
     draws = {name: each[::every] for name, each in posterior.flat.items()}
-    return JointDraws.of(past, fit_equations.forecast, draws, seed), posterior.diagnostics
+    equations = fit_equations.forecast
+    if past.model is not fitter.problem.model:
+        # The fitter's equations hold inputs from after the origin.
+        equations = halved(past.model.equations(past.study.options), refinements)
+    return JointDraws.of(past, equations, draws, seed), posterior.diagnostics

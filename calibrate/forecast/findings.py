@@ -18,6 +18,7 @@ import pandas as pd
 from calibrate._core.arrays import Floats
 from calibrate._core.notices import Notice
 from calibrate._core.result import Result
+from calibrate.latent.component import FOLLOWS, PREDICTS
 
 CHANCE = "chance_of_meeting_target"
 # A site is worse, than the firm or than its own past, if this sure to be and by this share or more.
@@ -238,4 +239,58 @@ class League(Result):
         return sorted(found, key=lambda each: -abs(each.change))
 
 
-RESULTS = (Bands, PriorBands, Summary, ScenarioBands, ScenarioSummary, Goodness, League)
+@dataclass(frozen=True, eq=False)
+class Peers(Result):
+    """`peers.csv`: each site's cases, over those expected at its own trade's published rate."""
+
+    stem = "peers"
+
+    @cached_property
+    def ratios(self) -> dict[str, Estimate]:
+        return {e.site: Estimate(e.ratio, e.low, e.high) for e in rows_of(self.table)}
+
+
+@dataclass(frozen=True, eq=False)
+class Indicators(Result):
+    """`indicators.csv`: the verdict on each leading indicator."""
+
+    stem = "indicators"
+    # By indicator: the column that it was divided by, or nothing.
+    per: dict[str, str]
+
+    @property
+    def rows(self) -> list[Row]:
+        return rows_of(self.table)
+
+    @property
+    def predicting(self) -> list[Row]:
+        """The strongest first."""
+        found = (each for each in self.rows if each.verdict == PREDICTS)
+        return sorted(found, key=lambda each: -abs(math.log(each.ratio)))
+
+    @property
+    def following(self) -> list[str]:
+        return [each.indicator for each in self.rows if each.verdict == FOLLOWS]
+
+
+@dataclass(frozen=True, eq=False)
+class Project(Result):
+    """`project.csv`: a new project's cases, and a target with the chance of meeting it."""
+
+    stem = "project"
+    # The labels of the interventions that it has.
+    applied: list[str]
+
+    @property
+    def row(self) -> Row:
+        return rows_of(self.table)[0]
+
+    @property
+    def cases(self) -> Estimate:
+        return Estimate(self.row.q50, self.row.q05, self.row.q95)
+
+
+RESULTS = (
+    *(Bands, PriorBands, Summary, ScenarioBands, ScenarioSummary, Goodness, League),
+    *(Peers, Indicators, Project),
+)

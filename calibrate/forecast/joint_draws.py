@@ -179,14 +179,14 @@ class JointDraws:
 
     def underlying(self, series: Series, outputs: Draws) -> Floats:
         """The level without what comes and goes, such as seasons and outliers."""
-        passing = (each for each in self.problem.discrepancy.of(series) if not each.lasting)
-        by = sum(each.effect(self.values, self._designs[each.name]) for each in passing)
+        components = self.problem.discrepancy.of(series)
+        by = sum(each.passing(self.values, self._designs[each.name]) for each in components)
         return np.asarray(links.moved(self.level(series, outputs), -by, families.support(series)))
 
     def observe(self, series: Series, outputs: Draws, rng: np.random.Generator) -> Floats:
         """The series with its noise, [draw, site, period]; NaN where its exposure is unknown."""
         exposure = self.exposure(series.exposure) * self.problem.reported(series)[0]
-        return self._drawn(series, self.level(series, outputs), exposure, rng)
+        return self.drawn(series, self.level(series, outputs), exposure, rng)
 
     @property
     def unreported(self) -> Floats:
@@ -207,11 +207,12 @@ class JointDraws:
         exposure += self.unreported[past] * (series.exposure == "hours")
         if not exposure.any():
             return exposure
-        return np.nan_to_num(self._drawn(series, self.level(series, outputs)[past], exposure, rng))
+        return np.nan_to_num(self.drawn(series, self.level(series, outputs)[past], exposure, rng))
 
-    def _drawn(
+    def drawn(
         self, series: Series, level: Floats, exposure: Floats, rng: np.random.Generator
     ) -> Floats:
+        """Values of a series at this level and exposure; NaN where either is unknown."""
         known = np.isfinite(exposure) & np.isfinite(level)
         exposure = np.nan_to_num(exposure)
         noise = response.noise(series, self.values)

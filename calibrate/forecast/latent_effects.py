@@ -14,7 +14,7 @@ from calibrate._core import links
 from calibrate._core.arrays import Floats
 from calibrate.forecast.findings import Estimate
 from calibrate.forecast.joint_draws import JointDraws
-from calibrate.forecast.objective import main_series, periods_a_year
+from calibrate.forecast.objective import periods_a_year
 from calibrate.latent.changes import DatedChange
 from calibrate.latent.covariates import Covariate
 from calibrate.latent.seasons import Seasons
@@ -79,7 +79,7 @@ class LatentEffects:
 
     def __init__(self, joint: JointDraws) -> None:
         self.joint = joint.known_sites()
-        self._series = main_series(joint.problem)
+        self._series = joint.problem.main_series
         self._discrepancy = joint.problem.discrepancy
         self.trend = self._discrepancy.trend(self._series)
 
@@ -151,7 +151,7 @@ class LatentEffects:
         return [
             (each, _move(self._series, values[each.name][:, 0]))
             for each in self._discrepancy.of(self._series)
-            if isinstance(each, Covariate)
+            if isinstance(each, Covariate) and each.kind == "covariate"
         ]
 
     @cached_property

@@ -6,7 +6,7 @@ import pandas as pd
 from calibrate._core.arrays import Booleans, Floats
 from calibrate.forecast.bands import Predictive
 from calibrate.forecast.findings import League
-from calibrate.forecast.objective import main_series, periods_a_year, rate_base, rate_unit
+from calibrate.forecast.objective import periods_a_year, rate_base, rate_unit
 from calibrate.model import families
 
 
@@ -14,7 +14,7 @@ def league(prediction: Predictive) -> League:
     """`league.csv`, best first: each site's underlying level now, and its change in a year."""
     joint = prediction.joint
     problem = joint.problem
-    series = main_series(problem)
+    series = problem.main_series
     sites, fitted = len(problem.table.sites), problem.timeline.fitted
     observed, periods = problem.observed[series.column], np.arange(fitted)
     seen = np.isfinite(observed)

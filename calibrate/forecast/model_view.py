@@ -10,6 +10,7 @@ from calibrate._core.errors import unknown
 from calibrate.forecast.forecast import Forecast
 from calibrate.forecast.joint_draws import JointDraws
 from calibrate.model.definition import FitScope
+from calibrate.study.trades import trades_of
 
 
 class ModelView:
@@ -21,6 +22,7 @@ class ModelView:
         self.model = problem.model
         self.options = problem.study.options
         self.table = problem.table
+        self.trades = [each.code for each in trades_of(problem.study)]
         self.equations = posterior.equations
         self.parameters = posterior.parameters
 

@@ -20,11 +20,6 @@ from calibrate.model.observation import Series
 from calibrate.model.table import YEARS, Axis
 
 
-def main_series(problem: Problem) -> Series:
-    """The series that shows the objective or, failing that, the first."""
-    return problem.headline or problem.series[0]
-
-
 def periods_a_year(axis: Axis) -> int:
     """Of an axis with dates."""
     return round(1 / YEARS[str(axis.period)])

@@ -17,6 +17,8 @@ from calibrate.forecast.findings import (
     CHANCE,
     Bands,
     Goodness,
+    Indicators,
+    Peers,
     PriorBands,
     ScenarioBands,
     ScenarioSummary,
@@ -32,6 +34,7 @@ from calibrate.inference.observed import is_rate
 from calibrate.inference.problem import ALL_SITES, Problem
 from calibrate.model import families
 from calibrate.model.observation import Series
+from calibrate.study.trades import trades_of
 
 _QUANTILES = {"q05": 0.05, "q50": 0.5, "q95": 0.95}
 
@@ -59,7 +62,17 @@ def outlook(forecast: Forecast) -> list[Result]:
     found = [bands(forecast), flagged, goodness(forecast.predictive)]
     if forecast.problem.table.pooled:
         found.append(league(forecast.predictive))
-    return [*found, prior_bands(forecast)]
+    return [*found, *_of_the_record(forecast.problem), prior_bands(forecast)]
+
+
+def _of_the_record(problem: Problem) -> Iterator[Result]:
+    """The tests of its indicators, and its sites beside their peers, where it has either."""
+    if tested := problem.discrepancy.structures[problem.main_series.column].indicators:
+        table = pd.DataFrame(tested)
+        yield Indicators(table.drop(columns="per"), {each.indicator: each.per for each in tested})
+    if problem.model.peers:
+        table = problem.model.peers(problem.table, [e.code for e in trades_of(problem.study)])
+        yield from [Peers(table)] if len(table) else []
 
 
 def what_if(changed: Forecast, level: float | None = None) -> tuple[ScenarioBands, ScenarioSummary]:

@@ -10,7 +10,7 @@ from calibrate._core.notices import Notice
 from calibrate.forecast import notice
 from calibrate.forecast.bands import Predictive
 from calibrate.forecast.findings import Departure, Estimate
-from calibrate.forecast.objective import main_series, periods_a_year, rate_base
+from calibrate.forecast.objective import periods_a_year, rate_base
 from calibrate.inference.problem import Problem
 from calibrate.interventions.catalogue import largest_measured_cut
 from calibrate.model import families
@@ -35,7 +35,7 @@ def departure(prediction: Predictive) -> Departure | None:
     A count is compared as a total and then as a rate, since fewer hours can hide a rise.
     """
     joint, problem = prediction.joint, prediction.joint.problem
-    series, window, axis = main_series(problem), problem.timeline.window, problem.table.axis
+    series, window, axis = problem.main_series, problem.timeline.window, problem.table.axis
     if axis.period is None or window.start < problem.timeline.fitted:
         return None
     observed, sites = problem.observed[series.column], len(problem.table.sites)

@@ -77,8 +77,9 @@ def score(posterior: Posterior, fitter: Fitter | None = None) -> BaselineScores:
     )
     horizon = math.ceil(_HORIZON * (seen[-1] + 1 - seen[0]))
     fitter = fitter or Fitter(problem, posterior.fit_equations)
+    backtest = RollingOrigin(fitter, horizon, short, baselines, posterior.refinements, _MOST_SITES)
     try:
-        held_out = _held_out(RollingOrigin(fitter, horizon, short, baselines, _MOST_SITES), origins)
+        held_out = _held_out(backtest, origins)
     except InputError:
         return BaselineScores(unscored=notice("unscored_refit_failed"))
     if not held_out:

@@ -11,6 +11,7 @@ from calibrate._core.arrays import Booleans, Floats
 from calibrate._core.distributions import Prior
 from calibrate._core.errors import InputError, Remedy, unknown
 from calibrate._core.joint_priors import JointPrior
+from calibrate._core.links import POSITIVE
 from calibrate._core.notices import Notice, tell
 from calibrate.inference import notice
 from calibrate.inference.observed import recorded_in, series_of, values_of, workload_of
@@ -30,6 +31,7 @@ from calibrate.study.exposure import plan_hours
 from calibrate.study.inputs import input_notices
 from calibrate.study.study import Study, with_window
 from calibrate.study.timeline import Timeline, nothing_to_forecast
+from calibrate.study.trades import on_unknown_trades, trade_of_firm, trades_of
 
 ALL_SITES = "(all sites)"
 NEW_SITE = "(new site)"
@@ -113,8 +115,8 @@ class Problem:
 
     @cached_property
     def burden(self) -> Burden:
-        trade = self.study.options.get("trade", "")
-        return Burden(self.table, self.model.layout.cases, self.causes, trade)
+        trades = [*trades_of(self.study), *filter(None, [trade_of_firm(self.study)])]
+        return Burden(self.table, self.model.layout.cases, self.causes, [t.code for t in trades])
 
     @property
     def model(self) -> Model:
@@ -175,6 +177,11 @@ class Problem:
         """The series that shows the objective."""
         shows = (s for s in self.series if s.output == self.goal.output.name and not s.complement)
         return next(shows, None)
+
+    @property
+    def main_series(self) -> Series:
+        """The series that shows the objective or, failing that, the first."""
+        return self.headline or self.series[0]
 
     @property
     def resolver(self) -> Resolver:
@@ -323,13 +330,15 @@ def build_problem(
         notices=(),
     )
     _require_something_to_come(problem)
+    _require_testable(problem)
     notices = [
         *table.notices,
         *(study.survey.notices if study.survey else ()),
         *observation.notices,
         *causes.notices,
         *_on_priors(problem, observation),
-        *input_notices(table, settings, len(timeline.axis)),
+        *input_notices(model, table, settings, len(timeline.axis)),
+        *on_unknown_trades(study),
         *work.notices(),
         *_on_delay(problem),
         *_on_forecast(problem),
@@ -372,13 +381,26 @@ def _require_something_to_come(problem: Problem) -> None:
     """A window that ends with the data is open only while hours or many cases await a report."""
     timeline, study = problem.timeline, problem.study
     if timeline.is_over and not (problem.awaited or problem.unreported.any()):
-        shares = problem.reported(problem.headline or problem.series[0])[0]
+        shares = problem.reported(problem.main_series)[0]
         if shares[timeline.whole_window].mean() > 1 - _OPEN:
             raise nothing_to_forecast(study.settings.forecast, study.origin)
 
 
+def _require_testable(problem: Problem) -> None:
+    series, study = problem.main_series, problem.study
+    is_positive = series.family in families.COUNTS or families.support(series) == POSITIVE
+    if study.settings.indicators and not (problem.table.axis.period and is_positive):
+        raise InputError(
+            f"{study.origin}: indicators are tested on dated counts or rates, and "
+            f"{series.label or series.column} are not such",
+            Remedy("Test no indicators", "", {"indicators": None}),
+        )
+    if series.column in study.settings.indicators:
+        raise InputError(f'{study.origin}, indicators: "{series.column}" is forecast; remove it')
+
+
 def _on_delay(problem: Problem) -> Iterator[Notice]:
-    series, timeline = problem.headline or problem.series[0], problem.timeline
+    series, timeline = problem.main_series, problem.timeline
     shares = problem.reported(series)[0]
     if late := np.flatnonzero(shares < 1)[::-1].tolist():
         yield notice(

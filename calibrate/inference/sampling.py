@@ -10,6 +10,7 @@ from calibrate.inference import notice, step
 from calibrate.inference.diagnostics import MOST_DIVERGENT, parameter_table
 from calibrate.inference.events import with_events
 from calibrate.inference.fitter import Fitter, Samples
+from calibrate.inference.indicators import with_indicators
 from calibrate.inference.posterior import Posterior
 from calibrate.inference.prior_draws import (
     Draws,
@@ -77,12 +78,12 @@ def sample(problem: Problem) -> tuple[Posterior, Fitter]:
 
 
 def prepare(problem: Problem, equations: Equations) -> tuple[Problem, FitEquations]:
-    """The equations that a fit will use, and the problem with its priors and events made final."""
+    """The equations that a fit will use, and the problem with its priors and terms made final."""
     fit_equations = equations_for_fit(equations, region_of(problem))
     if fit_equations.refine is None:
         # Such an emulator forecasts too, so its training domain is a part of the prior.
         problem = within_emulator(problem, fit_equations, pooled=True)
-    return with_events(match_levels(problem, fit_equations)), fit_equations
+    return with_events(with_indicators(match_levels(problem, fit_equations))), fit_equations
 
 
 def _fit_with(problem: Problem, equations: Equations, refinements: int) -> tuple[Fitter, Samples]:

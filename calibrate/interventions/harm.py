@@ -5,6 +5,7 @@ hours worked, since deaths have not followed the recordable rate. Each array is 
 a new site last where there are many.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -28,20 +29,22 @@ class Burden:
     # The column that counts the cases.
     cases: str | None
     causes: CasesByHazard
-    # A NAICS code.
-    trade: str
+    # The NAICS code of each site, and then of a new one. Empty for a model with no trades.
+    trades: Sequence[str]
 
     @cached_property
     def harm(self) -> tuple[Floats, Floats]:
         """The shares of a site's harm that are deaths, and that are injuries. They sum to 1."""
         known, national = figures("harm"), _by_hazard("national_share")
-        deaths = known["rates"]["deaths"] * _by_hazard("deaths") / _by_hazard("deaths").sum()
-        for name, rate in known["trades"].get(self.trade, {}).items():
-            deaths[list(hazards()).index(name)] = rate
         mix = national + _OWN_PART * (self._mix(_HARM_PRIOR_CASES) - national)
+        shares = _by_hazard("deaths") / _by_hazard("deaths").sum()
+        deaths = np.tile(known["rates"]["deaths"] * shares, mix.shape[1])
+        for at_site, trade in zip(deaths.T, self.trades, strict=False):
+            for name, rate in known["trades"].get(trade, {}).items():
+                at_site[list(hazards()).index(name)] = rate
         # Each hazard keeps its deaths per case, and the trade keeps its death rate.
         own = mix * deaths / national
-        fatal = death_weight() * deaths.sum() * own / own.sum(axis=0)
+        fatal = death_weight() * deaths.sum(axis=0) * own / own.sum(axis=0)
         injuries = known["rates"]["days_away_cases"] * mix
         total = (fatal + injuries).sum(axis=0)
         return fatal / total, injuries / total

@@ -13,7 +13,7 @@ from typing import ClassVar, Literal, Self
 import numpy as np
 from scipy import special
 
-from calibrate._core.arrays import Array, Floats, Values, padded_to
+from calibrate._core.arrays import Array, Floats, Integers, Values, padded_to
 from calibrate.model.definition import Parameter
 from calibrate.model.learned import learned_priors
 from calibrate.model.observation import Series
@@ -22,6 +22,7 @@ from calibrate.settings.study import Discrepancy
 from calibrate.study.timeline import Timeline
 
 _MOST_HARMONICS = 6
+PREDICTS, FOLLOWS, NO_EVIDENCE = "predicts", "follows", "no evidence"
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,21 @@ class RareEvents:
 
 
 @dataclass(frozen=True)
+class Indicator:
+    """A leading indicator's test, at the lag in periods at which it tells most of the series."""
+
+    indicator: str
+    lag: int
+    # What the series is multiplied by for one SD above the site's usual, with its 90% interval.
+    ratio: float
+    low: float
+    high: float
+    verdict: str
+    # The column that it was divided by, if any.
+    per: str
+
+
+@dataclass(frozen=True)
 class Structure:
     """The components of one series, apart from the study's dated changes."""
 
@@ -91,6 +107,7 @@ class Structure:
     shifts: RareEvents | None = None
     clusters: RareEvents | None = None
     intercepts: bool = False
+    indicators: tuple[Indicator, ...] = ()
 
     def with_found(
         self,
@@ -143,8 +160,9 @@ LEARNED_SOURCE = "Learned from real series (priors/latent.toml)"
 BY_SITE = "by_site"
 # A "change" is dated by the study. A "shift" and a "cluster", or outlier, are found in the data.
 ComponentKind = Literal[
-    "trend", "season", "change", "spell", "shift", "cluster", "covariate", "intercept"
-]
+    "trend", "season", "change", "spell", "shift", "cluster", "covariate", "indicator", "trade",
+    "intercept",
+]  # fmt: skip
 
 _LEAST_YEARS_BETWEEN_KNOTS = 0.25
 # What is written down can drift much faster than what happens.
@@ -184,6 +202,10 @@ class Scope:
     def rate_unit(self) -> str:
         per = "a year" if self.timeline.axis.period else "over the data's span"
         return f"link scale, {per}"
+
+    def coming(self, periods: int) -> Integers:
+        """Those of the first `periods` that follow the data. A fit has no use for them."""
+        return np.arange(self.last + 1, periods if periods > self.timeline.fitted else 0)
 
     def knots(self, periods: int, most: int) -> tuple[Floats, float]:
         """Where a random walk's steps begin, and their spacing. The data span at most `most`."""
@@ -253,6 +275,10 @@ class Component(ABC):
     @abstractmethod
     def effect(self, values: Values, design: Values) -> Array:
         """[..., site, period] from values [..., site], in NumPy or JAX; 1 site serves for all."""
+
+    def passing(self, values: Values, design: Values) -> Array:
+        """The part of its effect that is no part of the underlying level."""
+        return 0.0 if self.lasting else self.effect(values, design)
 
     @property
     def method(self) -> str:

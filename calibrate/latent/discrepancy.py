@@ -17,8 +17,9 @@ from calibrate.latent.component import (
     Structure,
     default_structure,
 )
-from calibrate.latent.covariates import Intercepts, covariates_in
+from calibrate.latent.covariates import Intercepts, covariates_in, trade_offsets
 from calibrate.latent.events import Events, Outliers, Shifts
+from calibrate.latent.indicators import History
 from calibrate.latent.seasons import Seasons
 from calibrate.latent.trend import DampedTrend, LocalLinearTrend, Trend
 from calibrate.model import families
@@ -30,7 +31,7 @@ from calibrate.study.timeline import Timeline
 # Each component's design, by its name.
 Designs = Mapping[str, Values]
 # A component's parameters are named COLUMN_KIND, or begin so.
-KINDS = ("trend", "season", "change", "with", "intercept")
+KINDS = ("trend", "season", "change", "with", "trade", "intercept")
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,10 +43,11 @@ class Discrepancy:
     components: tuple[Component, ...]
     # By column: what the components are rebuilt from.
     structures: Mapping[str, Structure]
+    scopes: Mapping[str, Scope]
 
     def with_structure(self, series: Series, structure: Structure) -> Self:
         """The same components, with another account of one series' events and damping."""
-        renewed = {each.name: each for each in _components(self.of(series)[0].scope, structure)}
+        renewed = {each.name: each for each in _components(self.scopes[series.column], structure)}
         components = tuple(renewed.get(each.name, each) for each in self.components)
         structures = {**self.structures, series.column: structure}
         return replace(self, components=components, structures=structures)
@@ -115,7 +117,7 @@ def discrepancy_of(
         if not first <= reference < timeline.data_end:
             raise InputError(f"{place}: it lies outside the data; use a time from {span}")
     components: list[Component] = []
-    chosen = {}
+    chosen, scopes = {}, {}
     for each in (one for one in series if not one.is_replicate):
         # Where a series has no logarithm, the SD of its data is the unit.
         unbounded = families.support(each) == REAL
@@ -126,10 +128,13 @@ def discrepancy_of(
             else structures[each.column]
         )
         scope = Scope(each, timeline, len(table.sites), unit, reference, int(seen[-1]))
-        components += changes_in(study, table, scope)
+        scopes[each.column], changes = scope, changes_in(study, table, scope)
+        components += changes
         components += _components(scope, chosen[each.column])
         components += covariates_in(study, table, scope)
-    return Discrepancy(reference, tuple(components), chosen)
+        components += trade_offsets(study, scope)
+        components += History(study, scope, changes).leads(chosen[each.column].indicators)
+    return Discrepancy(reference, tuple(components), chosen, scopes)
 
 
 def _components(scope: Scope, structure: Structure) -> Iterator[Component]:

@@ -37,7 +37,7 @@ class Events(Component):
 
     def innovations(self, periods: int) -> Mapping[str, int]:
         lengths = {self.name: self._slots}
-        if coming := len(self._coming(periods)):
+        if coming := len(self.scope.coming(periods)):
             lengths[self._ahead] = coming
         return lengths
 
@@ -47,7 +47,7 @@ class Events(Component):
         for slot, event in enumerate(self.prior.found):
             basis[slot] = event.sd * self._paths(np.array([event.period]), periods)[0]
         design = {BY_SITE: by_site, "basis": basis}
-        if len(coming := self._coming(periods)):
+        if len(coming := self.scope.coming(periods)):
             design["ahead"] = self._paths(coming, periods)
         return design
 
@@ -95,11 +95,6 @@ class Events(Component):
         variance = (_PRIOR_STEPS * usual**2 + squares) / (_PRIOR_STEPS + common.sum())
         return np.minimum(np.sqrt(variance), most)[..., None]
 
-    def _coming(self, periods: int) -> Integers:
-        """The periods after the data. A fit has no use for them."""
-        forecasting = periods > self.timeline.fitted
-        return np.arange(self.scope.last + 1, periods if forecasting else 0)
-
     @property
     def _slots(self) -> int:
         return _BLOCK * max(1, math.ceil(len(self.prior.found) / _BLOCK))
@@ -140,7 +135,7 @@ class Shifts(Events):
         return effect + (doubted @ moves).T[..., None] * design["ahead"][0]
 
     def _doubts(self, periods: int) -> Sequence[Doubt]:
-        return self.prior.doubts if len(self._coming(periods)) else ()
+        return self.prior.doubts if len(self.scope.coming(periods)) else ()
 
     @property
     def _doubt(self) -> str:

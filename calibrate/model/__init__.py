@@ -20,6 +20,7 @@ from calibrate.model.definition import (
     Options,
     Output,
     Parameter,
+    Trade,
     read_parameters,
 )
 from calibrate.model.layout import Column, Layout, spellings
@@ -74,6 +75,7 @@ __all__ = [
     "Stochastic",
     "SurveySettings",
     "Table",
+    "Trade",
     "Wording",
     "jax",
     "jnp",

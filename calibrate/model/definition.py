@@ -134,6 +134,16 @@ class Finding:
 
 
 @dataclass(frozen=True)
+class Trade:
+    """A kind of work that has a published injury rate. Only the ratios of the rates are used."""
+
+    code: str
+    label: str
+    rate: float
+    also_called: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Claim:
     """One published figure or statement, beside what this implementation gives."""
 
@@ -157,6 +167,10 @@ class FittedModel(Protocol):
 
     @property
     def table(self) -> Table: ...
+
+    @property
+    def trades(self) -> Sequence[str]:
+        """The code of each site's trade, for a model that has trades."""
 
     @property
     def parameters(self) -> pd.DataFrame:
@@ -235,6 +249,9 @@ class Model:
     template: Callable[[], str] | None = None
     # The output to which the measured effects of real programmes apply, if there is one.
     injury_rate: str | None = None
+    # The choices of its option "trade", and `peers.csv` from a table and each site's code.
+    trades: tuple[Trade, ...] = ()
+    peers: Callable[[Table, Sequence[str]], pd.DataFrame] | None = None
     # For a user's program: the study's inputs that the equations take; the model once it has the
     # data's times and those inputs over time; and why some parameters cannot change midway, if so.
     inputs: tuple[str, ...] = ()

@@ -111,6 +111,8 @@ class Layout:
     non_cases: tuple[str, ...] = ()
     # Words that divide the cases in another way than by class, such as by the part of the body.
     details: tuple[str, ...] = ()
+    # The study's leading indicators, each by its header or by the model's name for it.
+    indicators: tuple[str, ...] = ()
 
     @property
     def cases(self) -> str | None:

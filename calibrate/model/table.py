@@ -177,6 +177,8 @@ class Table:
     serious: tuple[SeriousEvents, ...] = field(default=(), kw_only=True)
     # By column of counts, where something tells of the delay with which they are reported.
     completeness: Mapping[str, Completeness] = field(default_factory=dict, kw_only=True)
+    # By site, its trade as the file words it.
+    trades: Mapping[str, str] = field(default_factory=dict, kw_only=True)
 
     @property
     def pooled(self) -> bool:
@@ -219,6 +221,8 @@ class Table:
             frame["rate_per"] = self.rate_base.label
         for name, definition in self.definitions.items():
             frame[f"{name}_definition"] = definition
+        if self.trades:
+            frame["trade"] = frame["site"].map(self.trades)
         return frame if any(self.sites) else frame.drop(columns="site")
 
 

@@ -26,6 +26,10 @@ ROSE, FELL = "rose", "fell"
 LONGEST_WAIT_YEARS = 5
 # A fall of this share is large, and so is the rise that would undo it.
 LARGE_FALL = 0.4
+# A pilot can tell where a review has this chance of saying that it helped.
+ENOUGH_POWER = 0.8
+# What a list of sites is in order of.
+BY_FORECAST, BY_HOURS, BY_CASES = "the forecast", "hours", "last year's cases"
 # A serious event is of the latest period or after it, new since the last review, of the last twelve
 # months, or older.
 LATEST, ADDED, RECENT, EARLIER = "latest", "added", "recent", "earlier"
@@ -262,6 +266,74 @@ class Sites(Result):
         return [*self.visits[:room], *only_checks][: max(most, room)]
 
 
+@dataclass(frozen=True, eq=False)
+class NextQuarter(Result):
+    """`next_quarter.csv`: the sites in order of the cases that they can expect."""
+
+    stem = "next_quarter"
+    window: str
+
+    @property
+    def rows(self) -> list[Row]:
+        return rows_of(self.table)
+
+    @property
+    def listed(self) -> list[Row]:
+        """The top fifth."""
+        return [each for each in self.rows if each.listed]
+
+
+@dataclass(frozen=True, eq=False)
+class TrackRecord(Result):
+    """`track_record.csv`: the cases at the top fifth of each earlier quarter's lists."""
+
+    stem = "track_record"
+
+    @property
+    def cases(self) -> float:
+        return float(self.table.loc[self.table["list"] == BY_FORECAST, "cases"].sum())
+
+    def share(self, by: str) -> float:
+        """Over all the quarters. NaN for a list that could not be made."""
+        held = self.table.loc[self.table["list"] == by, "at_top_fifth"]
+        return float(held.sum()) / self.cases if len(held) and self.cases else math.nan
+
+
+@dataclass(frozen=True, eq=False)
+class Pilot(Result):
+    """`pilot.csv`: the power of a pilot of each size and length, the shortest first."""
+
+    stem = "pilot"
+    # The share by which the series falls: as the user assumes, or on average for the intervention.
+    effect: float
+    is_assumed: bool
+    intervention: str
+    # The sites that can take part. A pilot starts at the first ones, and the rest are controls.
+    order: list[str]
+    # The least fall that the best pilot could tell; None if it could tell none.
+    least_effect: float | None
+
+    @property
+    def rows(self) -> list[Row]:
+        return rows_of(self.table)
+
+    @property
+    def advised(self) -> Row:
+        """The shortest and then the smallest that has enough power or, failing that, the best."""
+        enough = (each for each in self.rows if each.power >= ENOUGH_POWER)
+        return next(enough, max(self.rows, key=lambda each: each.power))
+
+    @property
+    def can_tell(self) -> bool:
+        return bool(self.advised.power >= ENOUGH_POWER)
+
+    def starting(self, row: Row) -> list[str]:
+        return self.order[: int(row.sites)]
+
+    def controls(self, row: Row) -> list[str]:
+        return self.order[int(row.sites) :]
+
+
 @dataclass(frozen=True)
 class Trial:
     """What the verdict on a dated change rests on."""
@@ -359,16 +431,6 @@ class Scores(Result):
         return rows_of(own[own["as_of"].between(str(first), str(stop), inclusive="left")])
 
 
-RESULTS = (
-    Serious,
-    Year,
-    Signals,
-    Rolling,
-    Severity,
-    Sites,
-    Changes,
-    Reviews,
-    PastForecasts,
-    Revisions,
-    Scores,
-)
+# Every review has these.
+ESSENTIAL = (Year, Signals, Rolling, Severity, Sites, Changes, Reviews, PastForecasts, Revisions)
+RESULTS = (Serious, *ESSENTIAL, Scores, NextQuarter, TrackRecord, Pilot)

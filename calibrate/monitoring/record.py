@@ -91,6 +91,7 @@ def named_as(record: Table, table: Table) -> Table:
         sites=tuple(names.values()),
         idle={names.get(site, site): days for site, days in record.idle.items()},
         hazards={names.get(site, site): cases for site, cases in record.hazards.items()},
+        trades={names.get(site, site): each for site, each in record.trades.items()},
         serious=tuple(replace(e, site=names.get(e.site, e.site)) for e in record.serious),
     )
 
@@ -228,6 +229,7 @@ def _joined(old: Table, new: Table, layout: Layout) -> Table:
         idle={site: days for site, days in old.idle.items() if site not in resumed} | {**new.idle},
         hazards={site: dict(sorted(own.items())) for site, own in hazards.items() if own},
         serious=(*(e for e in old.serious if (e.site, e.start) not in covered), *new.serious),
+        trades={**old.trades, **new.trades},
         rate_name=new.rate_name or old.rate_name,
         currency=new.currency or old.currency,
     )

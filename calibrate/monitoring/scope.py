@@ -49,7 +49,10 @@ def scope_of(study: Study, as_of: date | None, earlier: Earlier | None = None) -
     fitted = _periods_recorded(study, table)
     changes = [_begun(study, each, whole, table, fitted) for each in settings.changes]
     offers = [_on_offer(each, whole, table) for each in settings.interventions]
-    settings = settings.model_copy(update={"changes": changes, "interventions": offers})
+    unopened = set(whole.sites) - set(table.sites)
+    trades = {site: each for site, each in settings.trades.items() if site not in unopened}
+    update = {"changes": changes, "interventions": offers, "trades": trades}
+    settings = settings.model_copy(update=update)
     narrowed = with_parts(study, table=with_delays(table, study.model, earlier), settings=settings)
     narrowed = with_aim(narrowed, default_aim(study))
     forecast, closed, notices = _year(study, table, fitted)
@@ -78,7 +81,7 @@ def year_ahead(problem: Problem) -> ForecastSettings:
     if named := hours_by_site(study.settings.forecast.hours, problem.table, study.origin):
         pace = np.nan_to_num(problem.exposures["hours"][:, problem.timeline.window].mean(axis=1))
         hours = {site: count * float(pace[problem.table.sites.index(site)]) for site in named}
-    return ForecastSettings(horizon=count, hours=hours)
+    return ForecastSettings(horizon=count, hours=hours, inputs=study.settings.forecast.inputs)
 
 
 def _recorded(study: Study, table: Table) -> Booleans:
@@ -119,6 +122,7 @@ def _until(study: Study, table: Table, as_of: date) -> Table:
             for site, days in table.idle.items()
             if (past := tuple(day for day in days if day <= last))
         },
+        trades={site: each for site, each in table.trades.items() if site in sites},
         axis=table.axis.resized(stop),
         sites=sites,
         columns=columns,
@@ -176,8 +180,8 @@ def _year(
     elif isinstance(hours, dict) and study.table is not None:
         unopened = set(study.table.sites) - set(table.sites)
         hours = {site: each for site, each in hours.items() if site not in unopened}
-    window = ForecastSettings.model_validate(year | {"hours": hours, "target": given.target})
-    return window, closed, tuple(notices)
+    plans = {"hours": hours, "target": given.target, "inputs": given.inputs}
+    return ForecastSettings.model_validate(year | plans), closed, tuple(notices)
 
 
 def _day(moment: float | date | None, after: int, study: Study) -> date | None:

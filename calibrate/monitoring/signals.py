@@ -12,9 +12,9 @@ from calibrate.forecast.bands import Predictive
 from calibrate.forecast.findings import MATERIALLY_WORSE, SURELY_WORSE
 from calibrate.forecast.league import league
 from calibrate.inference.problem import ALL_SITES, Problem
+from calibrate.inference.sequential import OUTLYING, Record, predictives, record_of
 from calibrate.model import families
 from calibrate.model.observation import Series
-from calibrate.model.table import YEARS
 from calibrate.monitoring.findings import (
     ABOVE,
     BLANK,
@@ -31,7 +31,6 @@ from calibrate.monitoring.findings import (
     Signals,
 )
 from calibrate.monitoring.late_cases import too_few
-from calibrate.monitoring.sequential import OUTLYING, Record, predictives
 from calibrate.monitoring.year import Measure
 
 _RUN_YEARS = (0.25, 0.5, 1.0)
@@ -54,6 +53,7 @@ class Evidence:
 class Judgement:
     """A record beside its forecasts. Each array is [site, period]."""
 
+    expected: Floats
     q05: Floats
     q95: Floats
     # Two-sided, for the period alone.
@@ -89,7 +89,7 @@ def judge(record: Record) -> Judgement:
         DROP: _most_telling(drops),
     }
     p = np.minimum(2 * np.minimum(above, below), 1)
-    return Judgement(single.quantile(0.05), q95, p, evidence)
+    return Judgement(single.mean, single.quantile(0.05), q95, p, evidence)
 
 
 def judge_sites(record: Record, allowance: float) -> list[tuple[Record, Judgement, Any]]:
@@ -109,13 +109,16 @@ def judge_sites(record: Record, allowance: float) -> list[tuple[Record, Judgemen
 def signals(problem: Problem) -> Signals:
     """`signals.csv`, with the figures behind each signal of the latest period."""
     timeline, frames, latest = problem.timeline, [], []
-    records = {each.column: record for each in problem.series if (record := _record(problem, each))}
+    records = {
+        each.column: record for each in problem.series if (record := record_of(problem, each))
+    }
     for column, whole in records.items():
         groups = judge_sites(whole, FALSE_ALARMS / len(records))
         for sites, (record, found, kinds) in zip(
             (problem.table.sites, (ALL_SITES,)), groups, strict=False
         ):
             cells = {"observed": record.values, "q05": found.q05, "q95": found.q95, "p": found.p}
+            cells["expected"] = found.expected
             frame = pd.DataFrame(
                 {
                     "site": np.repeat(sites, timeline.fitted),
@@ -140,19 +143,9 @@ def signals(problem: Problem) -> Signals:
                         expected=float(evidence.expected[cell]),
                     )
                 )
-    columns = ["site", "output", "time", "observed", "q05", "q95", "p", "signal"]
+    columns = ["site", "output", "time", "observed", "q05", "q95", "p", "expected", "signal"]
     table = pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=columns)
     return Signals(table, latest=sorted(latest, key=lambda each: each.p))
-
-
-def _record(problem: Problem, series: Series) -> Record | None:
-    """None for a series that is neither a count nor above zero."""
-    values, counts = problem.observed[series.column], series.family in families.COUNTS
-    if np.isnan(values).all() or (not counts and (values <= 0).any()):
-        return None
-    exposure = problem.exposure(series)[:, : values.shape[1]]
-    doubt = problem.reported(series)[1][: values.shape[1]]
-    return Record(values, exposure, YEARS[str(problem.table.axis.period)], counts, doubt)
 
 
 def _spans(years: float) -> list[int]:

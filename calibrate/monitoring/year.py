@@ -9,7 +9,7 @@ import pandas as pd
 
 from calibrate._core.arrays import Floats
 from calibrate.forecast.findings import Summary
-from calibrate.forecast.objective import main_series, periods_a_year, rate_base
+from calibrate.forecast.objective import periods_a_year, rate_base
 from calibrate.inference.observed import is_rate
 from calibrate.inference.problem import ALL_SITES, Problem
 from calibrate.model import families
@@ -25,7 +25,7 @@ class Measure:
 
     @property
     def series(self) -> Series:
-        return main_series(self.problem)
+        return self.problem.main_series
 
     @property
     def counts(self) -> bool:

@@ -14,7 +14,8 @@ from matplotlib.ticker import MaxNLocator
 
 from calibrate._core.words import number, sentence_case
 from calibrate.decisions.findings import Budget, Duties, Ranking
-from calibrate.monitoring.findings import RESULTS, Changes, Rolling, Scores, Serious, Signals, Year
+from calibrate.forecast.findings import Indicators, Peers
+from calibrate.monitoring.findings import ESSENTIAL, RESULTS, Changes, Rolling, Signals, Year
 from calibrate.reporting.plots import (
     BLUE,
     GREEN,
@@ -44,13 +45,13 @@ _SMALL = 8
 def review_files(view: View) -> dict[str, bytes]:
     """The page and the workbook by their names; none unless the results hold a whole review."""
     results = view.results
-    if not all(results.get(kind) for kind in RESULTS if kind not in (Serious, Scores)):
+    if not all(results.get(kind) for kind in ESSENTIAL):
         return {}
     with styled():
         figures = _latest_periods(view), _rolling_year(view)
         charts = [address(to_svg(each)) if each else None for each in figures]
     results = results.adding(view.serious, view.scores)
-    shown = (results.get(kind) for kind in (*RESULTS, Duties, Ranking, Budget))
+    shown = (results.get(kind) for kind in (*RESULTS, Indicators, Peers, Duties, Ranking, Budget))
     sheets = {each.stem: each.table for each in shown if each}
     verdict = macros("changes.html", view).verdict
     in_words = [verdict(*each).striptags() for each in results[Changes].verdicts]

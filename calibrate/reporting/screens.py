@@ -61,6 +61,16 @@ def on_optimum(results: Results) -> list[str]:
     return _said("optimum", results)
 
 
+def on_pilot(results: Results) -> list[str]:
+    """Whether a pilot could tell, and which one."""
+    return _said("pilot", results)
+
+
+def on_project(results: Results) -> list[str]:
+    """A new project's cases and its target."""
+    return _said("project", results)
+
+
 def on_validation(results: Results) -> list[str]:
     """What the backtest, the cross-validation and the power scaling found."""
     return _said("validation", results)

@@ -3,6 +3,7 @@
 A macro gives HTML, in which all text is escaped. A terminal shows the same paragraphs as text.
 """
 
+import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -138,6 +139,11 @@ def whole_number(value: float) -> str:
     return f"{value:,.0f}"
 
 
+def up_to_hundredths(limit: float) -> str:
+    """A limit that is rounded down would be missed by the very count that it stands for."""
+    return f"{math.ceil(round(100 * limit, 6)) / 100:,.2f}"
+
+
 def composite_reliability(loadings: Collection[float]) -> float | None:
     """That of a construct with these published loadings. One item has none."""
     shared = sum(loadings) ** 2
@@ -160,6 +166,7 @@ FILTERS: dict[str, Any] = words.FILTERS | {
     for each in (
         *(paragraph, as_text, grid, shortened, month, unit_words, support_of),
         *(span, estimate, gains, percent, move, chance_of, composite_reliability),
+        *(whole_number, up_to_hundredths),
     )
 }
 _TEMPLATES = jinja2.Environment(

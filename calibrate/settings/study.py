@@ -7,6 +7,7 @@ from datetime import date
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     Field,
     PlainSerializer,
@@ -238,6 +239,12 @@ class StudySettings(Section):
     options: dict[str, Choice] = {}
     # Columns of the data that drive the model.
     inputs: list[str] = []
+    # Columns of the data that may give warning of the main series.
+    indicators: Annotated[list[str], AfterValidator(lambda given: [*dict.fromkeys(given)])] = Field(
+        [], max_length=limits.INDICATORS
+    )
+    # By site: a NAICS code or a trade's name, in place of the file's and of the study's option.
+    trades: dict[str, Choice] = {}
     data: DataSettings = DataSettings()
     survey: SurveySettings = SurveySettings()
     forecast: ForecastSettings = ForecastSettings()

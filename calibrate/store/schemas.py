@@ -142,6 +142,16 @@ _OTHERS = (
         text="output",
         numbers="elpd se p_loo unreliable coverage_90 pit_p_value",
     ),
+    Schema("peers", "predict", "trade expected", "site trade", "observed expected ratio low high"),
+    Schema("indicators", "predict", "indicator lag", "indicator verdict", "lag ratio low high"),
+    Schema(
+        "project",
+        "predict --hours",
+        key="trade target_cases",
+        text="trade first last",
+        numbers="hours mean q05 q50 q95 target_cases target_rate chance",
+    ),
+    Schema("pilot", "pilot", "months power", "start_at controls", "sites months power"),
     Schema("loo_pit", "validate", key="time pit", text="site output time", numbers="pit pareto_k"),
     Schema(
         "comparison",
@@ -163,7 +173,9 @@ _OF_A_REVIEW = (
     Schema("reviews", "review", "review window", "as_of window", f"review {_YEAR}", "passed"),
     Schema("serious", "review", "hazard status", "site time kind hazard status", "count"),
     Schema("year", "review", "site so_far", "site", _YEAR),
-    Schema("signals", "review", "p signal", "site output time signal", "observed q05 q95 p"),
+    Schema(
+        "signals", "review", "p signal", "site output time signal", "observed q05 q95 p expected?"
+    ),
     Schema("rolling", "review", "periods rolling", "time", "periods cases exposure rolling"),
     Schema(
         "severity",
@@ -172,6 +184,10 @@ _OF_A_REVIEW = (
         "quantity",
         "so_far rolling recorded per_case share q05 q50 q95",
     ),
+    Schema(
+        "next_quarter", "review", "site listed", "site", "exposure expected q05 q95 share", "listed"
+    ),
+    Schema("track_record", "review", "list at_top_fifth", "time list", "sites cases at_top_fifth"),
     Schema("sites", "review", "visit check", "site visit check", "rolling chance ratio p_worse"),
     Schema(
         "changes",

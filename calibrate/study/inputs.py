@@ -17,7 +17,7 @@ from calibrate.study import notice
 
 
 def layout_with_inputs(layout: Layout, settings: StudySettings, origin: str) -> Layout:
-    """The model's layout, with a column for each of the study's inputs."""
+    """The model's layout, with a column for each of the study's inputs, and its indicators."""
     taken = {column.name for column in (*layout.columns, *layout.outcomes)} | {"site", "time"}
     for name in settings.inputs:
         if name in taken or settings.inputs.count(name) > 1:
@@ -28,8 +28,10 @@ def layout_with_inputs(layout: Layout, settings: StudySettings, origin: str) -> 
     for name in settings.forecast.inputs:
         if name not in settings.inputs:
             raise unknown("input", name, settings.inputs, f"{origin}, forecast.inputs")
+    for name in {"site", "time", "date", "year"} & {*settings.indicators}:
+        raise InputError(f'{origin}, indicators: "{name}" says where or when a row is; remove it')
     columns = (Column(name, "value", "an input", is_input=True) for name in settings.inputs)
-    return replace(layout, columns=(*layout.columns, *columns))
+    return replace(layout, columns=(*layout.columns, *columns), indicators=(*settings.indicators,))
 
 
 def with_data(model: Model, table: Table | None, settings: StudySettings, origin: str) -> Model:
@@ -49,6 +51,7 @@ def with_data(model: Model, table: Table | None, settings: StudySettings, origin
         # The equations pass through the periods with no outcome too.
         needed = np.broadcast_to(np.arange(len(table.axis)) <= _last(seen), seen.shape)
         values = input_over(table, name, settings, len(axis), needed)
+        values = np.where(np.isnan(values), site_means(values[:, : _last(seen) + 1]), values)
         if np.ptp(values, axis=0).any():
             raise InputError(
                 f'{table.source}: "{name}" differs between sites, and {model.name} takes one '
@@ -62,7 +65,7 @@ def with_data(model: Model, table: Table | None, settings: StudySettings, origin
 def input_over(
     table: Table, name: str, settings: StudySettings, periods: int, needed: Booleans
 ) -> Floats:
-    """[site, period]. After the data come the study's plan, the file's, or else the site's mean."""
+    """[site, period]. After the data come the study's plan, the file's, or else NaN."""
     if not table.has(name):
         raise InputError(
             f'{table.source}: no values under "{name}", which is an input; add the column, or '
@@ -72,11 +75,8 @@ def input_over(
     if len(gaps := np.argwhere(needed & np.isnan(given))):
         raise InputError(f"{table.place(name, *gaps[0])}: an input has no gaps; fill it in")
     ahead = _last(_seen(table, settings)) + 1
-    past = np.ma.masked_invalid(given[:, :ahead])
-    usual = past.mean(axis=1).filled(past.mean())
     values = np.full((len(given), max(periods, given.shape[1])), np.nan)
     values[:, : given.shape[1]] = given
-    values = np.where(np.isnan(values), usual[:, None], values)
     plan = settings.forecast.inputs.get(name, {})
     by_site = plan if isinstance(plan, dict) else dict.fromkeys(table.sites, plan)
     for site, own in by_site.items():
@@ -88,7 +88,24 @@ def input_over(
     return values[:, :periods]
 
 
-def input_notices(table: Table, settings: StudySettings, periods: int) -> Iterator[Notice]:
+def site_means(values: Floats) -> Floats:
+    """[site, 1]. A site that has no value takes the mean of all, and failing that 0."""
+    known = np.ma.masked_invalid(values)
+    return np.asarray(known.mean(axis=1, keepdims=True).filled(np.ma.filled(known.mean(), 0.0)))
+
+
+def planned_ahead(table: Table, settings: StudySettings) -> set[str]:
+    """The inputs that the study or the file gives beyond the last outcome."""
+    ahead = _last(_seen(table, settings)) + 1
+    in_file = {
+        name for name in settings.inputs if np.isfinite(table.columns[name][:, ahead:]).any()
+    }
+    return in_file | {*settings.forecast.inputs}
+
+
+def input_notices(
+    model: Model, table: Table, settings: StudySettings, periods: int
+) -> Iterator[Notice]:
     """Where each input's future came from."""
     ahead = _last(_seen(table, settings)) + 1
     if periods <= ahead:
@@ -101,13 +118,16 @@ def input_notices(table: Table, settings: StudySettings, periods: int) -> Iterat
             planned_in = "all rows"
         else:
             planned_in = "some rows" if planned else "no rows"
-        yield notice("input_in_forecast", name=name, planned_in=planned_in, source=table.source)
+        facts = {"planned_in": planned_in, "varies": name not in model.inputs}
+        yield notice("input_in_forecast", name=name, source=table.source, **facts)
 
 
 def _seen(table: Table, settings: StudySettings) -> Booleans:
     """[site, period]: where there is an outcome."""
     known_ahead = {*settings.inputs, *(each.exposure for each in settings.observe.values())}
     known_ahead |= {"hours", "workers"}
+    # An indicator may be one of the series too, but the main one is then beside it.
+    known_ahead |= {*settings.indicators}
     outcomes = [each for name, each in table.columns.items() if name not in known_ahead]
     return np.asarray(np.isfinite(outcomes).any(axis=0))
 

@@ -61,7 +61,8 @@ def backtest(fit: Fit) -> Backtest | None:
     periods = sorted({round(each) for each in spaced.tolist()})
     origins = origins_among(problem, [each for each in periods if _LEAST_PAST <= each < fitted])
     fitter = Fitter(problem, fit.posterior.fit_equations)
-    rolling = RollingOrigin(fitter, horizon, problem.study.settings.sampling, METHODS[1:])
+    sampling = problem.study.settings.sampling
+    rolling = RollingOrigin(fitter, horizon, sampling, METHODS[1:], fit.posterior.refinements)
     work, numbers = partial(_scored, rolling, origins), range(len(origins))
     key, equations = [fit.forecast.key], fit.posterior.equations
     found = map_reduce("Backtest", key, work, numbers, joined, equations, len(origins))

@@ -8,7 +8,7 @@ from calibrate.model import Lever, Model, Option, Output, Wording, read_paramete
 
 from .. import deferred
 from .columns import LAYOUT
-from .national import trade_codes
+from .national import trades
 from .rules import HOURS_A_RATE, READINGS
 
 notice = Wording(__name__)
@@ -19,6 +19,7 @@ GOAL_CAVEAT = (
 )
 _MATCHED = "Its effect rests on rules that were chosen to match the paper's own simulations."
 _PER_RATE = "per 200,000 hours"
+_TRADES = trades()
 
 
 def _template() -> str:
@@ -100,7 +101,7 @@ MODEL = Model(
     options=(
         Option(
             "trade",
-            trade_codes(),
+            tuple(each.code for each in _TRADES),
             "the NAICS code whose US rate centres the prior and is the benchmark",
         ),
         Option(
@@ -127,4 +128,6 @@ MODEL = Model(
     paper=deferred(__name__, "conclusions"),
     template=_template,
     injury_rate="accident_rate",
+    trades=_TRADES,
+    peers=deferred(__name__, "findings", "peers"),
 )

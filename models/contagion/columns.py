@@ -13,30 +13,31 @@ from .formats import BLS_FLAT_FILE, OSHA_300A
 _WORDS = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
 
 
-def _names(table: str, key: str) -> tuple[str, ...]:
+def names(table: str, key: str) -> tuple[str, ...]:
+    """One of the lists in columns.toml."""
     return spellings(_WORDS[table][key]) if key in _WORDS[table] else ()
 
 
 def _column(name: str, kind: Kind, meaning: str, **more: Any) -> Column:
-    aliases, stand_ins = _names("aliases", name), _names("stand_ins", name)
+    aliases, stand_ins = names("aliases", name), names("stand_ins", name)
     return Column(name, kind, meaning, aliases, stand_ins=stand_ins, **more)
 
 
 def _class(name: str, *further_aliases: str, **more: bool) -> CaseClass:
-    return CaseClass(name, (*_names("aliases", name), *further_aliases), **more)
+    return CaseClass(name, (*names("aliases", name), *further_aliases), **more)
 
 
-def _negated(*names: str) -> tuple[str, ...]:
+def _negated(*aliases: str) -> tuple[str, ...]:
     # "No LTI" may be short for their number, so "no" stands only before whole words.
-    worded = (f"no {name}" for name in names if " " in name)
-    return (*worded, *(f"{word} {name}" for word in ("non", "without") for name in names))
+    worded = (f"no {name}" for name in aliases if " " in name)
+    return (*worded, *(f"{word} {name}" for word in ("non", "without") for name in aliases))
 
 
 def _by_absence(bound: str, days: str) -> CaseClass:
-    absences = product(_names("absence", bound), _names("absence", days), ("day", "days"))
-    forms = _names("absence", "forms")
-    names = (form.format(" ".join(absence)) for absence in absences for form in forms)
-    return _class(f"{bound}_{days}_day_injuries", *names)
+    absences = product(names("absence", bound), names("absence", days), ("day", "days"))
+    forms = names("absence", "forms")
+    worded = (form.format(" ".join(absence)) for absence in absences for form in forms)
+    return _class(f"{bound}_{days}_day_injuries", *worded)
 
 
 _DEATHS = _class("deaths", essential=False, rare=True)
@@ -45,7 +46,7 @@ _RESTRICTED = _class("restricted_cases", essential=False)
 _OTHER = _class("other_cases")
 _DART = _class("dart_cases")
 _NO_LOST_TIME = _class(
-    "no_lost_time_cases", *_negated(*_AWAY.aliases, *_names("absence", "lost")), residual=True
+    "no_lost_time_cases", *_negated(*_AWAY.aliases, *names("absence", "lost")), residual=True
 )
 _NON_FATAL = _class("non_fatal_injuries", residual=True)
 _SPECIFIED = _class("specified_injuries")
@@ -65,8 +66,8 @@ _DEFINITIONS = (
     CaseDefinition((_DEATHS, _NON_FATAL), "fatal and non-fatal injuries"),
 )
 _BASES = {
-    **dict.fromkeys(_names("bases", "per_million"), "1,000,000 hours"),
-    **dict.fromkeys(_names("bases", "no_custom")),
+    **dict.fromkeys(names("bases", "per_million"), "1,000,000 hours"),
+    **dict.fromkeys(names("bases", "no_custom")),
 }
 
 LAYOUT = Layout(
@@ -86,7 +87,7 @@ LAYOUT = Layout(
         _column("days_lost", "days", "days lost"),
         _column("cost", "money", "the cost of cases"),
     ),
-    non_cases=_names("others", "non_cases"),
-    unrelated=_names("others", "unrelated"),
-    details=_names("others", "details"),
+    non_cases=names("others", "non_cases"),
+    unrelated=names("others", "unrelated"),
+    details=names("others", "details"),
 )

@@ -1,5 +1,6 @@
 """This model's part of the report: the site beside its peers, and what its data cannot tell."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,6 +32,14 @@ class Standing:
     interval: tuple[float, float] | None
     trade: Benchmark
     size: Benchmark | None
+    # NaN beside a published rate.
+    cases: float
+    expected: float
+
+    @property
+    def ratio(self) -> list[float]:
+        """Observed over expected, which is a standardised incidence ratio, and its interval."""
+        return [each / self.trade.rate for each in (self.rate, *(self.interval or [np.nan] * 2))]
 
     @property
     def far_below(self) -> bool:
@@ -41,17 +50,17 @@ class Standing:
 
 def findings(fit: FittedModel) -> list[Finding]:
     """The report's sections on the benchmarks, the audits and what the data say of the levers."""
-    found = beside_peers(fit.table, fit.options["trade"]), _audit_misfit(fit), _what_data_tell(fit)
+    found = beside_peers(fit.table, fit.trades), _audit_misfit(fit), _what_data_tell(fit)
     return [finding for finding in found if finding]
 
 
-def standings(table: Table, trade: str) -> list[Standing]:
+def standings(table: Table, trades: Sequence[str]) -> list[Standing]:
     """Each site's recorded rate, with the US rates of its trade and of its size."""
     counted = table.has("recordables")
     if not table.has("hours" if counted else "rate"):
         return []
     found = []
-    for index, site in enumerate(table.sites):
+    for index, (site, trade) in enumerate(zip(table.sites, trades, strict=True)):
         values = table.columns["recordables" if counted else "rate"][index]
         hours = table.columns["hours"][index] if table.has("hours") else np.nan * values
         seen = np.isfinite(values)
@@ -60,6 +69,8 @@ def standings(table: Table, trade: str) -> list[Standing]:
         if not seen.any():
             continue
         years, interval, size = years_of(table, seen), None, None
+        benchmark = for_trade(trade, years, hours[seen] if counted else None)
+        cases = exposure = np.nan
         if counted:
             cases, exposure = values[seen].sum(), hours[seen].sum() / HOURS_A_RATE
             low = stats.gamma.ppf(_TAIL, cases) if cases else 0.0
@@ -70,11 +81,21 @@ def standings(table: Table, trade: str) -> list[Standing]:
         if table.axis.period and (hours[seen] > 0).any():
             a_worker = table.hours_per_worker_year * YEARS[table.axis.period]
             size = for_size(np.nanmean(hours[seen]) / a_worker, years)
-        found.append(Standing(site, rate, interval, for_trade(trade, years), size))
+        expected = benchmark.rate * exposure
+        found.append(Standing(site, rate, interval, benchmark, size, cases, expected))
     return found
 
 
-def beside_peers(table: Table, trade: str) -> Finding | None:
+def peers(table: Table, trades: Sequence[str]) -> pd.DataFrame:
+    """`peers.csv`. It is empty where the data are of other cases than the BLS counts."""
+    found = standings(table, trades) if counts_recordables(table) else []
+    codes = dict(zip(table.sites, trades, strict=True))
+    rows = [(e.site, codes[e.site], e.cases, e.expected, *e.ratio) for e in found if e.interval]
+    columns = ["site", "trade", "observed", "expected", "ratio", "low", "high"]
+    return pd.DataFrame(rows, columns=columns)
+
+
+def beside_peers(table: Table, trades: Sequence[str]) -> Finding | None:
     """The standings in words and as a table, with a headline where a site is far below them."""
     title = "Beside its trade and size"
     if not counts_recordables(table):
@@ -83,8 +104,8 @@ def beside_peers(table: Table, trade: str) -> Finding | None:
             "case, so no comparison is made."
         )
         return Finding(title, [reason])
-    found = standings(table, trade)
-    if not found or _is_the_benchmark(table, trade):
+    found = standings(table, trades)
+    if not found or _is_the_benchmark(table, trades[0]):
         return None
     paragraphs = [
         "The benchmarks are from the US Bureau of Labor Statistics, and hold only if these cases "
@@ -130,13 +151,17 @@ def _in_words(standing: Standing, table: Table) -> str:
 
 def _as_table(found: list[Standing], table: Table) -> pd.DataFrame:
     base = table.rate_base.hours / HOURS_A_RATE
+    is_mixed = len({each.trade.words for each in found}) > 1
     rows = [
         {
             "site": each.site or None,
+            "its peers": each.trade.words.partition(" in ")[0] if is_mixed else None,
             f"recorded, per {table.rate_base.label}": figure(each.rate * base),
             "90% interval": each.interval and " to ".join(figure(x * base) for x in each.interval),
             "its trade": figure(each.trade.rate * base),
             "its size": each.size and figure(each.size.rate * base),
+            "observed over expected for its trade (90% interval)": each.interval
+            and "{} ({} to {})".format(*map(figure, each.ratio)),
         }
         for each in found
     ]

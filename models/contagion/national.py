@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from calibrate._core.arrays import Booleans
-from calibrate.model import Table
+from calibrate._core.arrays import Booleans, Floats
+from calibrate.model import Table, Trade
 
 from .. import dataset_rows
+from .columns import names
 
 ALL_CONSTRUCTION = "23"
 # The variance of establishments' rates over their squared mean, in OSHA's filings.
@@ -25,9 +26,12 @@ class Benchmark:
     words: str
 
 
-def trade_codes() -> tuple[str, ...]:
-    """The NAICS codes that have a rate. All of construction comes first."""
-    return tuple(row["naics"] for row in dataset_rows("bls", "trades.csv"))
+def trades() -> tuple[Trade, ...]:
+    """The industries that have a rate, by NAICS code. All of construction comes first."""
+    return tuple(
+        Trade(row["naics"], row["industry"], float(row["rate"]), names("trades", row["naics"]))
+        for row in dataset_rows("bls", "trades.csv")
+    )
 
 
 def years_of(table: Table, periods: Booleans) -> list[int]:
@@ -39,17 +43,17 @@ def years_of(table: Table, periods: Booleans) -> list[int]:
     return [(start + (end - start) / 2).year for start, end in ends]
 
 
-def for_trade(trade: str, years: Sequence[int]) -> Benchmark:
+def for_trade(trade: str, years: Sequence[int], hours: Floats | None = None) -> Benchmark:
     """A trade's rate. Trades are known for one year, so each keeps its ratio to the industry."""
-    rate, span = _mean_over(dataset_rows("bls", "rates.csv"), years)
+    rate, span = _mean_over(dataset_rows("bls", "rates.csv"), years, hours)
     if trade == ALL_CONSTRUCTION:
         return Benchmark(rate, f"US construction in {span}")
-    trades = {row["naics"]: row for row in dataset_rows("bls", "trades.csv")}
-    row = trades[trade]
+    rows = {row["naics"]: row for row in dataset_rows("bls", "trades.csv")}
+    row = rows[trade]
     words = f"US {row['industry'].lower()} (NAICS {trade}) in {span}"
     if span != row["year"]:
         words += f", by its ratio to all construction in {row['year']}"
-    return Benchmark(rate * float(row["rate"]) / float(trades[ALL_CONSTRUCTION]["rate"]), words)
+    return Benchmark(rate * float(row["rate"]) / float(rows[ALL_CONSTRUCTION]["rate"]), words)
 
 
 def for_size(workers: float, years: Sequence[int]) -> Benchmark:
@@ -65,10 +69,12 @@ def for_size(workers: float, years: Sequence[int]) -> Benchmark:
     return Benchmark(rate, f"US construction establishments of {size} employees in {span}")
 
 
-def _mean_over(rows: Sequence[dict[str, str]], years: Sequence[int]) -> tuple[float, str]:
+def _mean_over(
+    rows: Sequence[dict[str, str]], years: Sequence[int], weights: Floats | None = None
+) -> tuple[float, str]:
     """The mean rate and its span of years. A year beyond the series takes the nearest one's."""
     rates = {int(row["year"]): float(row["rate"]) for row in rows}
     known = np.clip(years, min(rates), max(rates)).tolist()
     first, last = min(known), max(known)
     span = str(first) if first == last else f"{first} to {last}"
-    return float(np.mean([rates[year] for year in known])), span
+    return float(np.average([rates[year] for year in known], weights=weights)), span

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from calibrate.inference.sequential import Mixture, Record
 from calibrate.monitoring.findings import DROP, FALSE_ALARMS, HIGH, RUN
-from calibrate.monitoring.sequential import Mixture, Record
 from calibrate.monitoring.signals import judge, judge_sites
 
 STEADY = [3, 2, 4, 3, 5, 1, 3, 2, 4, 3, 2, 4] * 2

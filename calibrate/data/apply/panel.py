@@ -41,6 +41,8 @@ class Panel:
     replicates: dict[str, Floats] = field(default_factory=dict)
     # Of a log: each row's place in a flattened array, or -1 if it lies outside.
     event_cells: Integers | None = None
+    # The same for each table that has a row a period.
+    tables: list[tuple[Records, Integers]] = field(default_factory=list)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -148,6 +150,7 @@ def placed(file: DataFile, plan: DataSettings) -> Panel:
             if plan.repeats == "replicates":
                 cells = _set_replicates_apart(panel, each, cells)
             _add_rows(panel, each, cells, plan)
+            panel.tables.append((each, cells))
     return panel
 
 

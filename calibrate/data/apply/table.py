@@ -9,7 +9,7 @@ import numpy as np
 
 from calibrate._core.arrays import Floats
 from calibrate._core.errors import InputError, Remedy
-from calibrate.data.apply import exposure, harm
+from calibrate.data.apply import exposure, further_columns, harm
 from calibrate.data.apply.logs import log_definition
 from calibrate.data.apply.panel import Panel, after_last, both_records, placed
 from calibrate.data.apply.rate_column import base_of, rate_name, settle_rate
@@ -81,7 +81,8 @@ def apply(
         source=sheet.source,
         axis=panel.axis,
         columns={c.name: panel.columns[c.name] for c in layout.columns if c.name in panel.columns}
-        | panel.replicates,
+        | panel.replicates
+        | further_columns.indicators(panel, plan),
         sites=panel.sites,
         rate_base=base_of(plan, sheet.source).resolved(panel.hours_per_worker_year),
         hours_per_worker_year=panel.hours_per_worker_year,
@@ -93,6 +94,7 @@ def apply(
         rate_name=rate_name(panel),
         currency=_currency(panel),
         completeness=dict(_completeness(panel, today)),
+        trades=further_columns.trades(panel, plan),
     )
     _tell_of_gaps(panel)
     table = _trimmed(table, sheet)

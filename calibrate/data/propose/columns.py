@@ -10,7 +10,7 @@ import numpy as np
 from calibrate._core.errors import InputError, Remedy, unknown
 from calibrate._core.notices import Question
 from calibrate.data import notice
-from calibrate.data.apply.rows import TIME_KEYS
+from calibrate.data.apply.rows import TIME_KEYS, Keys
 from calibrate.data.facets import vocabulary_of
 from calibrate.data.headers import holds_dates, list_unused, named_headers, require_rows, time_role
 from calibrate.data.numbers import holds_amounts, is_dash
@@ -22,6 +22,7 @@ from calibrate.data.propose.matching import match_breakdown, match_columns, matc
 from calibrate.data.sheet import Sheet
 from calibrate.data.vocabulary import says
 from calibrate.model.layout import TALLIES, Column
+from calibrate.model.names import label_key
 from calibrate.settings.data import DataSettings, DatedSource, Where, as_list
 
 # The keys of `columns` that only a log has.
@@ -30,7 +31,7 @@ _MOST_OFFERED = 8
 
 
 def require_known_names(draft: Draft) -> None:
-    names = [*draft.layout.kinds, "site", *LOG_KEYS, *TIME_KEYS]
+    names = [*draft.layout.kinds, "site", "trade", *LOG_KEYS, *TIME_KEYS, *draft.layout.indicators]
     for section in draft.plan.sections:
         for name in draft.plan.of(section).columns.keys() - set(names):
             raise unknown("column", name, names, f"[{section}.columns]")
@@ -91,11 +92,25 @@ def choose_figures(draft: Draft, section: str) -> None:
         _choose_zeros(draft, figures, cases)
     if section == "data" and layout.cases:
         sums |= match_tallies(figures.without(at for each in sums.values() for at in each))
+    if layout.cases:
+        sums["trade"] = _trade_column(sheet, draft.plan.of(section), free)
     name_columns(draft, section, sums)
     for at in [at for each in sums.values() for at in each if len(each) > 1]:
         # A sheet that has no column for a part of a sum gives its figures under the others.
         if sheet.blocks is not None and {*sheet.blocks} - {*sheet.blocks[sheet.filled[:, at]]}:
             draft.decide(section, {"zeros": [sheet.title(at)]})
+
+
+def _trade_column(sheet: Sheet, plan: DatedSource, free: Sequence[int]) -> list[int]:
+    """One that varies within a site is of its crews or of those hurt, and not of the site."""
+    site = Keys.of(sheet, plan).site
+    sites = np.full(len(sheet), "the site") if site is None else sheet.cells[:, site]
+    for at in (each for each in free if says("trade", sheet.headers[each])):
+        pairs = zip(map(label_key, sites), map(label_key, sheet.cells[:, at]), strict=True)
+        known = {pair for pair in pairs if all(pair)}
+        if len(known) == len(dict(known)) and 2 * sheet.filled[:, at].sum() > len(sheet):
+            return [at]
+    return []
 
 
 def _which_series(figures: Figures, columns: Sequence[Column]) -> Question:
@@ -148,7 +163,7 @@ def list_columns(draft: Draft, section: str) -> None:
             sheet.notice("column_used", column=name, meaning=meanings[name], **facts)
         elif headers:
             sheet.notice("column_role", role=name, **facts)
-    list_unused(sheet, used)
+    list_unused(sheet, [*used, *(at for name in layout.indicators for at in sheet.find(name))])
     draft.decide(section, {"ignore": sheet.titles(set(sheet.filled_columns) - set(used))})
 
 

@@ -62,7 +62,7 @@ def test_rounding_is_read_from_the_decimals(rates, step):
 def test_a_rate_keeps_its_own_base():
     table = yearly(2024, {"rate_base": RateBase("1,000,000 hours", 1e6)}, rate=[11.0])
     assert observe(table).series[0].factor == 5
-    assert "11 per 1,000,000 hours, against 11 " in beside_peers(table, "23").paragraphs[0]
+    assert "11 per 1,000,000 hours, against 11 " in beside_peers(table, ["23"]).paragraphs[0]
 
 
 def test_a_rate_of_zero_asks_for_counts():
@@ -96,7 +96,7 @@ def test_near_misses_alone_give_no_accident_rate():
 
 
 def test_a_site_stands_beside_its_trade_and_size():
-    [site] = standings(yearly(2024, hours=[600_000], recordables=[6]), "238")
+    [site] = standings(yearly(2024, hours=[600_000], recordables=[6]), ["238"])
     assert (site.rate, site.trade.rate, site.size.rate) == pytest.approx((2.0, 2.3, 1.7))
     # Garwood's 90% limits for a count of 6.
     assert site.interval == pytest.approx((2.613 / 3, 11.842 / 3), rel=1e-3)
@@ -113,7 +113,7 @@ def test_a_site_stands_beside_its_trade_and_size():
     ],
 )
 def test_far_below_the_benchmark_it_warns_of_under_reporting(hours, cases, warned):
-    finding = beside_peers(yearly(2024, hours=[hours], recordables=[cases]), "23")
+    finding = beside_peers(yearly(2024, hours=[hours], recordables=[cases]), ["23"])
     assert ("under-reporting" in finding.headline) == warned
 
 
@@ -121,14 +121,14 @@ def test_with_many_sites_the_warning_names_them():
     table = yearly(
         2024, {"sites": ("North", "South")}, hours=[[9e5], [9e5]], recordables=[[9], [0]]
     )
-    finding = beside_peers(table, "23")
+    finding = beside_peers(table, ["23", "23"])
     assert "at South is" in finding.headline
     assert finding.table["site"].tolist() == ["North", "South"]
 
 
 def test_another_case_definition_is_not_compared():
     table = yearly(2024, {"definitions": {"recordables": "lti"}}, hours=[4e6], recordables=[1])
-    finding = beside_peers(table, "23")
+    finding = beside_peers(table, ["23"])
     assert finding.table is None and not finding.headline
     assert level(table).log_sd > 1
 

@@ -19,6 +19,10 @@ import numpy as np
 from scipy import special
 
 from calibrate._core.arrays import Booleans, Floats, Integers
+from calibrate.inference.problem import Problem
+from calibrate.model import families
+from calibrate.model.observation import Series
+from calibrate.model.table import YEARS
 
 # The grid's axes, in order: noise, half-life, season and gamma shape. The priors are our judgement.
 # A period's coefficient of variation about the site's rate.
@@ -111,6 +115,16 @@ class Record:
     counts: bool
     # [period]: the SD of the exposure's logarithm, where a reporting delay leaves it in doubt.
     doubt: Floats | float = 0.0
+
+
+def record_of(problem: Problem, series: Series) -> Record | None:
+    """None for a series that is neither a count nor above zero."""
+    values, counts = problem.observed[series.column], series.family in families.COUNTS
+    if np.isnan(values).all() or (not counts and (values <= 0).any()):
+        return None
+    exposure = problem.exposure(series)[:, : values.shape[1]]
+    doubt = problem.reported(series)[1][: values.shape[1]]
+    return Record(values, exposure, YEARS[str(problem.table.axis.period)], counts, doubt)
 
 
 class _Gamma(NamedTuple):
