@@ -22,7 +22,6 @@ from calibrate.monitoring.findings import HELPED
 from calibrate.monitoring.history import Earlier, revisions
 from calibrate.monitoring.scope import scope_of
 from calibrate.monitoring.signals import signals
-from calibrate.monitoring.unsettled import held_back
 from calibrate.monitoring.year import Measure
 from calibrate.settings.study import Sampling
 
@@ -92,8 +91,8 @@ def reviewed(board: Scoreboard, route: str) -> None:
         truth = (cases["Date"].dt.year == MONTHS[-1].year).sum()
         rows.append(
             {
-                "helped": held_back(found, problem).table["verdict"].item() == HELPED,
-                "unguarded": found.table["verdict"].item() == HELPED,
+                "helped": found.table["verdict"].item() == HELPED,
+                "unguarded": found.table["high"].item() < 1,
                 "held": low <= truth <= high,
                 "error": middle / truth - 1,
                 "signal": bool(signals(problem).latest),

@@ -21,7 +21,6 @@ from calibrate.latent.changes import STEP_SD
 from calibrate.monitoring.changes import changes
 from calibrate.monitoring.findings import HELPED
 from calibrate.monitoring.precision import StepDesign
-from calibrate.monitoring.unsettled import held_back
 from calibrate.monitoring.year import Measure
 from calibrate.settings.study import Sampling
 
@@ -111,7 +110,7 @@ def reviewed(kind: Firms) -> Iterator[dict]:
         [change] = problem.discrepancy.changes()
         design = StepDesign.of(prediction, change.series, change.starts[None, :-1], change.unit)
         yield {
-            **held_back(changes(Measure(problem), prediction), problem).table.iloc[0],
+            **changes(Measure(problem), prediction).table.iloc[0],
             "effect": effect,
             "cases": table["recordables"].sum(),
             "foretold_sd": (design.precision() + STEP_SD**-2) ** -0.5,

@@ -10,7 +10,6 @@ import pandas as pd
 import calibrate
 from benchmarks.real_data import holdout
 from calibrate.monitoring.changes import changes
-from calibrate.monitoring.unsettled import held_back
 from calibrate.monitoring.year import Measure
 
 
@@ -18,7 +17,7 @@ def verdict(name: str, rows: pd.DataFrame, day: pd.Timestamp, **where: list[str]
     change = {"name": name, "from": day.date(), **where}
     fit = calibrate.fit("contagion", rows.drop(columns="after"), changes=[change])
     found = changes(Measure(fit.problem), fit.forecast.predictive)
-    row = held_back(found, fit.problem).table.iloc[0]
+    row = found.table.iloc[0]
     figures = "{ratio:.2f} ({low:.2f} to {high:.2f}), {verdict}".format(**row)
     failed = "" if fit.passed else "; FAILED its diagnostics"
     print(f"{name}: {figures}{failed}", flush=True)

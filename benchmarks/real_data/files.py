@@ -26,13 +26,14 @@ def nations(folder: Path, part: Part, kind: str = "nonfatal") -> dict[str, pd.Da
     }
 
 
-def establishments(folder: Path, name: str, part: Part) -> pd.DataFrame:
+def establishments(folder: Path, name: str, part: Part, *more: str) -> pd.DataFrame:
     """Firms or mines by year, every other one for learning. Those that file a group's hours go."""
     rows = pd.read_csv(folder / f"{name}.csv")
     if "shared_hours" in rows:
         rows = rows[rows.groupby("site")["shared_hours"].transform("max") == 0]
     learning = rows["site"].isin(sorted(rows["site"].unique())[::2])
-    return rows.loc[learning == (part == "learning"), ["site", "date", "hours", "recordables"]]
+    columns = ["site", "date", "hours", "recordables", *more]
+    return rows.loc[learning == (part == "learning"), columns]
 
 
 def largest(rows: pd.DataFrame, count: int) -> list[pd.DataFrame]:

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from calibrate.models.contagion import MODEL
 from calibrate.models.contagion.national import ALL_CONSTRUCTION, for_trade
 from scipy import optimize, special, stats
 
@@ -23,6 +24,7 @@ from calibrate.forecast.backtest import crps
 from calibrate.inference.events import LEAST_VALUES, Searched, search_record
 from calibrate.inference.problem import Problem
 from calibrate.model.learned import MOST_WANDER, SCALE_LOG_SD, learned_priors
+from calibrate.study.trades import find_trade
 
 Figures = dict[str, dict[str, float]]
 
@@ -49,8 +51,8 @@ _HEADING = """\
 # Default priors of the latent components, on the log scale and with time in years.
 # `python -m benchmarks.real_data.learn FOLDER` writes this file; docs/real-data.md has the method.
 # Sources: ILOSTAT (April 2021) for the slope, shifts, clusters and industries; the New York MTA
-# for seasons, clusters and wander; OSHA Form 300A filings of 2023 to 2025 for a site's size and
-# wander; MSHA's mines of 2013 to 2016 for wander.
+# for seasons, clusters and wander; OSHA Form 300A filings of 2023 to 2025 for a site's size, trade
+# and wander; MSHA's mines of 2013 to 2016 for wander.
 """
 
 
@@ -183,15 +185,29 @@ def size(firms: pd.DataFrame) -> dict[str, float]:
         cases=("recordables", "sum"), hours=("hours", "sum"), yearly=("hours", "mean")
     )
     benchmark = for_trade(ALL_CONSTRUCTION, sorted(firms["date"].unique())).rate
-    expected, logs = benchmark * by_firm["hours"] / 200_000, np.log(by_firm["yearly"] / 200_000)
+    centre, power = _power_law(by_firm, benchmark, by_firm["yearly"] / 200_000)
+    least, most = by_firm["yearly"].quantile([0.01, 0.999])
+    return {"power": power, "hours": 200_000 * np.exp(centre), "least": least, "most": most}
+
+
+def trade(firms: pd.DataFrame) -> dict[str, float]:
+    """A firm's rate goes as its trade's published one to this `power`."""
+    by_firm = firms.groupby("site").agg(
+        cases=("recordables", "sum"), hours=("hours", "sum"), code=("trade", "first")
+    )
+    rates = by_firm["code"].map(lambda code: find_trade(MODEL, str(code)).rate)
+    return {"power": _power_law(by_firm, 3.0, rates)[1]}
+
+
+def _power_law(by_firm: pd.DataFrame, rate: float, values: pd.Series) -> Floats:
+    """The centre and the power of rate × (value / e ^ centre) ^ power."""
+    expected, logs = rate * by_firm["hours"] / 200_000, np.log(values)
 
     def loss(point: Floats) -> float:
         mean, shape = expected * np.exp(point[1] * (logs - point[0])), np.exp(point[2])
         return -float(stats.nbinom.logpmf(by_firm["cases"], shape, shape / (shape + mean)).sum())
 
-    centre, power, _ = optimize.minimize(loss, [0.0, -0.1, 0.0], method="Nelder-Mead").x
-    least, most = by_firm["yearly"].quantile([0.01, 0.999])
-    return {"power": power, "hours": 200_000 * np.exp(centre), "least": least, "most": most}
+    return optimize.minimize(loss, [0.0, -0.1, 0.0], method="Nelder-Mead").x[:2]
 
 
 def write(figures: Figures) -> None:
@@ -208,7 +224,8 @@ def main(folder: Path) -> None:
     logging.disable(logging.WARNING)
     tables = list(files.nations(folder, "learning").values())
     figures = {name: dict(table) for name, table in _START.items()}
-    figures["size"] = size(files.establishments(folder, "us_construction_firms", "learning"))
+    firms = files.establishments(folder, "us_construction_firms", "learning", "trade")
+    figures |= {"size": size(firms), "trade": trade(firms)}
     trend = figures["trend"]
     trend["drift"] = median_step(tables)
     write(figures)

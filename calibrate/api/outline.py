@@ -120,6 +120,17 @@ class Outline:
             found.append(FileColumn(sheet.title(at), cells if is_shown else None, role))
         return found
 
+    @property
+    def spare_figures(self) -> list[str]:
+        """The headers of a table by period that hold numbers, and that the plan does not use."""
+        found = []
+        for section in self.plan.sections[self.plan.counts_events :]:
+            if (sheet := self.sheet(section)) is not None:
+                unused = sheet.columns(self.headers(section)[IGNORED])
+                found += sheet.titles(at for at in unused if holds_amounts(sheet, at))
+        said = vocabulary_of(self.layout)
+        return [each for each in found if not (said(each).running or says("code", each))]
+
     @cached_property
     def types(self) -> list[TypeOfEvent]:
         """From the most frequent. There are none where no `types` could stand for the `events`."""

@@ -29,6 +29,8 @@ _OF_THE_MODEL = (
     "in_place",
     "review",
     "objective",
+    "indicators",
+    "trades",
 )
 # The days that were right for one file, and that would cut off the new months of the next.
 _OF_ONE_FILE = {"to": "The last day covered", "plan_from": "The first day of the planned months"}

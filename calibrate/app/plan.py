@@ -1,11 +1,9 @@
 """The Plan screen: the year, target, hours, programmes and money, to and from a study's keys."""
 
 import calendar
-import csv
 from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
-from importlib.resources import files
 
 from flask import Blueprint, flash, render_template, request
 from werkzeug import Response
@@ -25,10 +23,10 @@ from calibrate.settings import limits
 from calibrate.settings.data import merged
 from calibrate.settings.study import AIMS
 from calibrate.study.study import Study
+from calibrate.study.trades import TRADE, trades_of
 
 # The keys that the plan writes, and that may not suit a newer file.
 _PLANNED = ("interventions", "changes", "in_place", "parameters")
-TRADE = "trade"
 screen = Blueprint("plan", __name__)
 CONSIDERED, BEGUN, IN_PLACE = "considered", "begun", "in_place"
 _LISTS = ("interventions", "changes", "in_place")
@@ -206,10 +204,14 @@ class Plan:
     @property
     def trades(self) -> dict[str, str]:
         """Words by NAICS code. Empty for a model that takes no trade."""
-        option = next((each for each in self.data.model.options if each.name == TRADE), None)
-        text = (files("calibrate.datasets") / "bls" / "trades.csv").read_text(encoding="utf-8")
-        names = {row["naics"]: row["industry"] for row in csv.DictReader(text.splitlines())}
-        return {code: names.get(code, code) for code in (option.choices if option else ())}
+        return {each.code: each.label for each in self.data.model.trades}
+
+    @cached_property
+    def site_trades(self) -> dict[str, str]:
+        """Each site's code, where there are several sites."""
+        codes = (each.code for each in trades_of(self.problem.study))
+        table = self.problem.table
+        return dict(zip(table.sites, codes, strict=False)) if table.pooled else {}
 
     @property
     def aim(self) -> str:
@@ -223,6 +225,9 @@ class Plan:
             keys = keys | {"title": title} if title else _without(keys, "title")
         if TRADE in form and form[TRADE] != self.problem.study.options.get(TRADE):
             keys["options"] = keys.get("options", {}) | {TRADE: form[TRADE]}
+        for site, code in self.site_trades.items():
+            if (chosen := form.get(f"trade:{site}", code)) != code:
+                keys["trades"] = keys.get("trades", {}) | {site: chosen}
         if form.get("aim", self.aim) != self.aim:
             objective = _without(keys.get("objective", {}), "maximize")
             keys["objective"] = objective | {"minimize": form["aim"]}
@@ -337,6 +342,8 @@ def show(study: StudyFolder, error: InputError | None = None) -> Response | str:
         planned=plan.planned_hours,
         programmes=_programmes(plan),
         aims=AIMS,
+        indicators={each: each for each in keys.get("indicators", ())}
+        | reading.possible_indicators,
         months=dict(enumerate(calendar.month_name[1:], 1)),
     )
 
@@ -347,12 +354,13 @@ def save(study: StudyFolder) -> Response | tuple[Response | str, int]:
     try:
         keys = study.keys()
         before = reading_of(study, keys)
-        keys, after = _with_base(study, keys, before)
+        keys, after = _with_indicators(study, *_with_base(study, keys, before))
         plan = Plan(keys, after.study)
         filled = plan.filled(request.form, _programmes(plan))
         # A target that was not typed anew was meant on the earlier base.
         target = keys.get("forecast", {}).get("target")
-        is_converted = target and after is not before and filled["forecast"].get("target") == target
+        is_kept = target and filled["forecast"].get("target") == target
+        is_converted = is_kept and after.base != before.base
         if is_converted:
             filled["forecast"]["target"] = new = float(
                 f"{target * _size(after) / _size(before):.6g}"
@@ -389,6 +397,17 @@ def _with_base(study: StudyFolder, keys: Keys, before: Reading) -> tuple[Keys, R
             'Give the target on that base or, if the file is on another, correct "Rate is per" '
             "under Data"
         )
+    return keys, after
+
+
+def _with_indicators(study: StudyFolder, keys: Keys, before: Reading) -> tuple[Keys, Reading]:
+    """The study with the indicators that the form ticks, whose columns must be readable."""
+    ticked = [each for each in request.form.getlist("indicator") if each]
+    if "indicator" not in request.form or {*ticked} == {*keys.get("indicators", ())}:
+        return keys, before
+    keys = keys | {"indicators": ticked} if ticked else _without(keys, "indicators")
+    if (after := reading_of(study, keys)).error:
+        raise after.error
     return keys, after
 
 

@@ -23,7 +23,7 @@ from calibrate.monitoring.year import Measure
 from calibrate.study.study import Study
 
 # The keys that bear on the reading. A fault in any other belongs to the plan.
-_READING_KEYS = ("model", "data", "inputs", "hazards")
+_READING_KEYS = ("model", "data", "inputs", "indicators", "hazards")
 _ADDED_UP = ("hours", "count", "trials", "days", "money")
 
 
@@ -68,6 +68,17 @@ class Reading:
         """The study with its plan in full, if that is settled, so that nothing is proposed anew."""
         proposal = self.outline.proposal
         return keys if proposal.stopped else keys | {"data": proposal.lasting}
+
+    @property
+    def possible_indicators(self) -> dict[str, str]:
+        """Words by name: the other series, and the columns of numbers that nothing uses."""
+        if not (self.problem and self.problem.table.axis.period):
+            return {}
+        series = {each.column for each in self.problem.series} - {self.problem.main_series.column}
+        own = {c.name: controls.meaning(c.meaning) for c in self.outline.layout.columns}
+        return {name: words for name, words in own.items() if name in series} | {
+            header: header for header in self.outline.spare_figures
+        }
 
     @property
     def charts(self) -> list[dict[str, Any]]:

@@ -15,6 +15,7 @@ from calibrate.app import (
     data_page,
     guards,
     home_page,
+    pilot_page,
     plan,
     results_pages,
     try_page,
@@ -77,6 +78,7 @@ def create_app(workspace: Workspace, runner: Runner) -> Flask:
         plan.screen,
         results_pages.review,
         try_page.screen,
+        pilot_page.screen,
         results_pages.downloads,
     ):
         app.register_blueprint(screen, url_prefix="/studies/<study>")

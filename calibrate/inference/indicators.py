@@ -8,6 +8,7 @@ events, it is settled before the fit, which then has a term for each indicator t
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -23,11 +24,20 @@ from calibrate.latent.indicators import History, periods_a_lag
 
 # The chance that any useless indicator passes. It is shared as if there were at least five.
 _FALSE_FINDS, _LEAST_SHARES = 0.1, 5
-# How many lags are tried. The series has two more, since a follower echoes it late.
-_LAGS, _OWN_LAGS = 3, 5
+# Each lag's share of that, from the shortest.
+_LAG_SHARES = np.array([0.6, 0.2, 0.2])
+# The series has more lags, since a follower echoes it late.
+_OWN_LAGS = 5
 _MOST_ORIGINS = 36
 # The prior of the variation beyond Poisson, as `MixedModel` takes it.
 _LOG_NOISE = (np.log(0.3) + SCORES)[None]
+
+
+class _Coefficient(NamedTuple):
+    mean: float
+    sd: float
+    # The size of the test statistic, which is a standard normal where there is no effect.
+    z: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,16 +61,16 @@ class _Panel:
     def with_controls(self, regressors: Sequence[Floats]) -> "_Panel":
         return replace(self, controls=np.vstack([self.controls, *map(self.row, regressors)]))
 
-    def coefficient(self, regressor: Floats) -> tuple[float, float]:
-        """Its posterior mean and SD.
-
-        The SD grows by the design effect of the periods, since all sites may share a bad month.
-        """
+    def coefficient(self, regressor: Floats) -> _Coefficient:
+        """Its variance grows by the periods' design effect, as all sites may share a bad month."""
         basis = self.with_controls([regressor]).controls
         mode = self.model(basis).at(self.noise)
         pulls = np.bincount(self.cells[1], mode.gradient * (mode.covariance[-1] @ basis), 1)
-        variance = max(mode.covariance[-1, -1], (pulls**2).sum())
-        return COEFFICIENT_SD * mode.coefficients[-1], COEFFICIENT_SD * float(np.sqrt(variance))
+        mean, variance = mode.coefficients[-1], mode.covariance[-1, -1]
+        # How far the shrunk estimate strays by chance, by the model or else by its residuals.
+        by_chance = max(variance * (1 - variance), (pulls**2).sum(), 1e-12)
+        sd = np.sqrt(by_chance + variance**2)
+        return _Coefficient(COEFFICIENT_SD * mean, COEFFICIENT_SD * sd, abs(mean) / by_chance**0.5)
 
     @cached_property
     def held_out(self) -> float:
@@ -124,18 +134,17 @@ def _panel(problem: Problem, history: History) -> _Panel:
 def _tested(name: str, history: History, panel: _Panel, level: float) -> Indicator:
     """`level` is the chance of each false verdict."""
     scores, step = history.scores(name), periods_a_lag(history.scope.timeline.axis)
-    bar = -special.ndtri(level / _LAGS / 2)
-    earlier = {lag: history.lagged(scores, lag) for lag in range(1, 1 + step * _LAGS, step)}
-    found = {lag: panel.coefficient(each) for lag, each in earlier.items()}
-    lag = max(found, key=lambda each: abs(found[each][0] / found[each][1]))
-    (mean, sd), verdict = found[lag], NO_EVIDENCE
-    if abs(mean) > bar * sd and panel.with_controls([earlier[lag]]).held_out > panel.held_out:
+    bars, lags = -special.ndtri(level * _LAG_SHARES / 2), 1 + step * np.arange(len(_LAG_SHARES))
+    earlier = [history.lagged(scores, lag) for lag in lags]
+    found = list(map(panel.coefficient, earlier))
+    best = int(np.argmax([each.z for each in found] - bars))
+    (mean, sd, z), verdict = found[best], NO_EVIDENCE
+    if z > bars[best] and panel.with_controls([earlier[best]]).held_out > panel.held_out:
         verdict = PREDICTS
     else:
         # Sims's test: the series goes with what the indicator does then and later.
-        given = panel.with_controls(list(earlier.values()))
-        later = (history.lagged(scores, 1 - step * (each + 1)) for each in range(_LAGS))
-        if any(abs(size) > bar * error for size, error in map(given.coefficient, later)):
+        later = (history.lagged(scores, 2 - step - lag) for lag in lags)
+        if ([each.z for each in map(panel.with_controls(earlier).coefficient, later)] > bars).any():
             verdict = FOLLOWS
     ratio, low, high = np.exp([mean, mean - Z95 * sd, mean + Z95 * sd]).tolist()
-    return Indicator(name, lag, ratio, low, high, verdict, history.per(name))
+    return Indicator(name, int(lags[best]), ratio, low, high, verdict, history.per(name))

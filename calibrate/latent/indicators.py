@@ -66,12 +66,13 @@ class History:
         work = table.columns[per][:, :periods] if (per := self.per(name)) else np.ones(values.shape)
         seen = np.isfinite(values) & (work > 0)
         values, work = np.where(seen, values, 0.0), np.where(seen, work, 0.0)
-        usual = work * self._so_far(values) / np.maximum(self._so_far(work), 1e-300)
+        weight = work / np.maximum(self._so_far(work), 1e-300)
+        usual = weight * self._so_far(values)
         # Half a case more keeps a small count in few hours from standing far out.
         departures = (values - usual) / (usual + 0.5 if per else 1.0)
         departures[np.isclose(values, usual, rtol=1e-9, atol=0)] = 0.0
-        squares, count = (each.sum(axis=0).cumsum() for each in (departures**2, seen))
-        sds = np.sqrt(np.where(squares > 0, squares, 1.0) / np.maximum(count, 1))
+        squares, freedom = (each.sum(axis=0).cumsum() for each in (departures**2, seen - weight))
+        sds = np.sqrt(np.where(squares > 0, squares, 1.0) / np.maximum(freedom, 0.5))
         return np.where(seen, np.clip(departures / sds, -_FARTHEST, _FARTHEST), np.nan)
 
     def lagged(self, scores: Floats, lag: int) -> Floats:

@@ -32,6 +32,7 @@ from calibrate.monitoring.findings import (
     Trial,
 )
 from calibrate.monitoring.precision import StepDesign
+from calibrate.monitoring.unsettled import settled_by
 from calibrate.monitoring.year import Measure
 from calibrate.settings.study import Change
 
@@ -138,6 +139,8 @@ def _judged(prediction: Predictive, change: DatedChange, whole: str) -> tuple[Ce
     }
     if row["verdict"] == NO_LARGE_EFFECT:
         row["fall_ruled_out"] = 1 - ratio.low
+    if row["verdict"] in (HELPED, FELL) and (month := settled_by(problem, change, *ratio[1:])):
+        row |= {"verdict": TOO_EARLY, "look_again": month}
     outside = problem.priors.get(change.name) != change.weak_prior
     return row, Trial(len(names), count - len(names), outside)
 

@@ -16,7 +16,6 @@ from calibrate.monitoring.scores import scores
 from calibrate.monitoring.serious import serious, with_visits
 from calibrate.monitoring.severity import severity
 from calibrate.monitoring.signals import signals, sites
-from calibrate.monitoring.unsettled import held_back
 from calibrate.monitoring.year import Measure, rolling, year
 
 
@@ -42,7 +41,7 @@ def review_findings(
         Rolling(rolling(measure)),
         Severity(severity(measure, prediction)),
         with_visits(Sites(sites(measure, prediction, standing, flags)), events),
-        held_back(changes(measure, prediction), problem),
+        changes(measure, prediction),
         reviews,
         forecasts,
         altered,

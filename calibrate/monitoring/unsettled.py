@@ -1,7 +1,5 @@
 """The guard on a verdict that rests on the last months, whose cases may not all be in yet."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from calibrate._core.arrays import Floats
@@ -10,7 +8,6 @@ from calibrate.inference.problem import Problem
 from calibrate.latent.changes import DatedChange
 from calibrate.model import families
 from calibrate.model.table import YEARS
-from calibrate.monitoring.findings import FELL, HELPED, TOO_EARLY, Changes
 
 # Where no delay is known, the periods of this many years may be incomplete.
 _UNSETTLED_YEARS = 0.25
@@ -20,18 +17,15 @@ _IN_DOUBT = 0.15
 _DIP = -1.96
 
 
-def held_back(changes: Changes, problem: Problem) -> Changes:
-    """With each fall that needs the unsettled periods left open until they have settled."""
-    table, axis, fitted = changes.table.copy(), problem.table.axis, problem.timeline.fitted
-    falls = table["verdict"].isin([HELPED, FELL]) & (table["high"] < 1)
-    for change in problem.discrepancy.changes():
-        own = (table["change"] == change.title) & (table["output"] == change.column)
-        periods = _unsettled(problem, change)
-        for row in table.index[falls & own & (periods > 0)]:
-            if not _falls_without(periods, problem, change, table["low"][row], table["high"][row]):
-                table.loc[row, "verdict"] = TOO_EARLY
-                table.loc[row, "look_again"] = f"{axis.end(fitted + periods - 1):%Y-%m}"
-    return replace(changes, table=table)
+def settled_by(problem: Problem, change: DatedChange, low: float, high: float) -> str:
+    """The month by which the periods will have settled that a fall needs; empty if it needs none.
+
+    `low` and `high` are the ends of its ratio's interval.
+    """
+    periods = _unsettled(problem, change)
+    if high >= 1 or not periods or _falls_without(periods, problem, change, low, high):
+        return ""
+    return f"{problem.table.axis.end(problem.timeline.fitted + periods - 1):%Y-%m}"
 
 
 def _unsettled(problem: Problem, change: DatedChange) -> int:
