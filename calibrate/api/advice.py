@@ -223,6 +223,10 @@ def pilot(
     DataFrame
         As `pilot.csv`: `sites`, `months` and `power`, with the sites to `start_at` and the
         `controls`. A power under 0.8 is too little to rely on.
+
+    Examples
+    --------
+    >>> powers = calibrate.pilot(calibrate.fit("roofing"), effect=0.3)
     """
     from calibrate.monitoring.pilot import pilot
 

@@ -327,13 +327,15 @@ def pilot(
     trust_code: o.TrustCode = False,
 ) -> None:
     """Whether a pilot could tell, and the sites to start at and to keep as controls."""
+    from calibrate._core.words import chance
     from calibrate.api import jobs
     from calibrate.reporting.screens import on_pilot
 
     results = jobs.pilot(folder, effect, programme, trust_code)
     terminal.say(on_pilot(results))
-    powers = results.tables["pilot"][["sites", "months", "power"]].round(2)
-    print(f"\n{terminal.aligned(powers)}\n\nTable: {folder / 'pilot.csv'}")
+    powers = results.tables["pilot"].pivot(index="sites", columns="months", values="power")
+    table = powers.map(chance).add_suffix(" months").reset_index()
+    print(f"\n{terminal.aligned(table)}\n\nTable: {folder / 'pilot.csv'}")
 
 
 @app.command()

@@ -10,6 +10,8 @@ from typer import Argument, Option
 
 from calibrate._core.errors import InputError
 
+_HOURS = re.compile(r"(0|[1-9]\d*|[1-9]\d{0,2}(,\d{3})+)(\.\d{1,2})?")
+
 StudyName = Annotated[
     str,
     Argument(metavar="STUDY", help="A study.toml, a bundled study, or a model's name with --data."),
@@ -66,14 +68,12 @@ def monthly_hours(
     """A new project's. Only spaces part the months, since a comma may mark thousands."""
     import pandas as pd
 
-    from calibrate.data.numbers import number_or_nan
-
     if horizon is not None:
         raise InputError("--horizon: a new project's hours give its length; leave this out")
     texts = (given or "").split()
-    hours = [number_or_nan(each) for each in texts]
-    if not texts or pd.isna(hours).any() or any(re.match(r"0\d", each) for each in texts):
+    if not (texts and all(map(_HOURS.fullmatch, texts))):
         raise InputError('--hours: give each month\'s with spaces between, as "4000 8000 6500"')
+    hours = [float(each.replace(",", "")) for each in texts]
     if start is None:
         return hours
     if not re.fullmatch(r"2\d{3}-(0[1-9]|1[0-2])(-01)?", start):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property
 from statistics import geometric_mean
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -26,7 +26,7 @@ from calibrate.study.trades import trades_of
 
 TARGET_CHANCE = 0.8
 # From the first month after the data, or by month.
-MonthlyHours = Sequence[float] | Mapping[Any, float] | pd.Series
+MonthlyHours: TypeAlias = Sequence[float] | Mapping[Any, float] | pd.Series
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,6 +18,7 @@ from calibrate._core.distributions import Z95
 from calibrate.inference.mixed_model import SCORES, Counts, Measures, MixedModel, Record
 from calibrate.inference.problem import Problem
 from calibrate.inference.sequential import predictives, record_of
+from calibrate.inference.unknowns import spread_name
 from calibrate.latent.component import FOLLOWS, NO_EVIDENCE, PREDICTS, Indicator
 from calibrate.latent.covariates import COEFFICIENT_SD
 from calibrate.latent.indicators import History, periods_a_lag
@@ -107,10 +108,13 @@ def with_indicators(problem: Problem) -> Problem:
     structures = {**discrepancy.structures, series.column: replace(structure, indicators=tested)}
     components = (*discrepancy.components, *leads)
     coefficients = {each.name: each for lead in leads for each in lead.parameters()}
+    # In the order that a stored fit's problem is built with.
+    spreads = {name: problem.parameters[name] for name in map(spread_name, problem.pooled)}
+    others = {name: each for name, each in problem.parameters.items() if name not in spreads}
     return replace(
         problem,
         discrepancy=replace(discrepancy, components=components, structures=structures),
-        parameters={**problem.parameters, **coefficients},
+        parameters=others | coefficients | spreads,
     )
 
 

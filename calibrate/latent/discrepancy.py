@@ -117,7 +117,7 @@ def discrepancy_of(
         if not first <= reference < timeline.data_end:
             raise InputError(f"{place}: it lies outside the data; use a time from {span}")
     components: list[Component] = []
-    chosen, scopes = {}, {}
+    chosen, scopes, leads = {}, {}, []
     for each in (one for one in series if not one.is_replicate):
         # Where a series has no logarithm, the SD of its data is the unit.
         unbounded = families.support(each) == REAL
@@ -133,8 +133,8 @@ def discrepancy_of(
         components += _components(scope, chosen[each.column])
         components += covariates_in(study, table, scope)
         components += trade_offsets(study, scope)
-        components += History(study, scope, changes).leads(chosen[each.column].indicators)
-    return Discrepancy(reference, tuple(components), chosen, scopes)
+        leads += History(study, scope, changes).leads(chosen[each.column].indicators)
+    return Discrepancy(reference, (*components, *leads), chosen, scopes)
 
 
 def _components(scope: Scope, structure: Structure) -> Iterator[Component]:

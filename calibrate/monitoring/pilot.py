@@ -29,6 +29,8 @@ from calibrate.monitoring.scope import year_ahead
 
 # A review holds back a fall that rests on the last three months alone.
 MONTHS = (6, 12, 18, 24, 36)
+# With fewer controls, a verdict would rest on the prior of the trend.
+_MOST_TREATED = 3 / 4
 _MOST_SIZES = 8
 _DRAWS = 500
 _EFFECTS = np.arange(5, 100, 5) / 100
@@ -111,7 +113,9 @@ def pilot(fit: Fit, effect: float | None = None, programme: str | None = None) -
     if not len(order := prospects.order):
         raise InputError("no site has both a record and work to come; plan the hours of some")
     names = [problem.table.sites[site] for site in order]
-    sizes = np.unique(np.linspace(1, max(len(order) - 1, 1), _MOST_SIZES).round().astype(int))
+    sizes = np.unique(
+        np.linspace(1, max(int(_MOST_TREATED * len(order)), 1), _MOST_SIZES).round().astype(int)
+    )
     year_long = problem.table.axis.period == "year"
     table = pd.DataFrame(
         {
