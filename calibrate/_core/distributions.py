@@ -91,7 +91,10 @@ _FROM_SCIPY: dict[str, Callable[..., tuple[float, ...]]] = {
 
 @dataclass(frozen=True)
 class Prior:
-    """A univariate prior under PyMC's names, truncated to `lower` and `upper`."""
+    """A univariate prior under PyMC's names, truncated to `lower` and `upper`.
+
+    For example, `Prior("Beta", {"alpha": 2, "beta": 8})`.
+    """
 
     dist: str
     arguments: Mapping[str, float]

@@ -69,7 +69,10 @@ class InputError(ValueError):
 
 
 class FailedFit(InputError):
-    """Refuses to forecast or advise from a fit that failed its diagnostics."""
+    """Refuses to forecast or advise from a fit that failed its diagnostics.
+
+    Pass `allow_failed=True` to use the fit as it is, as when trying a model with short chains.
+    """
 
 
 def unknown(

@@ -43,6 +43,8 @@ def _as_json(values: Mapping[str, Any]) -> Any:
 class Notice:
     """One thing to tell the user, with the facts behind it and the ways to change it.
 
+    Its `kind` is "note" (logged at INFO, as the record's `msg`), "caveat" (at WARNING) or
+    "question" (raised as a `Question`). Test its `code` and `values`, since its `text` may change.
     A results folder keeps all but the remedies and the quotes.
     """
 
@@ -103,6 +105,7 @@ class Wording:
 
     That file has a table for each code, with the `kind`, the `text` and for a question what it
     `asks`. The last two are Jinja templates of the notice's values, with the filters of `words`.
+    Make one with the package's name, and call it with a code and the values to get the `Notice`.
     """
 
     def __init__(self, package: str) -> None:

@@ -147,7 +147,8 @@ def optimize(
     fit : Fit or Results
         The fit.
     levers : list of str
-        Those to set. By default, every continuous lever that has a safe end or is the study's own.
+        Those to set. By default, every continuous lever that has a safe end or is the study's own,
+        and is not `in_place`.
     bounds : dict, optional
         The low and high end of each, in place of its range. A parameter that is no lever is set too
         if it has bounds.
@@ -158,8 +159,9 @@ def optimize(
     budget : float, optional
         The most that the moves may cost together.
     constraints : list of str
-        Comparisons of formulas in the levers and the outputs, such as "a + b <= 1". One with an
-        output holds for its mean over the posterior and the window.
+        Comparisons by `<=`, `>=` or `==` of formulas in the levers and the outputs, such as
+        "a + b <= 1". One with an output holds for its mean over the posterior, the sites and the
+        window, and not on every draw.
     quantile : float, optional
         The quantile of the objective to aim at, in place of its mean. To be cautious, give 0.9 for
         what is minimised and 0.1 for what is maximised.
@@ -173,9 +175,10 @@ def optimize(
     Returns
     -------
     DataFrame
-        As `optimum.csv`: each `lever` with its best `value`, and its value `today`. `gain`, its 90%
-        interval, and the chance `p_improves` of beating today's settings are those of all the
-        levers together.
+        As `optimum.csv`: each `lever` with its best `value`, and its value or posterior mean
+        `today`. `gain`, its 90% interval, and the chance `p_improves` of beating today's settings
+        are those of all the levers together. The gain can be negative, as where a constraint rules
+        out today's settings. `goal` and `goal_today` are the mean or quantile that was aimed at.
 
     Examples
     --------

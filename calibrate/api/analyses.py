@@ -27,8 +27,8 @@ target : Study, path, str, function, Fit or Results
 samples : int, optional
     The number of base samples, trajectories or repeats. By default, enough.
 factors : str, list or dict, optional
-    "parameters", "levers", "all", a list of names or a dict of groups, and on a fit also
-    "interventions".
+    "parameters", "levers", "all", a list of names or a dict of groups such as
+    `{{"fines": ["k_1", "k_2"]}}`, and on a fit also "interventions".
 outputs : str or list, optional
     Names, derived ones too, or "all".
 replicates : int, optional
@@ -104,10 +104,29 @@ def _method(method: str, summary: str) -> Callable[..., pd.DataFrame]:
     return analyse
 
 
-sobol = _method("sobol", "First-order, total and second-order Sobol indices")
-morris = _method("morris", "Morris's elementary effects")
-oat = _method("oat", "One-at-a-time changes")
-factorial = _method("factorial", "Main effects and interactions of a two-level factorial design")
-shapley = _method("shapley", "Shapley shares of the objective's variance")
-delta = _method("delta", "Borgonovo's delta from plain runs, beside a dummy factor's")
-pawn = _method("pawn", "The PAWN index from plain runs, beside a dummy factor's")
+sobol = _method(
+    "sobol",
+    """First-order, total and second-order Sobol indices.
+
+`S1` is the share of the variance that a factor explains alone, `ST` the share that is left when all
+others are known, and `S2` that of a pair's interaction. Correlated factors may have `ST` < `S1`""",
+)
+morris = _method(
+    "morris",
+    """Morris's elementary effects.
+
+`mu_star` ranks the factors, `mu` gives the direction, and a large `sigma` shows a curve or an
+interaction. A group has only `mu_star`""",
+)
+oat = _method(
+    "oat",
+    """One-at-a-time changes: `at_low` and `at_high` for a factor's ends, and the `swing` between.
+
+It sees no interactions""",
+)
+factorial = _method(
+    "factorial", "Each `effect` of a two-level factorial design, and its `share` of the variance"
+)
+shapley = _method("shapley", "Shapley shares of the objective's variance, which sum to 1")
+delta = _method("delta", "Borgonovo's delta from plain runs. Read it against the row `(dummy)`")
+pawn = _method("pawn", "The PAWN index from plain runs. Read it against the row `(dummy)`")

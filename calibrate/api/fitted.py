@@ -24,7 +24,8 @@ class Fit(engine.Fit):
     parameters : DataFrame
         Each parameter's posterior summary, as in `parameters.csv`.
     idata : DataTree
-        The draws, as in `posterior.nc`. `to_arviz()` gives them as the installed ArviZ takes them.
+        The draws, as in `posterior.nc`, with each vector both whole and by element. `to_arviz()`
+        gives them as the installed ArviZ takes them.
     pymc_model : pymc.Model
         The model whose posterior this is, for PyMC's own functions.
     """

@@ -27,8 +27,13 @@ from calibrate.study.study import Study
 class Forward:
     """A model as a function from parameter values to outputs over time.
 
-    It works under `jax.grad`, `jit` and `vmap`. Its public parts are `defaults`, `times`, `pymc`,
-    `salib_problem` and `batch`.
+    `calibrate.forward` makes one. It works under `jax.grad`, `jit` and `vmap`, and gives each
+    output at its `times`. A value outside a parameter's bounds is refused, and under JAX or PyMC
+    gives NaN, so keep your priors inside them. Give a name with spaces as `f(**{"A b": 3.0})`.
+
+    A function that JAX cannot trace is called once a run. Its gradient is by central differences,
+    which take two runs a parameter and see nothing of a jump. A stochastic function gives the mean
+    of 32 fixed seeds. An integrator's step is checked once, over `salib_problem`'s first ranges.
     """
 
     def __init__(
@@ -132,7 +137,10 @@ class Forward:
 
     @cached_property
     def salib_problem(self) -> dict[str, Any]:
-        """Uniform factors, over each lever's range or each prior's central 90%. You may edit it."""
+        """Uniform factors, over each lever's range or each prior's central 90%. You may edit it.
+
+        A lever of whole numbers reaches nearly a half beyond each end, so all are equally likely.
+        """
         priors = self._priors(self._factors)
         bounds = list(map(_span, priors.values()))
         return {"num_vars": len(priors), "names": list(priors), "bounds": bounds}

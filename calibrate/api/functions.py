@@ -138,8 +138,8 @@ def fit(
         `sampling`, which is 0.88.
     **keys
         Keys of the study file, which override the study's own. A prior in `parameters` may be one
-        of SciPy's frozen distributions, and a multivariate normal may be that of a vector or of a
-        tuple of names.
+        of SciPy's frozen distributions, of a family that a study file has and on its usual range.
+        A multivariate normal may be the prior of a vector or of a tuple of names.
 
     Returns
     -------
@@ -226,7 +226,7 @@ def predict(
     horizon : int, optional
         The number of periods after the data. By default, the study's own window.
     set : dict, optional
-        New values of parameters, or choices of options, by name.
+        New values of parameters, or choices of options, by name. They start when interventions do.
     apply : list of str
         The names of interventions to apply.
     prior : bool
@@ -358,7 +358,8 @@ def compare(fits: Mapping[str, FitLike], *, allow_failed: bool = False) -> pd.Da
     Returns
     -------
     DataFrame
-        As `comparison.csv`, indexed by name, the best first.
+        As `comparison.csv`, indexed by name, the best first. It scores each model's own posterior,
+        with no baseline stacked in.
 
     Examples
     --------
@@ -388,9 +389,10 @@ def forward(
     times : list of float, optional
         In the model's own unit. By default those of `simulate`, or of the fit's data and forecast.
     factors : str or list of str, optional
-        Those of its `salib_problem`.
+        Those of its `salib_problem`: "all", "levers" or names. By default, those of `sobol`.
     **options
-        The model's options, values for its parameters, or keys of a study file.
+        The model's options, new defaults for its parameters, or the study's keys `parameters`,
+        `levers`, `derived`, `start`, `inputs` and `data`.
 
     Returns
     -------

@@ -24,7 +24,7 @@ def to_xarray(table: pd.DataFrame) -> xr.Dataset:
     xarray.Dataset
         Bands have the dimensions `output` and `time`, and indices `factor` and `index` too.
         `scenario`, `site`, `under` and `method` are dimensions where the table has more than one.
-        What the table lacks is NaN.
+        What the table lacks is NaN. The `time` of indices is text, with "all" for the horizon.
 
     Examples
     --------

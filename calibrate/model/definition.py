@@ -56,7 +56,7 @@ class Parameter:
 
 @dataclass(frozen=True)
 class Lever:
-    """A parameter that people can move."""
+    """A parameter that people can move, with its range for indices and interventions."""
 
     name: str
     low: float
@@ -157,7 +157,10 @@ class Claim:
 
 
 class FittedModel(Protocol):
-    """What a model's `findings` may ask of a fit."""
+    """What a model's `findings` may ask of a fit.
+
+    `scope.against_rivals` is "better", "level" or "worse": how it forecast beside the baselines.
+    """
 
     @property
     def model(self) -> Model: ...
@@ -212,7 +215,11 @@ class FitScope:
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """A model as the engine sees it: parameters, outputs, equations, and how data bear on them."""
+    """A model as the engine sees it: parameters, outputs, equations, and how data bear on them.
+
+    `equations` and `observe` get the chosen options, as a dict of each option's choice by name.
+    `findings` adds the model's own parts to the report, and `reproduce` checks its paper's figures.
+    """
 
     name: str
     title: str

@@ -93,6 +93,8 @@ class Equations:
     """A model's forward function, from parameter values to outputs over time.
 
     A subclass writes `run`, or `run_many` where JAX cannot trace the model. It must pickle.
+    Set `self_contained` or `key` so that a later fit loads its compiled code, and `extensible`
+    only if `run` stays finite past the last time that is asked for.
     """
 
     batching = Batching()
@@ -104,7 +106,11 @@ class Equations:
 
     @property
     def key(self) -> str | None:
-        """Covers all that `run` reads; None where that cannot be known."""
+        """Covers all that `run` reads; None where that cannot be known.
+
+        Your own must change whenever the code of `run` or a file that it reads does, or the old
+        compiled code is run. With None, every process traces `run`.
+        """
         return digest(pickle.dumps(self)) if self.self_contained else None
 
     @property
@@ -246,7 +252,7 @@ class Approximated(Equations, ABC):
 
     @abstractmethod
     def for_fit(self, region: Region, stored: Emulator | None = None) -> FitEquations:
-        """`stored` is the emulator of a saved fit, which is used as it is."""
+        """The equations for a fit within `region`. `stored` is a saved fit's emulator, to reuse."""
 
 
 def equations_for_fit(

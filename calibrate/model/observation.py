@@ -102,7 +102,7 @@ class Level:
 
 @dataclass(frozen=True)
 class Observation:
-    """What a model makes of a table. The first series of the objective gives the headline."""
+    """A model's likelihood for a table. The first series of the objective gives the headline."""
 
     series: tuple[Series, ...]
     evidence: tuple[Evidence, ...] = ()

@@ -145,6 +145,8 @@ class DataSettings(DatedSource):
 
 
 class Construct(Section):
+    """A questionnaire's items whose mean is one score, which may inform a parameter."""
+
     items: list[str] = Field(min_length=1)
     # The parameter that the construct's score is an observation of.
     parameter: str | None = None
@@ -155,6 +157,8 @@ class Construct(Section):
 
 
 class SurveySettings(Source):
+    """How a questionnaire is read and scored: the study file's `[survey]` table."""
+
     scale: tuple[int, int] = (1, 5)
     # An empty list says that no item is.
     reversed: list[str] = []

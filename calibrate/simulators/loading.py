@@ -57,7 +57,8 @@ def as_model(function: Callable[..., Any], **keys: Any) -> Model:
     function : function
         As a study takes it.
     **keys
-        Keys of a study file, which become the model's defaults.
+        The study's keys `title`, `caveats`, `times`, `parameters`, `levers`, `observe` and
+        `objective` (to minimise), which become the model's defaults.
 
     Returns
     -------

@@ -22,7 +22,19 @@ R = TypeVar("R", bound=Result)
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Results:
-    """A results folder. The public parts are `study`, `fit`, `tables` and `folder`."""
+    """A results folder, as `run`, `review` and `load` return it. It serves wherever a fit does.
+
+    Attributes
+    ----------
+    study : Study
+        What was analysed.
+    fit : Fit or None
+        None where the folder holds only the indices of a model.
+    tables : dict of DataFrame
+        By the stem of each file, such as "ranking".
+    folder : Path
+        Where it is.
+    """
 
     study: Study
     fit: Fit | None = None

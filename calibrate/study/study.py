@@ -25,7 +25,7 @@ class Study(StudyParts):
     model : str or function
         A model's name, "file.py:function", a Vensim or Stella file, or a function.
     data, survey : path, DataFrame or dict, optional
-        Each a file, a table, or the study file's table of that name.
+        Each a file, a table, or the study file's table of that name with either under "file".
     **keys
         Keys of the study file.
 
