@@ -26,6 +26,20 @@ lint: $(VENV)/.dev
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks.speed
 
+# The manual shows what these scripts print and draw, and the commands' own help.
+SHOWN := $(patsubst %,build/shown/%.txt,supervision contagion climate supervision_xmile)
+SOURCE := $(shell find calibrate models priors -name '*.py' -o -name '*.toml')
+
+.PHONY: docs
+docs: $(VENV)/.docs $(SHOWN)
+	$(BIN)/python -m typer calibrate.cli.commands utils docs --name calibrate --output build/shown/options.md
+	$(BIN)/python -m sphinx --quiet --fresh-env --fail-on-warning --conf-dir docs . build/manual
+	@echo Open build/manual/docs/index.html
+
+build/shown/%.txt: examples/%.py $(SOURCE) | $(VENV)/.docs
+	mkdir -p $(@D)
+	cd $(@D) && "$(abspath $(BIN))/python" ../../$< > $*.part && mv $*.part $*.txt
+
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "calibrate needs Python 3.11 or later: make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(VENV)
@@ -34,6 +48,6 @@ $(VENV)/.base: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable .
 	@touch $@
 
-$(VENV)/.dev $(VENV)/.bench $(VENV)/.browser: $(VENV)/.%: pyproject.toml | $(BIN)/pip
+$(VENV)/.dev $(VENV)/.bench $(VENV)/.browser $(VENV)/.docs: $(VENV)/.%: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable '.[$*]'
 	@touch $@

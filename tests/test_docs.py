@@ -2,13 +2,14 @@
 
 import re
 import shlex
-from inspect import isclass
+from inspect import isclass, isfunction
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
 import calibrate
+import calibrate.model
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -59,11 +60,6 @@ def test_the_readme_then_the_python_page(cli):
         exec(block, names)
     assert names["figure"]._repr_png_().startswith(b"\x89PNG")
     assert "proac_man" in names["posterior"]
-
-
-def test_the_forward_page():
-    names = {}
-    exec(blocks("docs/forward.md", "python")[0], names)
     assert names["slope"] < 0 and names["y"].shape == (256 * 12,)
 
 
@@ -110,16 +106,24 @@ def test_the_data_pages_event_log_and_questionnaire(cli):
     assert table["near_misses"].sum() == 1
 
 
-def test_the_python_page_names_the_whole_api():
-    page = (ROOT / "docs/python.md").read_text()
-    prose = re.sub(r"^```.*?^```", "", page, flags=re.M | re.S)
-    # A function counts only with its arguments, since `fit` and `run` are also plain words.
-    signatures = " ".join(re.findall(r"(?:`\w+`,? )*`[\w.]*(?: calibrate\.\w+)?\(", prose))
-    for name in calibrate.__all__:
-        found = getattr(calibrate, name)
-        assert name in (code_words(prose) if isclass(found) else re.findall(r"\w+", signatures))
-        # A dataclass without a docstring is given its signature as one.
-        assert found.__doc__ and not found.__doc__.startswith(f"{name}("), name
+@pytest.mark.parametrize("package", [calibrate, calibrate.model], ids=lambda each: each.__name__)
+def test_the_reference_names_the_whole_api(package):
+    page = (ROOT / "docs/api.md").read_text()
+    entries = re.findall(r"^\.\. auto\w+:: (\w+)", page, re.M)
+    for name in package.__all__:
+        found = getattr(package, name)
+        if isclass(found) or isfunction(found):
+            assert name in entries
+            # A dataclass without a docstring is given its signature as one.
+            assert found.__doc__ and not found.__doc__.startswith(f"{name}("), name
+        else:
+            assert f"`{name}`" in page
+
+
+def test_the_gallery_has_every_example():
+    page = (ROOT / "docs/examples.md").read_text()
+    included = re.findall(r"{literalinclude} \.\./examples/(\S+)", page)
+    assert sorted(included) == sorted(each.name for each in (ROOT / "examples").glob("*.py"))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
