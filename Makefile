@@ -32,7 +32,8 @@ SOURCE := $(shell find calibrate models priors -name '*.py' -o -name '*.toml')
 
 .PHONY: docs
 docs: $(VENV)/.docs $(SHOWN)
-	$(BIN)/python -m typer calibrate.cli.commands utils docs --name calibrate --output build/shown/options.md
+	$(BIN)/python -m typer calibrate.cli.commands utils docs --name calibrate --output build/shown/help.md
+	sed -n '/^## /,$$p' build/shown/help.md > build/shown/options.md
 	$(BIN)/python -m sphinx --quiet --fresh-env --fail-on-warning --conf-dir docs . build/manual
 	@echo Open build/manual/docs/index.html
 

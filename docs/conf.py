@@ -16,6 +16,8 @@ exclude_patterns = [".*", "build", "results"]
 
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 myst_heading_anchors = 3
+# They would turn `--data` in a command's help into a dash.
+smartquotes = False
 # Pygments has no lexer for CSV.
 suppress_warnings = ["misc.highlighting_failure"]
 
@@ -24,6 +26,7 @@ add_module_names = False
 autodoc_typehints = "none"
 autodoc_member_order = "bysource"
 napoleon_use_ivar = True
+napoleon_use_param = False
 napoleon_use_rtype = False
 
 html_theme = "furo"
