@@ -138,7 +138,8 @@ def _panel(problem: Problem, history: History) -> _Panel:
 def _tested(name: str, history: History, panel: _Panel, level: float) -> Indicator:
     """`level` is the chance of each false verdict."""
     scores, step = history.scores(name), periods_a_lag(history.scope.timeline.axis)
-    bars, lags = -special.ndtri(level * _LAG_SHARES / 2), 1 + step * np.arange(len(_LAG_SHARES))
+    bars = -special.ndtri(level * _LAG_SHARES / 2)
+    lags = [1 + step * each for each in range(len(bars))]
     earlier = [history.lagged(scores, lag) for lag in lags]
     found = list(map(panel.coefficient, earlier))
     best = int(np.argmax([each.z for each in found] - bars))
@@ -151,4 +152,4 @@ def _tested(name: str, history: History, panel: _Panel, level: float) -> Indicat
         if ([each.z for each in map(panel.with_controls(earlier).coefficient, later)] > bars).any():
             verdict = FOLLOWS
     ratio, low, high = np.exp([mean, mean - Z95 * sd, mean + Z95 * sd]).tolist()
-    return Indicator(name, int(lags[best]), ratio, low, high, verdict, history.per(name))
+    return Indicator(name, lags[best], ratio, low, high, verdict, history.per(name))

@@ -18,7 +18,7 @@ from calibrate._core.errors import InputError
 from calibrate._core.links import POSITIVE
 from calibrate.forecast.fit import Fit
 from calibrate.forecast.forecast import Forecast
-from calibrate.forecast.objective import objective, periods_a_year, site_shares
+from calibrate.forecast.objective import objective, site_shares
 from calibrate.forecast.scenario import Scenario, actions_of, predict
 from calibrate.interventions.actions import Action
 from calibrate.latent.changes import STEP_SD
@@ -99,10 +99,7 @@ def pilot(fit: Fit, effect: float | None = None, programme: str | None = None) -
     is_rate = series and families.support(series) == POSITIVE and problem.goal.sign > 0
     if not (problem.table.axis.period and is_rate):
         raise InputError("a pilot is planned on dated counts or rates that should fall; fit those")
-    year, years = year_ahead(problem), MONTHS[-1] // 12
-    hours = year.hours and {site: years * each for site, each in dict(year.hours).items()}
-    horizon = years * periods_a_year(problem.table.axis)
-    window = year.model_copy(update={"horizon": horizon, "hours": hours})
+    window = year_ahead(problem, years=MONTHS[-1] // 12)
     forecast = replace(predict(fit, Scenario(window)), most_draws=_DRAWS)
     offered = actions_of(forecast.problem, {}, [programme]) if programme else ()
     action, ratios = next(iter(offered), None), np.array([1 - (effect or 0.0)])

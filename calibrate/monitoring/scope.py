@@ -74,9 +74,9 @@ def default_aim(study: Study) -> str | None:
     return "harm" if study.model.objective == study.model.injury_rate and not named else None
 
 
-def year_ahead(problem: Problem) -> ForecastSettings:
+def year_ahead(problem: Problem, years: int = 1) -> ForecastSettings:
     """The next twelve months, at the pace that the study plans. Other sites follow the file."""
-    study, count = problem.study, periods_a_year(problem.table.axis)
+    study, count = problem.study, years * periods_a_year(problem.table.axis)
     hours = None
     if named := hours_by_site(study.settings.forecast.hours, problem.table, study.origin):
         pace = np.nan_to_num(problem.exposures["hours"][:, problem.timeline.window].mean(axis=1))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -118,7 +119,7 @@ def input_notices(
             planned_in = "all rows"
         else:
             planned_in = "some rows" if planned else "no rows"
-        facts = {"planned_in": planned_in, "varies": name not in model.inputs}
+        facts: dict[str, Any] = {"planned_in": planned_in, "varies": name not in model.inputs}
         yield notice("input_in_forecast", name=name, source=table.source, **facts)
 
 

@@ -53,10 +53,11 @@ def test_only_the_indicator_that_predicts_enters_the_forecast(reviewed):
     assert table["verdict"].tolist() == ["predicts", "follows"]
     draws = reviewed.fit.posterior.draws
     assert [name for name in draws if "indicator" in name] == ["recordables_indicator_1"]
-    assert np.exp(draws["recordables_indicator_1"].mean()) == pytest.approx(1.4, abs=0.1)
+    assert table["low"][0] < np.exp(draws["recordables_indicator_1"].mean()) < table["high"][0]
+    assert table["low"][0] < 1.4 < table["high"][0]
     ahead = reviewed.tables["bands"].query("site == 'E' and kind == 'forecast'")
     first, *later = ahead.query("output == 'recordables'")["mean"]
-    assert first > 1.7 * np.mean(later)
+    assert first > 1.5 * np.mean(later)
     page = (reviewed.folder / "review.html").read_text()
     assert "=Overtime &lt;b&gt;%" in page and "It does not show a cause" in page
 

@@ -69,7 +69,7 @@ def trades(panel: Panel, plan: DataSettings) -> dict[str, str]:
         at = one_column(sheet, plan.of(sheet.section), "trade")
         if at is None or len(records.site_names) > len(panel.sites):
             continue
-        for row in np.flatnonzero((cells >= 0) & ~sheet.test(at, is_missing)):
+        for row in np.flatnonzero((cells >= 0) & ~sheet.test(at, is_missing)).tolist():
             site, trade = panel.sites[cells[row] // len(panel.axis)], text_of(sheet.cells[row, at])
             if label_key(found.setdefault(site, trade)) != label_key(trade):
                 raise InputError(
