@@ -7,7 +7,7 @@ import numpy as np
 from calibrate.models.climate import flows
 from calibrate.models.contagion import mean_field, rules
 from calibrate.models.supervision import game
-from scipy import special, stats
+from scipy import special
 from scipy.integrate import solve_ivp
 
 _GRID = np.linspace(0, 5, 11)
@@ -133,7 +133,7 @@ def _scan(step, state, inputs):
 
 def _contagion(values, experiment):
     given, weeks = rules.rules_of(values), experiment.times.astype(int)
-    jax = SimpleNamespace(checkpoint=lambda same, **_: same, scipy=SimpleNamespace(stats=stats))
+    jax = SimpleNamespace(checkpoint=lambda same, **_: same)
     lax = SimpleNamespace(scan=_scan, erf=special.erf)
     with mock.patch.multiple(mean_field, jnp=np, lax=lax, jax=jax):
         regimes, reading = mean_field.regimes_for(2.0), rules.READINGS[rules.DEFAULT_READING]

@@ -6,7 +6,7 @@ import pickle
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import jax
@@ -143,6 +143,17 @@ class Equations:
             return parts[0]
         return {name: np.concatenate([part[name] for part in parts]) for name in outputs}
 
+    def run_batch(
+        self, schedule: Schedule, times: Floats, outputs: Sequence[str]
+    ) -> dict[str, Array]:
+        """One chunk of `run_many`, in `jax.numpy`. A subclass may know a faster way than `vmap`."""
+
+        def selected(one: Schedule) -> dict[str, Array]:
+            result = self.run(one, times)
+            return {name: jnp.broadcast_to(result[name], len(times)) for name in outputs}
+
+        return jax.vmap(selected)(schedule)
+
     def traceable(self, varied: Collection[str]) -> Equations:
         """Equations whose `run` JAX can compile, and differentiate in these parameters."""
         return self
@@ -152,13 +163,10 @@ class Equations:
         return "its outputs were not finite"
 
     def _batched(self, times: tuple[float, ...], outputs: tuple[str, ...]) -> Any:
-        def selected(schedule: Schedule) -> dict[str, Array]:
-            result = self.run(schedule, np.array(times))
-            return {name: jnp.broadcast_to(result[name], len(times)) for name in outputs}
-
         if (times, outputs) not in self._compiled:
             key = self.key and digest(self.key, repr((times, outputs)))
-            self._compiled.setdefault((times, outputs), Program(jax.vmap(selected), key))
+            batch = partial(self.run_batch, times=np.array(times), outputs=outputs)
+            self._compiled.setdefault((times, outputs), Program(batch, key))
         return self._compiled[times, outputs]
 
     @cached_property

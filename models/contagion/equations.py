@@ -128,10 +128,20 @@ class MeanField(Equations):
         self.regimes, self.reading = regimes_for(largest_goal), reading
 
     def run(self, schedule: Schedule, times: Floats) -> dict[str, Array]:
+        return {name: each[:, 0] for name, each in self._weekly(schedule, times).items()}
+
+    def run_batch(
+        self, schedule: Schedule, times: Floats, outputs: Sequence[str]
+    ) -> dict[str, Array]:
+        weekly = self._weekly(schedule, times)
+        return {name: weekly[name].T for name in outputs}
+
+    def _weekly(self, schedule: Schedule, times: Floats) -> dict[str, Array]:
+        """[time, run] of each output."""
         weeks = _weeks_of(times)
         rules_in = schedule.blend(rules_of)
         rates = weekly_rates(rules_in, int(weeks.max()), self.regimes, READINGS[self.reading])
-        return outputs_of(Rates(*(rate[weeks - 1, 0] for rate in rates)), rules_in(weeks))
+        return outputs_of(Rates(*(rate[weeks - 1] for rate in rates)), rules_in(weeks[:, None]))
 
 
 class _SteadyState(Equations):

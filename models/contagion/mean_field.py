@@ -60,9 +60,11 @@ class _Site(NamedTuple):
     workers: _Workers
     chances: Array  # of the regimes
     norm: Array  # TC
-    violations: Array  # so far, a worker
+    # So far, a worker, with each cohort's and regime's part kept apart: XLA would work out a
+    # day's figures again, and slowly, to add them up at once.
+    violations: Array
     violated_hazard: Array
-    helped: Array  # so far, a worker
+    helped: Array
 
 
 def regimes_for(goal: float) -> int:
@@ -84,7 +86,8 @@ def weekly_rates(
         time_violating=0 * everyone,
         helped=0 * everyone,
     )
-    start = _Site(workers, jnp.eye(regimes, 1) * each, middle * each, 0 * each, 0 * each, 0 * each)
+    none = 0 * everyone
+    start = _Site(workers, jnp.eye(regimes, 1) * each, middle * each, none, none, none)
     _, rates = lax.scan(
         lambda site, week: _week(site, week, rules_in(week), reading),
         start,
@@ -105,9 +108,9 @@ def _week(site: _Site, week: Array, rules: Rules, reading: Reading) -> tuple[_Si
     regimes = len(site.chances)
     counts = np.arange(regimes - 1.0)[:, None]
     gap = (counts - rules.safe_goal) / rules.safe_goal
-    partial = _smooth_max(gap, 0, 0.04) - _smooth_max(gap - 1, 0, 0.04)
+    partial = _ramp(gap, 0.04) - _ramp(gap - 1, 0.04)
     control = jnp.concatenate([partial, jnp.ones_like(partial[:1])])
-    response = _smooth_max(1 - rules.proac_man, control, 0.04)  # Table 1
+    response = control + _ramp(1 - rules.proac_man - control, 0.04)  # Table 1
     # Workers adapt overnight, and so not before the first day.
     adapts = (week > 1) | (np.arange(DAYS_A_WEEK) > 0)
     day = jax.checkpoint(
@@ -142,29 +145,33 @@ def _day(
     tolerated = 100 * (1 - response)
 
     if reading.running_support:
-        supported = jnp.minimum(SCALING * site.helped / (site.violations + 1e-12), 1)[None]
+        helped, violations = _total(site.helped), _total(site.violations)
+        supported = jnp.minimum(SCALING * helped / (violations + 1e-12), 1)
     else:
         supported = 1 - jnp.exp(-(CREW - 1) * workers.helped.mean(0))
-    ambivalence, ambivalence_weights = _ambivalence(workers, supported, rules)
-    accepted, accepted_weights = _accepted(workers, skewed=reading.one_way)
-    weights = accepted_weights * ambivalence_weights
     half_range = CONTAGION_WIDTH * jnp.minimum(rules.contagion, 1 - rules.contagion)
     contagion = rules.contagion + half_range * _COHORTS
-    perceived = ambivalence * site.norm + (1 - ambivalence) * tolerated  # (3)
+    perceived = [
+        (share, ambivalence * site.norm + (1 - ambivalence) * tolerated)  # (3)
+        for share, ambivalence in _ambivalence(workers, supported, rules)
+    ]
+    accepted, weights = _accepted(workers, skewed=reading.one_way)
     # Workers adapt in the evening. Taking that as the next morning starts each regime a night
     # early, which cancels out only if they adapt both ways.
-    if not reading.one_way:
-        accepted += jnp.where(adapts, contagion, 0.0) * (perceived - accepted)  # (4)
+    if not reading.one_way:  # (4)
+        moved = [accepted + adapts * contagion * (to - accepted) for _, to in perceived]
+        accepted = jnp.concatenate(moved)
+        weights = jnp.concatenate([share * weights for share, _ in perceived])
 
     tasks = _usual_tasks(rules) * (1 + gain * efficiency * workers.time_violating)
     below, below_hazard = _hazards_below(accepted, rules)
     allowed, allowed_hazard = _hazards_below(tolerated, rules)
-    feedback = response * (1 - constrained) * _smooth_max(below - allowed, 0, 0.02)
+    feedback = response * (1 - constrained) * _ramp(below - allowed, 0.02)
     unwarned = 1 / (1 + (tasks - 0.65) * feedback / 2)
     warned = jnp.minimum(tasks * feedback * unwarned, 1)
 
     def mean(at_nodes: Array) -> Array:
-        return (weights * at_nodes).sum((0, 1))
+        return (weights * at_nodes).sum(0)
 
     # Each per task.
     routine = (1 - constrained) * (allowed + mean(unwarned * (below - allowed)))
@@ -177,13 +184,16 @@ def _day(
 
     accidents = rules.accident_probability * tasks * (routine + situational)
     shock = accidents * (_SHOCK_FELT * ACCIDENT_SHOCK + NEAR_MISS_SHOCK * rules.near_miss_ratio)
-    ends = [accepted, tolerated]  # without feedback, and with it
-    if reading.one_way:
-        ends = [end + contagion * _smooth_max(perceived - end, 0, 0.5) for end in ends]  # (4)
-    first, second, third = (
-        mean(ends[0] ** power + warned * (ends[1] ** power - ends[0] ** power))
-        for power in (1, 2, 3)
-    )
+
+    def moments_overnight(level: Array) -> list[Array]:
+        ends = [(1.0, level)]
+        if reading.one_way:  # (4)
+            ends = [(share, level + contagion * _ramp(to - level, 0.5)) for share, to in perceived]
+        return [sum(share * end**power for share, end in ends) for power in (1, 2, 3)]
+
+    # Without feedback, and with it.
+    ends = zip(moments_overnight(accepted), moments_overnight(tolerated), strict=True)
+    first, second, third = (mean(alone + warned * (told - alone)) for alone, told in ends)
     # Constraints fall on the larger tasks, which hold 4/3 of the mean workload.
     work_violating = routine + 4 / 3 * situational * (1 - routine)
     workers = _Workers(
@@ -196,15 +206,17 @@ def _day(
     pace = NORMAL_SPEED * efficiency / (1 - efficiency * work_violating * gain / (1 + gain))
     rates = tasks * routine, tasks * situational, pace * (1 - DAYS_OFF * accidents)
 
-    def overall(by_regime: Array) -> Array:
-        return (by_regime.mean(0) * site.chances).sum(0)
-
-    violations = site.violations + overall(tasks * (routine + situational))
-    violated_hazard = site.violated_hazard + overall(tasks * hazard)
-    norm = site.norm + (violated_hazard / violations - site.norm) / rules.memory  # (1), (2)
-    helped = site.helped + overall(workers.helped)
+    violations = site.violations + site.chances * tasks * (routine + situational)
+    violated_hazard = site.violated_hazard + site.chances * tasks * hazard
+    seen = _total(violated_hazard) / _total(violations)
+    norm = site.norm + (seen - site.norm) / rules.memory  # (1), (2)
+    helped = site.helped + site.chances * workers.helped
     after = _Site(workers, site.chances, norm, violations, violated_hazard, helped)
     return after, Rates(*(rate.mean(0) for rate in rates))
+
+
+def _total(parts: Array) -> Array:
+    return parts.mean(0).sum(0)
 
 
 def _usual_tasks(rules: Rules) -> Array:
@@ -212,7 +224,7 @@ def _usual_tasks(rules: Rules) -> Array:
 
 
 def _accepted(workers: _Workers, *, skewed: bool) -> tuple[Array, Array]:
-    """Three nodes of the acceptable hazard and their weights, each [node, 1, cohort, regime, run].
+    """Three nodes of the acceptable hazard and their weights, each [node, cohort, regime, run].
 
     They have its mean, variance and skewness, and the kurtosis of a gamma distribution with that
     skewness. With no skew they are the Gauss-Hermite nodes.
@@ -225,11 +237,11 @@ def _accepted(workers: _Workers, *, skewed: bool) -> tuple[Array, Array]:
     low, high = skew / 2 - half_gap, skew / 2 + half_gap
     below, above = -1 / (2 * half_gap * low), 1 / (2 * half_gap * high)
     nodes = mean + sd * jnp.stack([low, 0 * low, high])
-    return nodes[:, None], jnp.stack([below, 1 - below - above, above])[:, None]
+    return nodes, jnp.stack([below, 1 - below - above, above])
 
 
-def _ambivalence(workers: _Workers, supported: Array, rules: Rules) -> tuple[Array, Array]:
-    """Three nodes of Table 1's ambivalence and their weights, each [node, 1, regime, run]."""
+def _ambivalence(workers: _Workers, supported: Array, rules: Rules) -> list[tuple[Array, Array]]:
+    """Three nodes of Table 1's ambivalence, each as its share of the workers and its value."""
     violating = workers.time_violating.mean(0)
     gap = rules.mean_workload / NORMAL_SPEED * (1 / rules.efficiency - 1)
     longest = 2 * rules.mean_workload / NORMAL_SPEED
@@ -239,25 +251,30 @@ def _ambivalence(workers: _Workers, supported: Array, rules: Rules) -> tuple[Arr
     variance = (1 / CREW - 1 / WORKERS) * (of_gaps + of_speed * (longest / 3 - longest**2 / 12))
     sd = SCALING / rules.efficiency * jnp.sqrt(jnp.maximum(variance, 0) + 1e-10)
 
-    # Pressure is clip(sd Z, 0, 1), and support is all or nothing: [unsupported, supported].
-    chances = jnp.stack([1 - supported, supported])
-    support = np.array([0, 1]).reshape(2, 1, 1)
-    offset = jnp.minimum(rules.support_weight, rules.pressure_weight) * support
-    slope, top = rules.pressure_weight * sd, rules.pressure_weight - offset
-    low, high = offset / slope, 1 / sd
-    above_low, above_high = ((1 - lax.erf(end / math.sqrt(2))) / 2 for end in (low, high))
-    at_low, at_high = jax.scipy.stats.norm.pdf(low), jax.scipy.stats.norm.pdf(high)
-    between, z = above_low - above_high, at_low - at_high
-    z_squared = between + low * at_low - high * at_high
-    first = slope * z - offset * between + top * above_high
-    second = slope**2 * z_squared - 2 * slope * offset * z + offset**2 * between
-    second += top**2 * above_high
+    # Pressure is clip(sd Z, 0, 1), and support is all or nothing.
+    slope, (above_high, at_high) = rules.pressure_weight * sd, _normal_tail(1 / sd)
 
-    positive = (chances * above_low).sum(0) + 1e-12
-    mean = (chances * first).sum(0) / positive
-    deviation = jnp.sqrt(jnp.maximum((chances * second).sum(0) / positive - mean**2, 0) + 1e-10)
-    nodes = jnp.stack([0 * mean, mean - deviation, mean + deviation])
-    return nodes[:, None], jnp.stack([1 - positive, positive / 2, positive / 2])[:, None]
+    def moments(offset: Array, low: Array) -> tuple[Array, Array, Array]:
+        """Of orders 0 to 2, over Z above `low`, where pressure outweighs the support."""
+        top, (above_low, at_low) = rules.pressure_weight - offset, _normal_tail(low)
+        between, z = above_low - above_high, at_low - at_high
+        z_squared = between + low * at_low - at_high / sd
+        first = slope * z - offset * between + top * above_high
+        second = slope**2 * z_squared - 2 * slope * offset * z + offset**2 * between
+        return above_low, first, second + top**2 * above_high
+
+    support = jnp.minimum(rules.support_weight, rules.pressure_weight)
+    both = zip(moments(0.0, 0.0), moments(support, support / slope), strict=True)
+    positive, first, second = (no + supported * (yes - no) for no, yes in both)
+    positive += 1e-12
+    mean = first / positive
+    deviation = jnp.sqrt(jnp.maximum(second / positive - mean**2, 0) + 1e-10)
+    return [(1 - positive, 0.0), (positive / 2, mean - deviation), (positive / 2, mean + deviation)]
+
+
+def _normal_tail(z: Array) -> tuple[Array, Array]:
+    """A standard normal's chance of being above `z`, and its density there."""
+    return (1 - lax.erf(z / math.sqrt(2))) / 2, jnp.exp(-(z**2) / 2) / math.sqrt(2 * math.pi)
 
 
 def _hazards_below(level: Array, rules: Rules) -> tuple[Array, Array]:
@@ -281,5 +298,6 @@ def _hazards_below(level: Array, rules: Rules) -> tuple[Array, Array]:
     )
 
 
-def _smooth_max(first: Array, second: Array, width: float) -> Array:
-    return (first + second + jnp.sqrt((first - second) ** 2 + width**2)) / 2
+def _ramp(x: Array, width: float) -> Array:
+    """max(x, 0), with its corner rounded over about `width`."""
+    return (x + jnp.sqrt(x**2 + width**2)) / 2
