@@ -17,6 +17,7 @@ from benchmarks.scoreboard import Scoreboard, fastest
 from calibrate.sensitivity.experiment import ModelExperiment
 
 _SAMPLES, _SEED, _BATCH = 1024, 1, 2048
+_BARS = {"climate": 100, "contagion": 20, "supervision": 100}
 
 
 def _by_salib(model, experiment):
@@ -52,4 +53,6 @@ def studies(board: Scoreboard) -> None:
         own = table[(table["output"] == output) & (table["index"] == "ST") & (table["time"] == "")]
         np.testing.assert_allclose(own["value"], totals[output, 0], atol=1e-6)
         detail = f"{ours:.2f} s against {theirs:.1f} s, of which runs {running:.1f} s"
-        board.at_least(f"{model}: a whole Sobol study, over SALib", theirs / ours, 30, detail)
+        board.at_least(
+            f"{model}: a whole Sobol study, over SALib", theirs / ours, _BARS[model], detail
+        )

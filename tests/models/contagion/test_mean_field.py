@@ -9,6 +9,7 @@ from calibrate.models.contagion.reproduce import LEVERS, at_points, simulated
 from calibrate.models.contagion.rules import LARGEST_GOAL, rules_of
 from scipy import stats
 
+import calibrate
 from calibrate._core.errors import InputError
 from calibrate._core.numerics import jax
 from calibrate.model.equations import Schedule
@@ -85,6 +86,32 @@ def test_a_change_starts_in_its_week():
     changed = EQUATIONS.run_many(schedule, TIMES, ["accident_rate"])["accident_rate"][0]
     assert changed[:9] == pytest.approx(plain[:9])
     assert (changed[9:] < 0.8 * plain[9:]).all()
+
+
+def test_each_run_of_a_batch_has_its_own_values_and_date_of_change():
+    before = at_points({"safe_goal": np.array([0.5, 1.0, 2.0])})
+    after = before | {"proac_man": np.array([0.2, 0.5, 0.8]), "near_miss_ratio": np.full(3, 6.0)}
+    schedule = Schedule(before, ((np.array([1.0, 2.0, 4.0]), after),))
+    equations, times = MeanField(2.0, "one_way"), np.array([1.0, 3.0, 4.0])
+    together = equations.run_many(schedule, times, OUTPUTS)
+    apart = jax.jit(jax.vmap(lambda one: equations.run(one, times)))(schedule)
+    for name in OUTPUTS:
+        np.testing.assert_allclose(together[name], apart[name], rtol=1e-10)
+
+
+def test_a_default_sobol_study_finds_the_indices_of_a_long_one_by_salib():
+    # The accident rate's, over all weeks and in the second, from 8,192 base samples and seed 999.
+    by_salib = {
+        ("S1", ""): [0.0742, 0.8652, 0.0268, 0.0023],
+        ("ST", ""): [0.102, 0.8967, 0.0307, 0.0026],
+        ("S1", "2"): [0.3321, 0.4988, 0.0554, 0.0204],
+        ("ST", "2"): [0.4152, 0.5914, 0.0647, 0.0244],
+    }
+    table = calibrate.sobol("contagion").query("output == 'accident_rate'")
+    for (index, time), expected in by_salib.items():
+        found = table[(table["index"] == index) & (table["time"] == time)]
+        np.testing.assert_allclose(found["value"], expected, atol=0.02)
+        assert (found["low"] <= expected).all() and (found["high"] >= expected).all()
 
 
 def test_its_gradient_is_that_of_its_values():
