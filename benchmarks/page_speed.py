@@ -11,6 +11,7 @@ from functools import partial
 from playwright.sync_api import Locator, Page, sync_playwright
 
 from benchmarks.scoreboard import Scoreboard, run_parts
+from benchmarks.waiting import monthly_logs
 from browser_tests import steps
 from browser_tests.programs import PATIENCE_MS, Server, chromium
 
@@ -84,8 +85,26 @@ def _what_ifs(
             for field, value in changes:
                 seconds.append(field.evaluate(_SECONDS_TO_ANSWER, value))
                 assert page.locator("#figures").count(), page.locator("#answer").inner_text()
-            detail = f"median {statistics.median(seconds):.2f} s"
-            board.at_most(f"{name}, {what}, slowest in s", max(seconds), 1, detail)
+            detail = f"slowest {max(seconds):.2f} s"
+            board.at_most(f"{name}, {what}, median in s", statistics.median(seconds), 0.3, detail)
+
+
+def one_more_month(board: Scoreboard) -> None:
+    """From the drop of a site's longer log to its review, after a first review."""
+    with _first_screen() as page, monthly_logs() as (_, (first, *later)):
+        home, seconds = page.url, []
+        steps.drop(page.locator("form.main"), "log.csv", first.read_bytes())
+        steps.press(page, "go on to the plan")
+        steps.press(page, "Save and run")
+        steps.results(page)
+        for log in later:
+            time.sleep(_READING_SECONDS)
+            page.goto(home)
+            began = time.perf_counter()
+            steps.drop(page.locator("#yours + ul form.drop"), "log.csv", log.read_bytes())
+            steps.results(page)
+            seconds.append(time.perf_counter() - began)
+    board.at_most("one more month, median in s", statistics.median(seconds), 3)
 
 
 def during_a_run(board: Scoreboard) -> None:
@@ -114,10 +133,11 @@ def _example(title: str) -> Step:
 if __name__ == "__main__":
     studies = {
         "site": (_example("roofing"), None),
+        # These two have eight sites, with three programmes and with all.
         "tutorial": (_workbook, steps.plan_the_tutorial),
         "catalogue": (_workbook, None),
         "inspections": (_example("simulated inspections"), None),
         "temeke": (_example("Temeke"), None),
     }
     parts = {name: partial(_what_ifs, name, *each) for name, each in studies.items()}
-    run_parts({**parts, "during_a_run": during_a_run})
+    run_parts({**parts, "one_more_month": one_more_month, "during_a_run": during_a_run})

@@ -125,7 +125,8 @@ def cores(board: Scoreboard) -> None:
 if __name__ == "__main__":
     parts = (
         budget.many_sites,
-        *(waiting.command, waiting.running, growth.audits, growth.firms, growth.inspections),
+        *(waiting.command, waiting.running, waiting.eighty_sites),
+        *(growth.audits, growth.firms, growth.inspections),
         *(sobol_studies.studies, samplers.scan_and_nutpie, samplers.blackjax),
         *(designs, agents, cores),
     )

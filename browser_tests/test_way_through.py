@@ -25,7 +25,7 @@ def test_a_firms_first_review(page, tmp_path):
     log = pd.read_excel(TUTORIAL / "september.xlsx", engine="calamine")
     drop(page.locator("form.drop"), "september.xlsx", (TUTORIAL / "september.xlsx").read_bytes())
     expect(total(page, "hours worked")).to_have_text(f"{log['Hours worked'].sum():,}")
-    expect(page.locator(".chart").first.locator(".bars .point")).to_have_count(33)
+    expect(page.locator(".chart").first.locator("svg:visible title")).to_have_count(33)
     page.get_by_label("Cost is taken for").select_option("Not used")
     press(page, "Apply my changes")
     expect(total(page, "cost of cases")).to_have_count(0)
@@ -60,9 +60,8 @@ def test_a_firms_first_review(page, tmp_path):
         [re.compile(each) for each in ("Toolbox|fall", "Toolbox|fall", "Add nothing")]
     )
     assert int(figure(page, "Recordable cases", 1)) < int(figure(page, "Recordable cases"))
-    plot = page.locator(".chart .nsewdrag")
-    plot.hover(position={"x": 0.9 * plot.bounding_box()["width"], "y": 80}, force=True)
-    expect(page.locator(".hoverlayer")).to_contain_text("Switched on")
+    page.locator(".chart svg:visible rect").last.hover()
+    expect(page.locator(".chart rect:hover title")).to_contain_text("Switched on")
 
     press(page, "Go on to download")
     assert "Review of September 2025" in download(page, "review.html", tmp_path).read_text()
@@ -94,7 +93,7 @@ def test_each_models_example_on_a_narrow_window(page, tmp_path, example, words):
     offered = answered(page).locator("#ranking tbody tr").count()
     page.get_by_role("checkbox").first.check()
     expect(answered(page).locator("#ranking tbody tr")).to_have_count(offered - 1)
-    expect(page.locator(".chart .legend")).to_contain_text("Switched on")
+    expect(page.locator(".chart svg:visible")).to_contain_text("Switched on")
     assert not steps.overflows(page)
     if example == "Temeke":
         expect(page.locator("main")).to_contain_text("That is a flaw of the equations")

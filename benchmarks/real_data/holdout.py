@@ -60,9 +60,9 @@ def forecasts(
     for origin in origins:
         past = until(problem, origin)
         assert past is not None
-        joint, diagnostics = refit(fitter, past, origin, SAMPLING)
+        joint, passes = refit(fitter, past, origin, SAMPLING)
         draws = predictive(joint.known_sites(), origin).series[past.series[0].column]
-        yield origin, draws, diagnostics.passed
+        yield origin, draws, passes()
 
 
 def scored(

@@ -273,12 +273,12 @@ def simulate(
         return functions.simulate(model, changes, design, replicates, seed)
 
 
-def with_bands(results: Results) -> Results:
-    """The results with their posterior and prior predictive tables."""
+def with_bands(results: Results, *, prior: bool = True) -> Results:
+    """The results with their posterior predictive tables, and the prior's."""
     from calibrate.forecast.outlook import outlook
 
     stage("forecast")
-    return results.adding(*outlook(as_fit(results).forecast))
+    return results.adding(*outlook(as_fit(results).forecast, prior=prior))
 
 
 def with_ranking(
@@ -306,7 +306,11 @@ def with_ranking(
     results = _with_indices(results, indices).adding(ranked)
     if forecast.problem.goal.aim:
         results = results.adding(ranking.duties(forecast.problem))
-    return results.adding(information(forecast, budget, site_budget)) if advises else results
+    if advises:
+        results = results.adding(information(forecast, budget, site_budget))
+    # With many sites it holds hundreds of megabytes of runs.
+    spending.purchase.cache_clear()
+    return results
 
 
 def with_indices_and_ranking(results: Results) -> Results:

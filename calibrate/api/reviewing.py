@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import os
 from datetime import date, datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,9 @@ from calibrate._core.errors import InputError
 from calibrate._core.notices import Question
 from calibrate.api import folders, functions, jobs
 from calibrate.api.functions import StudyLike, as_fit, as_study
-from calibrate.inference.problem import Problem
+from calibrate.model.table import Table
 from calibrate.monitoring import record
-from calibrate.monitoring.history import KEPT, Earlier, before
+from calibrate.monitoring.history import KEPT, before
 from calibrate.monitoring.scope import scope_of, year_ahead
 from calibrate.store import format as store
 from calibrate.store.results import Results
@@ -64,11 +65,17 @@ def review(
     if out is None and not force:
         out = _own_folder(given, day)
     folder = None if out is None or force else Path(out)
-    whole = continued(given, folder, day) if folder else given
+    read_at = store.data_hash(folder) if folder else None
+    last = _last_review(given, folder)
+    whole = record.continued(given, *last, day) if last else given
     scope = scope_of(whole, day)
     # Bad input is refused before a folder is made.
     problem = functions.checked(scope.study)
-    if earlier := _earlier(folder, problem) if folder else None:
+    earlier = None
+    if folder and last and record.is_comparable(problem.study, *last):
+        until = problem.timeline.axis.end(problem.timeline.fitted - 1)
+        earlier = before(until, last[1], store.read_tables(folder, KEPT))
+    if earlier:
         scope = scope_of(whole, day, earlier)
         problem = functions.checked(scope.study)
     if (money := given.settings.review).has_budget:
@@ -79,19 +86,23 @@ def review(
     def refusal(path: Path) -> str | None:
         if force or not store.holds_reviews(path):
             return store.refusal(path, given, fitted=True)
-        is_same = continued(given, path, day).data_hash == whole.data_hash
+        is_same = store.data_hash(path) == read_at
         return None if is_same else "was updated meanwhile, so run this again"
 
     def with_review(results: Results) -> Results:
         from calibrate.forecast.findings import Bands, Summary
         from calibrate.monitoring.tables import review_findings
 
-        earlier = _earlier(folder, problem) if folder else None
         forecast = as_fit(results).forecast
         found = review_findings(forecast, scope, results[Bands], results[Summary], earlier)
         return results.adding(*found)
 
-    stages = {"bands": jobs.with_bands, "review": with_review, "ranking": _with_advice}
+    bands = partial(jobs.with_bands, prior=False)
+    stages: dict[str, folders.Work] = {
+        "bands": bands,
+        "review": with_review,
+        "ranking": _with_advice,
+    }
     return jobs.fit_into(problem, out, force, stages, refusal)
 
 
@@ -109,11 +120,17 @@ def continued(study: Study, folder: Path, as_of: date | None = None) -> Study:
 
     Raises a Question where those data may not continue that record.
     """
-    if study.table is None or not store.holds_reviews(folder):
-        return study
+    last = _last_review(study, folder)
+    return record.continued(study, *last, as_of) if last else study
+
+
+def _last_review(study: Study, folder: Path | None) -> tuple[str, Table] | None:
+    """Its model and its record, where there is one for the study's data to continue."""
+    if study.table is None or folder is None or not store.holds_reviews(folder):
+        return None
     model, table = store.glance(folder)
     assert table is not None
-    return record.continued(study, model, table, as_of)
+    return model, table
 
 
 def _own_folder(study: Study, as_of: date | None) -> Path | None:
@@ -129,17 +146,6 @@ def _own_folder(study: Study, as_of: date | None) -> Path | None:
     if doubts:
         raise doubts[0]
     return None
-
-
-def _earlier(folder: Path, problem: Problem) -> Earlier | None:
-    if not store.holds_reviews(folder):
-        return None
-    model, table = store.glance(folder)
-    assert table is not None
-    if not record.is_comparable(problem.study, model, table):
-        return None
-    as_of = problem.timeline.axis.end(problem.timeline.fitted - 1)
-    return before(as_of, table, store.read_tables(folder, KEPT))
 
 
 def _with_advice(results: Results) -> Results:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache, partial
+from functools import cache, cached_property, lru_cache, partial
 from itertools import combinations
 
 from calibrate._core.errors import InputError, unknown
@@ -57,15 +57,15 @@ class WhatIf:
     charted: Forecast
 
     @cached_property
-    def ranking(self) -> Ranking | None:
-        """What each of the others would add to those applied. None where none is left."""
-        applied = self.ahead.actions
+    def ranking(self) -> Callable[[str], Ranking | None]:
+        """By site, what each of the others would add to those applied. None where none is left."""
+        ahead, applied = self.ahead, self.ahead.actions
         offered = [
             each
-            for each in self.ahead.problem.actions
+            for each in ahead.problem.actions
             if not any(each.name == other.name or _clash(each, other) for other in applied)
         ]
-        return rank_additions(self.ahead, offered) if offered else None
+        return cache(lambda site: rank_additions(ahead, offered, site) if offered else None)
 
     @cached_property
     def best_sets(self) -> Callable[..., Budget]:

@@ -7,7 +7,7 @@ from werkzeug.middleware.dispatcher import DispatcherMiddleware
 
 _HOSTS = ("127.0.0.1", "localhost")
 _READING = ("GET", "HEAD")
-# Plotly styles its charts inline. Scripts come only from the page's own files.
+# The report and the review hold their own styles. Scripts come only from the page's own files.
 _POLICY = (
     "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'; "
     "object-src 'none'; base-uri 'none'; form-action 'self'; frame-ancestors 'self'"

@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from datetime import date
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from calibrate._core.errors import InputError
 from calibrate._core.notices import Notice, Question
-from calibrate._core.words import counted
+from calibrate._core.words import counted, number
 from calibrate.api import drafts, reviewing
 from calibrate.api.outline import Outline
 from calibrate.app import controls
@@ -20,6 +19,7 @@ from calibrate.data.rates import Base, find_base
 from calibrate.inference.problem import Problem, build_problem
 from calibrate.model.layout import Column, Layout
 from calibrate.monitoring.year import Measure
+from calibrate.reporting.chart import BLUE, Axis, Chart, Mark, Panel, columns, positions, time_axis
 from calibrate.study.study import Study
 
 # The keys that bear on the reading. A fault in any other belongs to the plan.
@@ -81,7 +81,7 @@ class Reading:
         }
 
     @property
-    def charts(self) -> list[dict[str, Any]]:
+    def charts(self) -> list[tuple[str, Chart]]:
         return _charts(self.problem, self.outline.layout) if self.problem else []
 
     @property
@@ -138,7 +138,7 @@ def _total(values: np.ndarray) -> str:
     return f"{np.nansum(values):,.2f}".removesuffix(".00")
 
 
-def _charts(problem: Problem, layout: Layout) -> list[dict[str, Any]]:
+def _charts(problem: Problem, layout: Layout) -> list[tuple[str, Chart]]:
     """The main series and its exposure or, with none, the next series."""
     main = Measure(problem).series
     names = [main.column, main.exposure, *(each.column for each in problem.series)]
@@ -146,20 +146,22 @@ def _charts(problem: Problem, layout: Layout) -> list[dict[str, Any]]:
     return [_chart(problem, held[name]) for name in dict.fromkeys(names) if name in held][:2]
 
 
-def _chart(problem: Problem, column: Column) -> dict[str, Any]:
+def _chart(problem: Problem, column: Column) -> tuple[str, Chart]:
     table, fitted = problem.table, problem.timeline.fitted
     values = table.columns[column.name][:, :fitted]
     sums, sites = np.nansum(values, axis=0), np.isfinite(values).sum(axis=0)
     adds, title = column.kind in _ADDED_UP, controls.meaning(column.meaning)
     if table.pooled:
         title += ", all sites" if adds else ", mean of the sites"
-    return {
-        "kind": "bars" if adds else "line",
-        "title": title,
-        "period": table.axis.period,
-        "time": table.axis.labels()[:fitted],
-        "values": [
-            float(total if adds else total / count) if count else None
-            for total, count in zip(sums, sites, strict=True)
-        ],
+    totals = np.where(sites, sums if adds else sums / np.maximum(sites, 1), np.nan)
+    labels = table.axis.labels()[:fitted]
+    (times, _), (x, step) = positions(labels), time_axis(labels)
+    marks = [Mark(times, totals, BLUE), Mark(times, totals, BLUE, "o", 4)]
+    if adds:
+        marks = [columns(times, 0.8 * step, 0, totals, BLUE)]
+    tips = {
+        times[at]: f"{problem.timeline.describe(slice(at, at + 1))}: {number(totals[at], 4)}"
+        for at in np.flatnonzero(sites).tolist()
     }
+    y = Axis(reach=[0], grid=True, whole=column.kind == "count")
+    return title, Chart([Panel(marks, x, y, 125, tips=tips)])

@@ -80,7 +80,7 @@ def prepare_trying(study: StudyFolder) -> None:
         # A fault is reported when the user asks for the fit.
         with suppress(InputError, OSError), latest_fit(study) as fit:
             planned = what_if(fit, None, ())
-            _ = planned.forecast.predictive, planned.ranking
+            _ = planned.forecast.predictive, planned.ranking(fit.problem.table.sites[0])
             # The first programme that is switched on has its code compiled.
             first = tuple(each.name for each in fit.problem.actions[:1])
             _ = what_if(fit, None, first).forecast.predictive

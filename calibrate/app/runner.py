@@ -30,7 +30,7 @@ State = Literal[
 _DIED = InputError("The calculation was stopped from outside, perhaps for lack of memory")
 FAULT_LOG = "fault.txt"
 # Loaded while the user is still on the first screens.
-_SLOW_IMPORTS = ("calibrate.forecast.fit", "calibrate.reporting.review")
+_SLOW_IMPORTS = ("calibrate.forecast.fit", "calibrate.reporting.screens")
 
 
 @dataclass

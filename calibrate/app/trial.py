@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import pandas as pd
 
@@ -19,11 +18,11 @@ from calibrate.inference.problem import ALL_SITES, Problem
 from calibrate.model.observation import Series
 from calibrate.monitoring.findings import Target
 from calibrate.monitoring.year import Measure
+from calibrate.reporting import plots
+from calibrate.reporting.chart import Chart
 from calibrate.reporting.view import View
 from calibrate.store.results import Results
 from calibrate.study.study import with_window
-
-_CHARTED = ["time", "kind", "observed", "q05", "q50", "q95"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +86,7 @@ class Trial:
     @cached_property
     def ranking(self) -> Ranking | None:
         """Of the programmes that are off."""
-        return self.changed.ranking.by_site[self.site] if self.changed.ranking else None
+        return self.changed.ranking(self.site)
 
     @cached_property
     def spent(self) -> Budget | None:
@@ -110,25 +109,23 @@ class Trial:
     @cached_property
     def _bands(self) -> list[pd.DataFrame]:
         column = self.series.column
-        return [each.charted.predictive.band(column, self.site)[_CHARTED] for each in self.cases]
+        return [each.charted.predictive.band(column, self.site) for each in self.cases]
+
+    @property
+    def chart_title(self) -> str:
+        title = sentence_case(self.view.series[self.series.column])
+        counts = self.series.column in self.view.counted_series
+        period = self.problem.table.axis.period
+        return f"{title} a {period}" if counts and period else title
 
     @cached_property
-    def chart(self) -> dict[str, Any] | None:
+    def chart(self) -> Chart | None:
         """None for all sites together, unless the series is one that adds up."""
-        counts = self.series.column in self.view.counted_series
-        if self.is_firm and not counts:
+        if self.is_firm and self.series.column not in self.view.counted_series:
             return None
-        title = sentence_case(self.view.series[self.series.column])
-        period = self.problem.table.axis.period
-        return {
-            "kind": "bands",
-            "title": f"{title} a {period}" if counts and period else title,
-            "period": period,
-            "cases": [
-                each.astype(object).where(each.notna(), None).to_dict("list")
-                for each in self._bands
-            ],
-        }
+        timeline = self.base.charted.problem.timeline
+        names = {at: timeline.describe(slice(n, n + 1)) for n, at in enumerate(timeline.labels)}
+        return plots.what_if(self._bands, names)
 
     @property
     def periods(self) -> dict[str, list[Estimate]]:

@@ -3,9 +3,8 @@
 import mimetypes
 import secrets
 from datetime import date
-from functools import cache
 
-from flask import Flask, Response, g, render_template
+from flask import Flask, g, render_template
 from werkzeug.exceptions import HTTPException
 
 from calibrate._core.errors import InputError
@@ -24,6 +23,7 @@ from calibrate.app import (
 from calibrate.app.context import Services, find_study
 from calibrate.app.runner import Runner, disk_error
 from calibrate.app.workspace import Workspace
+from calibrate.reporting.svg import to_svg
 from calibrate.settings import limits
 
 # The largest file, with room for the form around it.
@@ -62,6 +62,7 @@ def create_app(workspace: Workspace, runner: Runner) -> Flask:
     app.extensions["calibrate"] = Services(workspace, runner)
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
     app.jinja_env.filters |= {"plain": _sentence, "month": _month, "counted": counted}
+    app.jinja_env.filters["to_svg"] = to_svg
     app.jinja_env.tests["typed"] = lambda remedy: bool(controls.fields_for(remedy))
     app.jinja_env.globals |= {
         "most_bytes": limits.FILE_BYTES,
@@ -82,23 +83,10 @@ def create_app(workspace: Workspace, runner: Runner) -> Flask:
         results_pages.downloads,
     ):
         app.register_blueprint(screen, url_prefix="/studies/<study>")
-    app.add_url_rule("/plotly.js", "plotly", _plotly)
     app.register_error_handler(InputError, lambda error: _problem(error, 400))
     app.register_error_handler(OSError, lambda error: _problem(disk_error(error), 500))
     app.register_error_handler(HTTPException, _http_problem)
     return app
-
-
-def _plotly() -> Response:
-    headers = {"Cache-Control": "max-age=3600"}
-    return Response(_plotly_source(), mimetype="text/javascript", headers=headers)
-
-
-@cache
-def _plotly_source() -> bytes:
-    from plotly.offline import get_plotlyjs
-
-    return str(get_plotlyjs()).encode()
 
 
 def _sentence(text: str) -> str:

@@ -7,7 +7,6 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-import clevercsv
 import numpy as np
 import pandas as pd
 
@@ -121,6 +120,8 @@ def _frame_grid(frame: pd.DataFrame) -> Grid:
 
 def _separator(text: str) -> str:
     """A file of one column has none, and is read as if it had commas."""
+    import clevercsv
+
     dialect = clevercsv.Detector().detect(text[:_SAMPLE], delimiters=list(_SEPARATORS))
     return (dialect and dialect.delimiter) or ","
 

@@ -111,6 +111,11 @@ class Allocation:
             paid = np.tile(np.arange(len(charged)) == number, (count, 1))
             uses = sparse.hstack([takes * sets[:, place], -paid.astype(float)])
             rules.append(optimize.LinearConstraint(uses, ub=0))
+        # Where prices are alike, this bound spares it the search for one more purchase.
+        most = (
+            np.sort(self.prices.at_site[self.prices.offered]).cumsum() <= self.budget * (1 + EQUAL)
+        ).sum()
+        rules.append(optimize.LinearConstraint(np.append(sets.sum(axis=1), 0 * charged), ub=most))
         # The solver's tolerances are absolute, so both scales are set here.
         objective = np.append(-1e3 * gain / gain.max(), np.zeros(len(charged)))
         spending = 1e3 * np.append(cost, once[charged]) / (self.budget or 1.0)

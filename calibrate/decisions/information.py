@@ -166,22 +166,30 @@ def _supported_basis(parameter: Floats, excess: Floats) -> tuple[Floats, bool]:
     All options share it, so that the errors of like options cancel.
     """
     count = len(parameter)
-    scores = special.ndtri((stats.rankdata(parameter) - 0.5) / count)
-    centred = (excess - excess.mean(axis=0))[:, np.ptp(excess, axis=0) > 0]
+    ranks, order = stats.rankdata(parameter), np.argsort(parameter)
+    bases = _bases(ranks[order].tobytes())
+    centred = (excess - excess.mean(axis=0))[:, np.ptp(excess, axis=0) > 0][order]
     total = (centred**2).sum(axis=0)
-    bases: list[Floats] = []
     criteria = [np.zeros_like(total)]
+    for basis in bases:
+        unexplained = np.maximum(1 - ((basis.T @ centred) ** 2).sum(axis=0) / total, _ROUND_OFF)
+        criteria.append(count * np.log(unexplained) + (basis.shape[1] - 1) * np.log(count))
+    richest = int(np.argmin(criteria, axis=0).max(initial=0))
+    return bases[max(richest - 1, 0)][np.argsort(order)], richest > 0
+
+
+@lru_cache(maxsize=4)
+def _bases(sorted_ranks: bytes) -> list[Floats]:
+    """Orthonormal splines of the ranks' normal scores. All parameters without ties share them."""
+    ranks = np.frombuffer(sorted_ranks)
+    scores, bases = special.ndtri((ranks - 0.5) / len(ranks)), []
     for asked in _KNOTS:
-        if bases and asked * _DRAWS_FOR_A_KNOT > count:
+        if asked > _KNOTS[0] and asked * _DRAWS_FOR_A_KNOT > len(ranks):
             break
         knots = np.unique(np.quantile(scores, np.linspace(0, 1, asked), method="nearest"))
         splines = interpolate.CubicSpline(knots, np.eye(len(knots)), bc_type="natural")
-        basis = np.linalg.qr(splines(scores))[0]
-        unexplained = np.maximum(1 - ((basis.T @ centred) ** 2).sum(axis=0) / total, _ROUND_OFF)
-        bases.append(basis)
-        criteria.append(count * np.log(unexplained) + (len(knots) - 1) * np.log(count))
-    richest = int(np.argmin(criteria, axis=0).max(initial=0))
-    return bases[max(richest - 1, 0)], richest > 0
+        bases.append(np.linalg.qr(splines(scores))[0])
+    return bases
 
 
 @lru_cache(maxsize=1)

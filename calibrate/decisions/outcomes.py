@@ -1,5 +1,6 @@
 """What plans do to the objective on the same futures, and each one's verdict and rank at a site."""
 
+import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum, auto
@@ -28,7 +29,7 @@ from calibrate.forecast.objective import (
     site_shares,
     weights,
 )
-from calibrate.forecast.running import State, joined, map_reduce
+from calibrate.forecast.running import State, map_reduce
 from calibrate.inference.problem import ALL_SITES, Goal
 from calibrate.interventions.actions import Action
 
@@ -97,12 +98,15 @@ def outcomes(joint: JointDraws, plans: Sequence[Plan], key: str) -> Outcomes:
     known = _KNOWN.setdefault(joint, {})
     if new := [plan for plan in dict.fromkeys([(), *plans]) if plan not in known]:
         runs = len(new) * len(joint) * len(joint.sites)
-        work, keys = partial(_plans, joint), (key, repr((new, len(joint), joint.sites)))
+        ahead = joint.since(joint.problem.timeline.window.start)
+        work, keys = partial(_plans, ahead), (key, repr((new, len(joint), joint.sites)))
         size = max(1, len(new) // _MOST_PIECES)
-        pieces = [new[first : first + size] for first in range(0, len(new), size)]
-        ran = map_reduce("Interventions", keys, work, pieces, joined, joint.equations, runs)
-        for row, plan in enumerate(new):
-            known[plan] = {name: each[row] for name, each in ran.items()}
+        pieces = [(first, new[first : first + size]) for first in range(0, len(new), size)]
+        ran = map_reduce("Interventions", keys, work, pieces, operator.or_, joint.equations, runs)
+        for label, rows in ran.items():
+            first, name = label.split()
+            for plan, row in zip(new[int(first) :], rows, strict=False):
+                known.setdefault(plan, {})[name] = row
     return gathered(joint, [known[plan] for plan in plans], known[()])
 
 
@@ -135,12 +139,15 @@ def _weighed(joint: JointDraws, found: State, fitted: Floats) -> State:
     return {"harm": harm, "days": cases * found["days"], "cost": cases * found["cost"]}
 
 
-def _plans(joint: JointDraws, plans: Sequence[Plan]) -> State:
-    return _stacked([run_plan(joint, plan) for plan in plans])
+def _plans(joint: JointDraws, piece: tuple[int, Sequence[Plan]]) -> State:
+    """Each array is named after the piece's first plan too, so that pieces need no joining."""
+    first, plans = piece
+    found = _stacked([run_plan(joint, plan) for plan in plans])
+    return {f"{first} {name}": each for name, each in found.items()}
 
 
 def _stacked(runs: Sequence[State]) -> State:
-    return {name: np.array([each[name] for each in runs]) for name in runs[0]}
+    return {name: np.array(np.broadcast_arrays(*(run[name] for run in runs))) for name in runs[0]}
 
 
 def actions_in(joint: JointDraws, plan: Plan) -> list[Action]:

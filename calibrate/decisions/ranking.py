@@ -75,9 +75,9 @@ def rank(
     return ranking, sobol.indices().updated(morris.indices())
 
 
-def rank_additions(forecast: Forecast, offered: Sequence[Action]) -> Ranking:
-    """What each would add to the forecast's own interventions. It needs no sensitivity indices."""
-    ranking = _ranking(forecast, offered, plain_order(offered), None, {})
+def rank_additions(forecast: Forecast, offered: Sequence[Action], site: str) -> Ranking:
+    """What each would add at a site to the forecast's own interventions. It needs no indices."""
+    ranking = _ranking(forecast, offered, plain_order(offered), None, {}, only=site)
     return replace(ranking, table=Trust.of(forecast).applied_to(ranking.table))
 
 
@@ -128,6 +128,7 @@ def _ranking(
     by: str,
     cost_per_case: float | None,
     totals: Mapping[str, Floats],
+    only: str | None = None,
 ) -> Ranking:
     """`totals` are each site's total indices as [1 + resample, offer], for an order by index."""
     problem, joint = forecast.problem, forecast.joint
@@ -140,7 +141,7 @@ def _ranking(
     prices = costs_alone(joint, offered)
     choices, rows = Trust.of(forecast).choices(offered), []
     for index, name in enumerate(found.sites):
-        if name in problem.finished:
+        if name in problem.finished or only not in (None, name):
             continue
         costs = np.append(0.0, prices[index])
         site = SiteGains.of(found, index, costs, totals[name] if by == "index" else None)

@@ -5,7 +5,7 @@ A missing value scores NaN.
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -20,7 +20,6 @@ from calibrate.forecast.baselines import recorded
 from calibrate.forecast.forecast import Forecast
 from calibrate.forecast.joint_draws import JointDraws
 from calibrate.forecast.stacking import FORECASTERS, latest_record, sites_with_a_record
-from calibrate.inference.diagnostics import Diagnostics
 from calibrate.inference.events import with_events
 from calibrate.inference.fitter import Fitter
 from calibrate.inference.prior_draws import match_levels
@@ -106,16 +105,16 @@ class RollingOrigin:
     refinements: int
     most_sites: float = math.inf
 
-    def forecast_from(self, origin: Origin) -> tuple[dict[Series, HeldOut], bool]:
-        """The forecasts of each series that can be scored, and whether the refit passed."""
+    def forecast_from(self, origin: Origin) -> tuple[dict[Series, HeldOut], Callable[[], bool]]:
+        """The forecasts of each series that can be scored, and the check of the refit."""
         problem = self.fitter.problem
         seed = problem.study.settings.seed + origin.period
         ahead = slice(origin.period, min(origin.period + self.horizon, problem.timeline.fitted))
         sites = {series: self._scorable(series, ahead) for series in problem.series}
         used = sorted(set().union(*sites.values()))
         if not used:
-            return {}, True
-        joint, diagnostics = refit(self.fitter, origin.past, seed, self.sampling, self.refinements)
+            return {}, lambda: True
+        joint, passes = refit(self.fitter, origin.past, seed, self.sampling, self.refinements)
         predicted = predictive(joint.at_sites(used), seed).series
         found = {}
         for series, own_sites in sites.items():
@@ -125,7 +124,7 @@ class RollingOrigin:
                 parts.append(self._beside_baselines(own, joint.problem, series, site, ahead, seed))
             if parts:
                 found[series] = HeldOut.joined(parts)
-        return found, diagnostics.passed
+        return found, passes
 
     def _scorable(self, series: Series, ahead: slice) -> list[int]:
         """Evenly spaced sites among those with values on both sides of the origin."""
@@ -222,15 +221,15 @@ def has_seen_the_data(fit_equations: FitEquations) -> bool:
 
 def refit(
     fitter: Fitter, past: Problem, seed: int, sampling: Sampling, refinements: int = 0
-) -> tuple[JointDraws, Diagnostics]:
-    """The posterior of a problem from `until`, and its diagnostics.
+) -> tuple[JointDraws, Callable[[], bool]]:
+    """The posterior of a problem from `until`, and a check of its diagnostics, which take time.
 
     `refinements` are those of the integrator's step in the full fit.
     """
     fit_equations = fitter.fit_equations
     if has_seen_the_data(fit_equations):
         found, _ = sample(past)
-        return Forecast(found, None, found.problem).joint, found.diagnostics
+        return Forecast(found, None, found.problem).joint, lambda: found.diagnostics.passed
     past = with_events(match_levels(past, fit_equations))
     posterior = fitter.fit(past, seed, sampling)
     every = math.ceil(posterior.statistics["lp"].size / _MOST_DRAWS)
@@ -239,4 +238,4 @@ def refit(
     if past.model is not fitter.problem.model:
         # The fitter's equations hold inputs from after the origin.
         equations = halved(past.model.equations(past.study.options), refinements)
-    return JointDraws.of(past, equations, draws, seed), posterior.diagnostics
+    return JointDraws.of(past, equations, draws, seed), lambda: posterior.diagnostics.passed

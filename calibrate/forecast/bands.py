@@ -112,7 +112,9 @@ class Predictive:
         counts = {series.column for series in problem.series if series.family in families.COUNTS}
         method = "inverted_cdf" if name in counts else "linear"
         chances = QUANTILES | interval_ends(level)
-        quantiles = np.quantile(draws, list(chances.values()), axis=0, method=method)  # type: ignore[call-overload]
+        # One sort is quicker than the partitions that so many quantiles need.
+        ordered, levels = np.sort(draws, axis=0), list(chances.values())
+        quantiles = np.quantile(ordered, levels, 0, overwrite_input=True, method=method)  # type: ignore[call-overload]
         kinds = np.where(periods < problem.timeline.fitted, "fit", "forecast")
         frame = pd.DataFrame(
             {

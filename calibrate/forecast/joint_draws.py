@@ -6,7 +6,7 @@ intervention. Plans are compared on the same draws, as common random numbers.
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -44,6 +44,8 @@ class JointDraws:
     values: Draws
     # Positions among the table's sites. One past the last is a new site.
     sites: tuple[int, ...]
+    # Outputs and levels hold only this many of the last periods. With 0 they hold all.
+    last: int = field(default=0, kw_only=True)
 
     @classmethod
     def of(cls, problem: Problem, equations: Equations, draws: Draws, seed: int) -> Self:
@@ -97,7 +99,28 @@ class JointDraws:
         return [(a, d * at) for a, d, at in zip(actions, degrees, offers, strict=True)]
 
     def take(self, rows: Any) -> Self:
-        return replace(self, values={name: each[rows] for name, each in self.values.items()})
+        taken = replace(self, values={name: each[rows] for name, each in self.values.items()})
+        return self._sharing_effects(taken, rows)
+
+    def since(self, period: int) -> Self:
+        """The same draws, with outputs from that period on, where no derived one needs the rest."""
+        if self.problem.study.derived:
+            return self
+        if self.problem.headline:
+            # Once, and not by each thread that runs a plan.
+            self._effect(self.problem.headline)
+        last = len(self.problem.timeline.axis) - period
+        return self._sharing_effects(replace(self, last=last), np.s_[..., -last:])
+
+    def _sharing_effects(self, other: Self, part: Any) -> Self:
+        for column, effect in list(self._effects.items()):
+            other._effects[column] = None if effect is None else np.ascontiguousarray(effect[part])
+        return other
+
+    def in_window(self, output: Floats) -> Floats:
+        """The window's periods, which are always the last."""
+        timeline = self.problem.timeline
+        return output[..., timeline.window.start - len(timeline.axis) :]
 
     def with_actions(self, actions: tuple[Action, ...]) -> Self:
         """The same draws, for other interventions whose amounts are all known."""
@@ -124,6 +147,15 @@ class JointDraws:
 
     def exposure(self, column: str | None) -> Floats:
         """[site, period]. A finished site has no future, and a new one the middle open site's."""
+        if column not in self._exposures:
+            self._exposures[column] = self._exposure(column)
+        return self._exposures[column].copy()
+
+    @cached_property
+    def _exposures(self) -> dict[str | None, Floats]:
+        return {}
+
+    def _exposure(self, column: str | None) -> Floats:
         timeline = self.problem.timeline
         if column is None:
             past = np.arange(len(timeline.axis)) < timeline.fitted
@@ -161,10 +193,10 @@ class JointDraws:
         plan = Plan(self.problem, self.equations, self.values, self.dosed(actions, intensities))
         stages = plan.stages(self.model_values())
         outputs = self._site_outputs(self._run(names, stages, strict))
-        for name, factor in plan.factors(stages).items():
+        for name, factor in plan.factors(stages, self.last).items():
             if name in outputs:
                 outputs[name] = outputs[name] * factor
-        shape = (len(self), len(self.sites), len(timeline.axis))
+        shape = (len(self), len(self.sites), self.last or len(timeline.axis))
         return {name: np.broadcast_to(output, shape) for name, output in outputs.items()}
 
     def _site_outputs(self, raw: Draws) -> Draws:
@@ -223,7 +255,7 @@ class JointDraws:
         """No intervention changes it, so every plan shares it."""
         if series.column not in self._effects:
             effect = self.problem.discrepancy.effect(series, self.values, self._designs)
-            self._effects[series.column] = effect
+            self._effects[series.column] = None if effect is None else effect[..., -self.last :]
         return self._effects[series.column]
 
     @cached_property
@@ -255,4 +287,6 @@ class JointDraws:
         raw = self.equations.run_many(schedule, problem.times, names)
         if strict:
             require_finite(raw, schedule.stages[-1], self.equations, problem.times)
-        return {name: each.reshape(count, sites, -1) for name, each in raw.items()}
+        return {
+            name: each.reshape(count, sites, -1)[..., -self.last :] for name, each in raw.items()
+        }

@@ -59,7 +59,7 @@ def expected_cases(joint: JointDraws, outputs: Draws) -> Floats | None:
     exposure, series = case_exposure(joint), joint.problem.headline
     if exposure is None or series is None:
         return None
-    level = joint.level(series, outputs)[..., joint.problem.timeline.window]
+    level = joint.in_window(joint.level(series, outputs))
     return np.einsum("dsp,sp->ds", level, exposure)  # type: ignore[no-any-return]
 
 
@@ -68,7 +68,7 @@ def objective(joint: JointDraws, output: Floats, over: str | None = None) -> Flo
     problem = joint.problem
     if (over or problem.goal.over) == "last":
         return output[..., -1]
-    inside = output[..., problem.timeline.window]
+    inside = joint.in_window(output)
     weights = case_exposure(joint)
     if weights is None:
         return np.asarray(inside.mean(axis=-1))
@@ -102,7 +102,7 @@ def weights(joint: JointDraws, actions: Sequence[Action]) -> Draws:
 
     "deaths" and "injuries" are percentages of the firm's harm, and the latter is yet to take the
     rate's relative change. "days" and "cost" multiply the cases, and are 1 where those are like
-    the firm's average.
+    the firm's average. One row serves for all draws where no control acts.
     """
     burden, sites = joint.problem.burden, list(joint.sites)
     names, size = list(map(share_name, hazards())), 100 * harm_shares(joint.problem)[sites]
@@ -122,7 +122,7 @@ def weights(joint: JointDraws, actions: Sequence[Action]) -> Draws:
         shares = {
             name: np.minimum(joint.values[name] * weight[sites], 1.0)
             for name, weight in zip(names, by_hazard, strict=True)
-            if name in joint.values
+            if controls and name in joint.values
         }
         found[aim] = by_site[sites] * _left(joint, controls, shares) / of_cases
     return found
@@ -130,11 +130,12 @@ def weights(joint: JointDraws, actions: Sequence[Action]) -> Draws:
 
 def _left(joint: JointDraws, controls: Sequence[Action], shares: Draws) -> Floats:
     """[draw, site]: what the controls of single hazards leave of a total with these shares."""
-    problem, shape = joint.problem, (len(joint), len(joint.sites))
+    problem, sites = joint.problem, len(joint.sites)
     if not controls:
-        return np.ones(shape)
-    left = np.zeros((*shape, len(problem.timeline.axis)))
+        return np.ones((1, sites))
+    periods = len(problem.timeline.axis) - problem.timeline.window.start
+    left = np.zeros((len(joint), sites, periods))
     for weight, some in prorated(problem, controls):
         plan = Plan(problem, joint.equations, joint.values | shares, joint.dosed(some, 1.0))
-        left += weight * plan.factors(plan.stages({}))[problem.goal.output.name]
+        left += weight * plan.factors(plan.stages({}), periods)[problem.goal.output.name]
     return objective(joint, left)

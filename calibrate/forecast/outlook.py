@@ -56,13 +56,14 @@ def prior_bands(forecast: Forecast, level: float | None = None) -> PriorBands:
     return PriorBands(forecast.prior_predictive.bands(level))
 
 
-def outlook(forecast: Forecast) -> list[Result]:
-    """All that a folder keeps of a forecast with no intervention."""
+def outlook(forecast: Forecast, *, prior: bool = True) -> list[Result]:
+    """All that a folder keeps of a forecast with no intervention, and the prior's bands."""
     flagged = replace(summary(forecast), departure=departure(forecast.predictive))
     found = [bands(forecast), flagged, goodness(forecast.predictive)]
     if forecast.problem.table.pooled:
         found.append(league(forecast.predictive))
-    return [*found, *_of_the_record(forecast.problem), prior_bands(forecast)]
+    found += _of_the_record(forecast.problem)
+    return [*found, prior_bands(forecast)] if prior else found
 
 
 def _of_the_record(problem: Problem) -> Iterator[Result]:

@@ -127,25 +127,29 @@ class Plan:
         }
         return {start: self._stage(fitted, start) for start in sorted({-math.inf, *starts})}
 
-    def factors(self, stages: Mapping[float, Stage]) -> dict[str, Array]:
-        """What multiplies each output that is reduced directly, [draw, site, period]."""
+    def factors(self, stages: Mapping[float, Stage], last: int = 0) -> dict[str, Array]:
+        """What multiplies each output that is reduced directly, [draw, site, period].
+
+        With `last`, for only so many of the last periods.
+        """
         timeline, factors = self.problem.timeline, {}
+        times, positions = timeline.times[-last:], timeline.positions[-last:]
         injuries = self.problem.model.injury_rate
         if injuries and any(action.programme for action, _ in self.actions):
             ratio: Array = 1.0
             for start, stage in stages.items():
-                started = timeline.times >= start * timeline.time_per_position - SAME_TIME
+                started = times >= start * timeline.time_per_position - SAME_TIME
                 ratio = np.where(started, np.asarray(stage.rate_ratio)[..., None], ratio)
             factors[injuries] = ratio
         for action, degree, move in self._moves("reduces", self.actions):
             cut = degree * (1 - self._amount(action, move))
-            started = timeline.positions >= action.start - SAME_TIME
+            started = positions >= action.start - SAME_TIME
             left = np.where(started, 1 - cut[..., None], 1.0)
             factors[move.target] = factors.get(move.target, 1.0) * left
         return factors
 
     def _stage(self, fitted: Draws, start: float) -> Stage:
-        begun = [(action, degree) for action, degree in self.actions if action.start <= start]
+        begun = [(a, degree) for a, degree in self.actions if a.start <= start and degree.any()]
         values = dict(fitted)
         for operation in ON_PARAMETERS:
             for action, degree, move in self._moves(operation, begun):

@@ -107,9 +107,10 @@ class StackedDraws(JointDraws):
     def _moved(self, own: Floats, key: str, support: links.Support) -> Floats:
         if key not in self.values:
             return own
-        offset = self.values[key]
+        periods = min(own.shape[2], self.values[key].shape[2])
+        offset = self.values[key][..., -periods:]
         whole = np.broadcast_to(own, (*offset.shape[:2], own.shape[2])).copy()
-        ahead, theirs = whole[..., self.problem.timeline.fitted :], np.isfinite(offset)
+        ahead, theirs = whole[..., -periods:], np.isfinite(offset)
         ahead[theirs] = links.bound(_linked(ahead[theirs], support) + offset[theirs], support)
         return whole
 

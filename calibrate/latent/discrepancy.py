@@ -91,8 +91,8 @@ class Discrepancy:
 
     def effect(self, series: Series, values: Values, designs: Designs) -> Array | None:
         """The sum of a series' components, [..., period]; None where it has none."""
-        effects = [each.effect(values, designs[each.name]) for each in self.of(series)]
-        return sum(effects) if effects else None
+        effects = (each.effect(values, designs[each.name]) for each in self.of(series))
+        return sum(effects) if self.of(series) else None
 
 
 def discrepancy_of(

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, cast
+from typing import Any
 
 import arviz_base
 import numpy as np
@@ -18,7 +18,8 @@ from calibrate.forecast.tree import installed_arviz
 from calibrate.inference.prior_draws import Draws
 from calibrate.inference.problem import ALL_SITES
 from calibrate.reporting import index_plots, plots
-from calibrate.reporting.plots import styled
+from calibrate.reporting.chart import BLUE, ORANGE, Chart
+from calibrate.reporting.figures import INCHES_WIDE, panels, to_figure
 from calibrate.reporting.ranking_plot import ranking_plot
 from calibrate.simulators.vectors import vectors_among
 from calibrate.store import schemas
@@ -46,9 +47,8 @@ def of_table(
     if "site" in table and schema != schemas.LEAGUE:
         sites = list(dict.fromkeys(table["site"]))
         table = table[table["site"] == (ALL_SITES if ALL_SITES in sites else sites[0])]
-    with styled(), plots.drawn_on(axes):
-        figure = _CHARTS[schema](table)
-    return cast(Figure, axes[0].get_figure()) if axes else _showable(figure)
+    figure = to_figure(_CHARTS[schema](table), axes)
+    return figure if axes else _showable(figure)
 
 
 def of_draws(fit: Fit, kind: str, parameters: Sequence[str]) -> Figure:
@@ -79,9 +79,9 @@ def _prior_and_posterior(groups: Mapping[str, Draws]) -> Any:
         layout = {"layout": "constrained"}
         drawn = az.plot_prior_posterior(tree, backend="matplotlib", figure_kwargs=layout)
         return drawn.viz["figure"].item()
-    figure, axes = plots.panels(len(groups["prior"]), 2.2, across=3)
+    figure, axes = panels([110] * len(groups["prior"]), across=3)
     both = [tree[name].to_dataset() for name in groups]
-    looks = {"colors": [plots.BLUE, plots.ORANGE], "shade": 0.2, "textsize": 10}
+    looks = {"colors": [BLUE, ORANGE], "shade": 0.2, "textsize": 10}
     az.plot_density(both, data_labels=list(groups), hdi_prob=0.99, ax=np.array(axes), **looks)
     return figure
 
@@ -90,7 +90,7 @@ def _pairs(groups: Mapping[str, Draws]) -> Any:
     az, tree = installed_arviz(), arviz_base.from_dict(groups)
     if not az.__version__.startswith("0."):
         return az.plot_pair(tree, backend="matplotlib").viz["figure"].item()
-    looks = {"figsize": (plots.WIDTH,) * 2, "textsize": 9, "scatter_kwargs": {"alpha": 0.15}}
+    looks = {"figsize": (INCHES_WIDE,) * 2, "textsize": 9, "scatter_kwargs": {"alpha": 0.15}}
     axes = az.plot_pair(tree["posterior"].to_dataset(), marginals=True, **looks)
     return axes[0, 0].figure
 
@@ -106,7 +106,7 @@ def _showable(figure: Figure) -> Figure:
     return figure
 
 
-def _bands(table: pd.DataFrame) -> Figure:
+def _bands(table: pd.DataFrame) -> Chart:
     observed = table.dropna(subset="observed")
     shown = (table if observed.empty else observed)[["site", "output"]].drop_duplicates()
     titles = {(site, output): f"{site} {output}".strip() for site, output in shown.to_numpy()}
@@ -117,7 +117,7 @@ def _bands(table: pd.DataFrame) -> Figure:
     return plots.fans(table, titles, level=level or 0.9)
 
 
-def _indices(table: pd.DataFrame) -> Figure:
+def _indices(table: pd.DataFrame) -> Chart:
     outputs, objective = list(table["output"]), table.attrs.get("objective")
     output = objective if objective in outputs else outputs[0]
     rows = table[table["output"] == output]
@@ -126,12 +126,12 @@ def _indices(table: pd.DataFrame) -> Figure:
     return index_plots.BY_METHOD[rows["method"].iloc[0]](rows)
 
 
-def _league(table: pd.DataFrame) -> Figure:
+def _league(table: pd.DataFrame) -> Chart:
     league = League(table, table.attrs.get("unit", ""))
     return plots.league(league.levels, league.unit)
 
 
-def _ranking(table: pd.DataFrame) -> Figure:
+def _ranking(table: pd.DataFrame) -> Chart:
     labelled = table if "label" in table else table.assign(label=table["intervention"])
     by, in_percent = table.attrs.get("by", "effect"), table.attrs.get("in_percent", False)
     aim = table.attrs.get("aim", "")
@@ -139,7 +139,7 @@ def _ranking(table: pd.DataFrame) -> Figure:
     return ranking_plot(ranking, table["output"].iloc[0])
 
 
-_CHARTS: dict[schemas.Schema, Callable[[pd.DataFrame], Figure]] = {
+_CHARTS: dict[schemas.Schema, Callable[[pd.DataFrame], Chart]] = {
     schemas.BANDS: _bands,
     schemas.LEAGUE: _league,
     schemas.RANKING: _ranking,

@@ -4,29 +4,34 @@ from collections.abc import Sequence
 from itertools import groupby
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from calibrate.decisions.findings import HARMS, HELPS, PROBABLY_HELPS, LeverIndex, Option, Ranking
-from calibrate.reporting.plots import BLUE, GREY, INK, ORANGE, name_rows, panels
+from calibrate.reporting.chart import (
+    BLUE,
+    GREY,
+    INK,
+    ORANGE,
+    Axis,
+    Chart,
+    Mark,
+    Panel,
+    intervals,
+    rows_panel,
+    shortened,
+    upright,
+)
 
 _COLOURS = {HELPS: BLUE, PROBABLY_HELPS: BLUE, HARMS: ORANGE}
 _UNRANKED = {False: "Not ranked", True: "Legal duties, not ranked"}
 
 
-def ranking_plot(found: Ranking, objective: str) -> Figure:
+def ranking_plot(found: Ranking, objective: str) -> Chart:
     """The levers come first, since they differ where the leading options do not."""
-    rows = _rows(found.options)
-    heights = [0.27 * len(each) for each in (found.levers, rows) if each]
-    figure, (*above, axes) = panels(len(heights), sum(heights) / len(heights) + 0.9)
-    if above:
-        axes.get_gridspec().set_height_ratios(heights)  # type: ignore[union-attr]
-        _levers(above[0], found.levers)
-    _gains(axes, rows)
     objective = found.noun(objective)
     words = f"change in {objective}, in %" if found.in_percent else f"change in {objective}"
-    axes.set_xlabel(f"{'cases avoided' if found.counts_cases else words}: mean and 90% interval")
-    return figure
+    label = f"{'cases avoided' if found.counts_cases else words}: mean and 90% interval"
+    gains = _gains(_rows(found.options), label)
+    return Chart([_levers(found.levers), gains] if found.levers else [gains])
 
 
 def _rows(options: Sequence[Option]) -> list[tuple[str, Option | None]]:
@@ -42,24 +47,26 @@ def _rows(options: Sequence[Option]) -> list[tuple[str, Option | None]]:
     return rows
 
 
-def _gains(axes: Axes, rows: Sequence[tuple[str, Option | None]]) -> None:
+def _gains(rows: Sequence[tuple[str, Option | None]], axis_label: str) -> Panel:
     """A group is one shaded block. A mean that lies outside its interval is not drawn."""
-    name_rows(axes, [label for label, _ in rows])
+    marks, edges = [], [-np.inf, np.inf]
     for place, (label, option) in enumerate(rows):
         if option is None:
-            axes.get_yticklabels()[place].set_fontweight("bold")
             continue
         if label == option.label:
-            axes.axhspan(place - 0.5, place + 0.5, color=GREY, alpha=0.13, lw=0)
+            marks.append(Mark(edges, place - 0.5, GREY, "area", opacity=0.13, top=place + 0.5))
         gain, colour = option.gain, _COLOURS.get(option.verdict, GREY) if option.rank else GREY
-        axes.hlines(place, gain.low, gain.high, color=colour, lw=2.5)
-        axes.plot(gain.value if gain.is_typical else np.nan, place, "o", color=colour)
-    axes.axvline(0, color=INK, lw=0.8)
+        marks.append(intervals(place, gain.low, gain.high, colour, 2.5))
+        marks.append(Mark(gain.value if gain.is_typical else np.nan, place, colour, "o", 6))
+    labels = [shortened(label) for label, _ in rows]
+    headings = [place for place, (_, option) in enumerate(rows) if option is None]
+    x = Axis(axis_label, grid=True)
+    return rows_panel(labels, [*marks, upright(0, INK)], x, headings=headings)
 
 
-def _levers(axes: Axes, levers: Sequence[LeverIndex]) -> None:
-    name_rows(axes, [each.label for each in levers])
-    places, (value, low, high) = range(len(levers)), zip(*(e.total for e in levers), strict=True)
-    axes.barh(places, value, color=BLUE)
-    axes.hlines(places, low, high, color=INK, lw=0.8)
-    axes.set_xlabel("each lever's total index under the posterior, with its 90% interval")
+def _levers(levers: Sequence[LeverIndex]) -> Panel:
+    places = np.arange(len(levers))
+    value, low, high = zip(*(each.total for each in levers), strict=True)
+    marks = [intervals(places, 0, value, BLUE, 14), intervals(places, low, high, INK, 0.8)]
+    x = Axis("each lever's total index under the posterior, with its 90% interval", grid=True)
+    return rows_panel([shortened(each.label) for each in levers], marks, x)

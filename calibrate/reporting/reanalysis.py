@@ -14,7 +14,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from calibrate._core.words import number, sentence_case
-from calibrate.reporting.plots import BLUE, GREEN, GREY, INK, ORANGE, address, styled, to_svg
+from calibrate.reporting.chart import BLUE, GREEN, GREY, INK, ORANGE
+from calibrate.reporting.figures import saved_as_svg, styled
+from calibrate.reporting.svg import address
 from calibrate.reporting.view import Labels, View
 from calibrate.reporting.wording import as_text, macros, rendered
 from calibrate.sensitivity.experiment import POSTERIOR, REST
@@ -58,8 +60,8 @@ def reanalysis_files(found: Reanalysis, published: pd.DataFrame) -> dict[str, by
     files, charts = {}, {}
     with for_a_journal():
         for name, figure in figures(found).items():
-            files[f"figures/{name}.svg"] = svg = to_svg(figure)
-            charts[name] = address(svg)
+            svg = saved_as_svg(figure)
+            files[f"figures/{name}.svg"], charts[name] = svg.encode(), address(svg)
             for kind, undated in (("png", {}), ("pdf", {"CreationDate": None})):
                 buffer = io.BytesIO()
                 figure.savefig(buffer, format=kind, dpi=_DPI, metadata=undated)

@@ -1,33 +1,33 @@
 """The review's page, which prints on one sheet, with its two small charts and its workbook."""
 
 import math
-from collections.abc import Sequence
-from datetime import date
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from markupsafe import Markup
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
+from calibrate._core.arrays import Floats
 from calibrate._core.words import number, sentence_case
 from calibrate.decisions.findings import Budget, Duties, Ranking
 from calibrate.forecast.findings import Indicators, Peers
 from calibrate.monitoring.findings import ESSENTIAL, RESULTS, Changes, Rolling, Signals, Year
-from calibrate.reporting.plots import (
+from calibrate.reporting.chart import (
     BLUE,
     GREEN,
     GREY,
     INK,
     ORANGE,
-    address,
-    date_axis,
+    Axis,
+    Chart,
+    Mark,
+    Panel,
+    pieces,
     shortened,
-    styled,
-    to_svg,
+    upright,
 )
+from calibrate.reporting.svg import address, to_svg
 from calibrate.reporting.view import View
 from calibrate.reporting.wording import macros, rendered
 from calibrate.store.archive import PAGE
@@ -39,7 +39,8 @@ _POINTS, _CHARACTERS, _LEAST_POINTS = 9.0, 2300, 6.5
 # The room that a row of a table takes, since it may run to two lines.
 _ROW_CHARACTERS = 200
 _LATEST_PERIODS = 18
-_SMALL = 8
+# The charts' width and the size of their type, in points.
+_SMALL = 252, 8
 
 
 def review_files(view: View) -> dict[str, bytes]:
@@ -47,9 +48,8 @@ def review_files(view: View) -> dict[str, bytes]:
     results = view.results
     if not all(results.get(kind) for kind in ESSENTIAL):
         return {}
-    with styled():
-        figures = _latest_periods(view), _rolling_year(view)
-        charts = [address(to_svg(each)) if each else None for each in figures]
+    drawn = _latest_periods(view), _rolling_year(view)
+    charts = [address(to_svg(each, *_SMALL)) if each else None for each in drawn]
     results = results.adding(view.serious, view.scores)
     shown = (results.get(kind) for kind in (*RESULTS, Indicators, Peers, Duties, Ranking, Budget))
     sheets = {each.stem: each.table for each in shown if each}
@@ -72,35 +72,33 @@ def _type_size(narrow: Sequence[Markup], wide: Sequence[Markup], rows: int) -> f
     return round(max(_LEAST_POINTS, _POINTS * math.cbrt(share)), 1)
 
 
-def _latest_periods(view: View) -> Figure | None:
+def _latest_periods(view: View) -> Chart | None:
     """Each of the latest values, on the range that earlier data gave for it."""
     table, measure = view.results[Signals].table, view.measure
     rows = table[(table["output"] == measure.series.column) & (table["site"] == measure.sites[-1])]
     if rows["p"].isna().all():
         return None
     rows, labels = rows.tail(_LATEST_PERIODS), view.problem.timeline.labels
-    days = np.array([view.problem.table.axis.start(labels.index(each)) for each in rows["time"]])
-    figure, axes = _panel(f"{sentence_case(view.cases)}, by {view.period}", 1.55)
-    axes.plot([], [], color=BLUE, alpha=0.25, lw=6, label="usual range")
-    for day, row in zip(days, rows.itertuples(), strict=True):
-        axes.plot(
-            [day] * 2, [row.q05, row.q95], color=BLUE, alpha=0.25, lw=6, solid_capstyle="round"
-        )
+    days = _days(view, map(labels.index, rows["time"]))
     flagged, values = (rows["signal"] != "").to_numpy(), rows["observed"].to_numpy()
-    axes.plot(days[~flagged], values[~flagged], "o", color=INK, ms=3.5, label="recorded")
-    if flagged.any():
-        axes.plot(days[flagged], values[flagged], "D", color=ORANGE, ms=5.5, label="signal")
     top = max(np.nanmax([values, rows["q95"]]), float(measure.counts))
-    axes.set_ylim(-0.08 * top, 1.1 * top)
-    axes.yaxis.set_major_locator(MaxNLocator(4, integer=measure.counts))
-    _finish(figure, axes)
-    return figure
+    # The margin shows a range that holds one value alone.
+    ranges = pieces(rows["q05"] - top / 25, rows["q95"] + top / 25)
+    marks = [
+        Mark(pieces(days, days), ranges, BLUE, size=6, opacity=0.25, label="usual range"),
+        Mark(days[~flagged], values[~flagged], INK, "o", 3, label="recorded"),
+    ]
+    if flagged.any():
+        marks.append(Mark(days[flagged], values[flagged], ORANGE, "D", 6.5, label="signal"))
+    y = Axis(reach=[0, top], grid=True, whole=measure.counts)
+    title = shortened(f"{sentence_case(view.cases)}, by {view.period}")
+    return Chart([Panel(marks, Axis(dates=True), y, 58)], title=title)
 
 
-def _rolling_year(view: View) -> Figure:
+def _rolling_year(view: View) -> Chart:
     """The rolling twelve months, with the target, the programmes' dates and the year-end range."""
     timeline, firm = view.problem.timeline, view.results[Year].firm
-    axis, count = timeline.axis, view.periods_a_year
+    count = view.periods_a_year
     rows = view.results[Rolling].table.tail(max(3 * count, 12))
     whole = rows[rows["periods"] == count]
     span = "rolling 12 months" if count > 1 else "by year"
@@ -108,67 +106,37 @@ def _rolling_year(view: View) -> Figure:
         span = "over up to 12 months"
     else:
         rows = whole
-    figure, axes = _panel(f"{sentence_case(view.name)}, {span}", 1.95)
-    days = np.array([axis.start(each) for each in rows.index])
-    axes.plot(
-        days,
-        rows["rolling"],
-        color=BLUE,
-        lw=1.8,
-        marker="o",
-        ms=3.5,
-        markevery=[-1],
-        label="recorded",
-    )
-    end = axis.start(timeline.whole_window.stop - 1)
-    spread = [[firm.q50 - firm.q05], [firm.q95 - firm.q50]]
-    ends: Any = [end]
-    axes.errorbar(ends, firm.q50, spread, fmt="s", color=ORANGE, ms=4, capsize=3, label="year end")
+    days, end = _days(view, rows.index), _days(view, [timeline.whole_window.stop - 1])
+    marks = [
+        Mark(days, rows["rolling"], BLUE, size=1.8, label="recorded"),
+        Mark(days[-1:], rows["rolling"].tail(1), BLUE, "o", 3),
+        Mark(end, [firm.q05, firm.q95], ORANGE),
+        Mark(end, firm.q50, ORANGE, "s", 4, label="year end"),
+    ]
     if pd.notna(firm.target):
         label = f"target {number(firm.target, 6)}"
-        axes.axhline(firm.target, color=GREEN, lw=1.2, ls="--", label=label)
-    axes.set_ylim(min(0, axes.get_ylim()[0]) if firm.q05 < 0 else 0, 1.1 * axes.get_ylim()[1])
-    axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
-    _mark_changes(view, axes, axis.start(max(0, rows.index[0] - count)))
-    _finish(figure, axes)
-    return figure
+        marks.append(Mark([-np.inf, np.inf], firm.target, GREEN, "--", 1.2, label=label))
+    panel = Panel(marks, Axis(dates=True), Axis(reach=[0], grid=True), 86)
+    changes = _changes(view, rows.index[0] - count, panel.ends[1])
+    title = shortened(f"{sentence_case(view.name)}, {span}")
+    return Chart([replace(panel, marks=[*marks, *changes])], title=title)
 
 
-def _mark_changes(view: View, axes: Axes, first: date) -> None:
+def _changes(view: View, first: int, ends: tuple[float, float]) -> Iterator[Mark]:
+    """A line and a name at each change's first start, and a stub at the other sites' starts."""
     for row, change in enumerate(view.latent.steps):
-        starts = map(view.problem.timeline.axis.start, change.starts)
-        days: list[Any] = [day for day in starts if day >= first]
-        if not days:
+        days = _days(view, [start for start in change.starts if start >= max(first, 0)])
+        if not len(days):
             continue
-        day, title = days[0], shortened(change.title)
-        axes.axvline(day, color=GREY, lw=1, ls=":")
-        # The other sites' starts.
-        for later in days[1:]:
-            axes.axvline(later, ymax=0.08, color=GREY, lw=1, ls=":")
-        late = axes.xaxis.convert_units(day) > np.mean(axes.get_xlim())
-        axes.annotate(
-            title if len(title) <= 24 else f"{title[:23]}…",
-            (day, 0.1 + 0.11 * (row % 3)),
-            (-2 if late else 2, 0),
-            ("data", "axes fraction"),
-            "offset points",
-            ha="right" if late else "left",
-            va="bottom",
-            size=_SMALL - 0.5,
-        )
+        stub, height = np.interp([0.1, 0.1 + 0.11 * (row % 3)], [0, 1], ends)
+        title = shortened(change.title)
+        title = title if len(title) <= 24 else f"{title[:23]}…"
+        yield upright(days[0], GREY, ":")
+        yield from (Mark(day, [-np.inf, stub], GREY, ":", 0.8) for day in days[1:])
+        yield Mark(days[0], height, INK, "text", label=title)
 
 
-def _panel(title: str, height: float) -> tuple[Figure, Axes]:
-    figure = Figure(figsize=(3.5, height), layout="constrained")
-    axes = figure.add_subplot()
-    axes.set_title(shortened(title), size=_SMALL + 1)
-    axes.tick_params(labelsize=_SMALL, length=2)
-    axes.grid(axis="y")
-    return figure, axes
-
-
-def _finish(figure: Figure, axes: Axes) -> None:
-    date_axis(axes, 2, 7)
-    figure.legend(
-        loc="outside lower center", ncols=3, fontsize=_SMALL, borderpad=0, borderaxespad=0.1
-    )
+def _days(view: View, periods: Iterable[int]) -> Floats:
+    """The first of each period, as a chart's axis has it."""
+    starts = [view.problem.timeline.axis.start(each) for each in periods]
+    return np.array(starts, "datetime64[D]").astype(float)

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import pandas as pd
-from matplotlib.figure import Figure
 
 from calibrate._core.words import sentence_case
 from calibrate.decisions.findings import Ranking
@@ -14,10 +13,11 @@ from calibrate.forecast.scenario import AS_FITTED
 from calibrate.inference.observed import is_rate
 from calibrate.inference.problem import NEW_SITE
 from calibrate.reporting import index_plots, plots
+from calibrate.reporting.chart import Chart, shortened
 from calibrate.reporting.methods import methods
-from calibrate.reporting.plots import address, shortened, styled, to_svg
 from calibrate.reporting.ranking_plot import ranking_plot
 from calibrate.reporting.review import review_files
+from calibrate.reporting.svg import address, to_svg
 from calibrate.reporting.view import View
 from calibrate.reporting.wording import as_text, macros, rendered
 from calibrate.sensitivity.experiment import POSTERIOR
@@ -102,11 +102,10 @@ class Analysis:
 def _report_files(view: View) -> dict[str, bytes]:
     """The page, its figures and `methods.csv`, by their names in the results folder."""
     analyses, table = list(_analyses(view)), methods(view.results)
-    with styled():
-        figures = dict(_index_figures(view, analyses))
-        if view.results.fit is not None and not view.only_failed:
-            figures.update(_fit_figures(view))
-        charts = {name: to_svg(figure) for name, figure in figures.items()}
+    charts: dict[str, str] = {name: to_svg(each) for name, each in _index_charts(view, analyses)}
+    if view.results.fit is not None and not view.only_failed:
+        charts |= {name: to_svg(each) for name, each in _fit_charts(view)}
+        charts.update(_model_figures(view))
     page = rendered(
         "report.html",
         view,
@@ -118,11 +117,11 @@ def _report_files(view: View) -> dict[str, bytes]:
         most_in_league=MOST_IN_LEAGUE,
         AS_FITTED=AS_FITTED,
     )
-    drawn = {f"figures/{name}.svg": svg for name, svg in charts.items()}
+    drawn = {f"figures/{name}.svg": svg.encode() for name, svg in charts.items()}
     return {"report.html": page, "methods.csv": to_csv(table).encode(), **drawn}
 
 
-def _fit_figures(view: View) -> Iterator[tuple[str, Figure]]:
+def _fit_charts(view: View) -> Iterator[tuple[str, Chart]]:
     results, problem, titles = view.results, view.problem, _titles(view)
     if bands := results.get(Bands):
         yield bands.stem, _fans(view, bands.table, titles | _objective_title(view))
@@ -142,14 +141,22 @@ def _fit_figures(view: View) -> Iterator[tuple[str, Figure]]:
         yield pit.stem, plots.pit(view.labelled(pit.table))
     labels = {name: view.unknowns[name] for name in problem.priors}
     yield "parameters", plots.learning(view.fit.parameters, problem.priors, labels)
+
+
+def _model_figures(view: View) -> Iterator[tuple[str, str]]:
+    """The Matplotlib figures of the model's own findings, as SVG."""
     for number, finding in enumerate(view.fit.model_findings, 1):
         if finding.figure is not None:
-            yield f"{problem.model.name}_{number}", finding.figure
+            from calibrate.reporting.figures import saved_as_svg, styled
+
+            with styled():
+                svg = saved_as_svg(finding.figure)
+            yield f"{view.problem.model.name}_{number}", svg
 
 
 def _fans(
     view: View, bands: pd.DataFrame, titles: Mapping[str, str], *, small: bool = False
-) -> Figure:
+) -> Chart:
     """Each output of a single site, or the main series at the sites lowest in the league."""
     table = view.problem.table
     if not table.pooled:
@@ -211,7 +218,7 @@ def _analyses(view: View) -> Iterator[Analysis]:
         yield Analysis(method, design, view.results.study.output(output).words, rows, uncertain)
 
 
-def _index_figures(view: View, analyses: list[Analysis]) -> Iterator[tuple[str, Figure]]:
+def _index_charts(view: View, analyses: list[Analysis]) -> Iterator[tuple[str, Chart]]:
     for each in analyses:
         if not each.varies:
             continue

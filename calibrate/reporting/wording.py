@@ -9,9 +9,11 @@ from typing import Any, NamedTuple
 
 import jinja2
 import pandas as pd
+from jinja2.bccache import Bucket
 from markupsafe import Markup, escape
 
 from calibrate._core import words
+from calibrate._core.files import cache_folder, code_version, digest, read_checked, write_checked
 from calibrate._core.notices import Kind, of_kind
 from calibrate._core.words import figure, number, two_digits
 from calibrate.decisions.findings import PROBABLE, support_of
@@ -20,7 +22,7 @@ from calibrate.forecast.latent_effects import Move
 from calibrate.inference import diagnostics
 from calibrate.monitoring import findings as monitoring
 from calibrate.monitoring.findings import Target
-from calibrate.reporting.plots import shortened
+from calibrate.reporting.chart import shortened
 from calibrate.reporting.view import View
 
 Form = Callable[[float], str]
@@ -150,6 +152,19 @@ def composite_reliability(loadings: Collection[float]) -> float | None:
     return shared / (shared + sum(1 - each**2 for each in loadings)) if len(loadings) > 1 else None
 
 
+class _CompiledTemplates(jinja2.BytecodeCache):
+    """Keeps them in the package's cache, since compiling takes longer than filling them."""
+
+    def get_source_checksum(self, source: str) -> str:
+        return digest(source, code_version())
+
+    def load_bytecode(self, bucket: Bucket) -> None:
+        bucket.bytecode_from_string(read_checked(cache_folder() / "templates" / bucket.key) or b"")
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        write_checked(cache_folder() / "templates" / bucket.key, bucket.bytecode_to_string())
+
+
 def _context(view: View) -> dict[str, object]:
     results = view.results
     return {
@@ -175,6 +190,7 @@ _TEMPLATES = jinja2.Environment(
     undefined=jinja2.StrictUndefined,
     extensions=["jinja2.ext.do"],
     auto_reload=False,
+    bytecode_cache=_CompiledTemplates(),
 )
 _TEMPLATES.tests["known"] = known
 _TEMPLATES.filters |= FILTERS

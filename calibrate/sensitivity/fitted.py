@@ -72,8 +72,9 @@ class FitExperiment(Experiment):
         outputs, parts = joint.outputs(list(self.periods), joint.problem.actions, intensities), []
         for name, periods in self.periods.items():
             by_site = objective(joint, outputs[name], over_window(joint.problem.study, name))
+            from_end = periods - len(joint.problem.timeline.axis)
             parts.append(np.einsum("ds,s->d", by_site, self.shares))
-            parts.append(np.einsum("dsp,s->dp", outputs[name][..., periods], self.shares))
+            parts.append(np.einsum("dsp,s->dp", outputs[name][..., from_end], self.shares))
             if self.by_site:
                 parts.append(by_site)
         return np.column_stack(parts)
@@ -101,6 +102,8 @@ class InterventionExperiment(FitExperiment):
         first = min(action.start for action in problem.actions) if over_time else np.inf
         first = np.floor(first) if problem.timeline.axis.period else first
         outputs = outputs or [problem.goal.output.name]
+        before = int((problem.timeline.positions < first - 1e-9).sum())
+        joint = joint.since(min(before, problem.timeline.window.start))
         super().__init__(joint, outputs, first, by_site=len(joint.sites) > 1)
         words = "intensity, uniform from 0 to 1"
         applied = (Factor(action.name, "range", 0.0, words=words) for action in problem.actions)

@@ -3,3 +3,4 @@
 from calibrate._core.notices import Wording
 
 notice = Wording(__name__)
+SYSTEM_DYNAMICS = (".mdl", ".xmile", ".stmx")

@@ -18,7 +18,7 @@ from calibrate.model.definition import Lever, Model, Options, Parameter
 from calibrate.model.table import Axis
 from calibrate.settings.study import StudySettings
 from calibrate.settings.study_file import check_keys
-from calibrate.simulators import notice
+from calibrate.simulators import SYSTEM_DYNAMICS, notice
 from calibrate.simulators.function import Function
 from calibrate.simulators.observing import Observer
 from calibrate.simulators.source import read_source
@@ -30,7 +30,6 @@ from calibrate.simulators.vectors import by_element
 if TYPE_CHECKING:
     from calibrate.model.equations import Equations
 
-SYSTEM_DYNAMICS = (".mdl", ".xmile", ".stmx")
 _MODEL_KEYS = ("title", "caveats", "times", "parameters", "levers", "observe", "objective")
 
 

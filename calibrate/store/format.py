@@ -20,7 +20,7 @@ from calibrate._core.result import Result
 from calibrate.model.table import Table
 from calibrate.settings.study import UNSTORED
 from calibrate.settings.study_file import check_keys
-from calibrate.simulators.loading import SYSTEM_DYNAMICS
+from calibrate.simulators import SYSTEM_DYNAMICS
 from calibrate.store import archive, migrate, notice
 from calibrate.store import folder as disk
 from calibrate.store.damage import (
@@ -180,6 +180,12 @@ def glance(folder: Path) -> Glance:
     with disk.reading(folder):
         record, data = _read(folder)
         return Glance(record.study["model"], (data or _data(folder, record)).table)
+
+
+def data_hash(folder: Path) -> str | None:
+    """That of the data which the folder's results are of, if it has a sound record."""
+    record = _record_if_any(folder)
+    return record.data_hash if record else None
 
 
 def holds_results(folder: Path) -> bool:
@@ -366,8 +372,14 @@ def _resolved(study: Study) -> dict[str, Any]:
 
 
 def _fit_files(fit: Fit) -> dict[str, bytes]:
+    # Drawn counts shrink tenfold. Other draws hardly do, and take long over it.
+    packed = {
+        group.path: {name: {"zlib": True, "complevel": 1} for name in group.data_vars}
+        for name, group in fit.idata.children.items()
+        if name.endswith("_predictive")
+    }
     files = {
-        "posterior.nc": bytes(fit.idata.to_netcdf(engine="h5netcdf")),
+        "posterior.nc": bytes(fit.idata.to_netcdf(engine="h5netcdf", encoding=packed)),
         "parameters.csv": to_csv(fit.parameters).encode(),
     }
     if (emulator := fit.posterior.fit_equations.emulator) is not None:

@@ -28,7 +28,7 @@ from calibrate.model.layout import DEATHS, SERIOUS, SPECIFIED
 from calibrate.model.observation import Observation
 from calibrate.model.table import Axis, SeriousEvents, Table
 from calibrate.settings.study_file import check_keys
-from calibrate.simulators.loading import SYSTEM_DYNAMICS
+from calibrate.simulators import SYSTEM_DYNAMICS
 from calibrate.store import archive, notice
 from calibrate.store.records import FORMAT_VERSION, RECORD, RunRecord, StoredData
 from calibrate.study import registry

@@ -17,6 +17,7 @@ from calibrate.model.table import Table
 from calibrate.settings.data import SurveySettings
 from calibrate.settings.study import StudySettings
 from calibrate.settings.study_file import check_keys, merged, read_keys
+from calibrate.simulators import SYSTEM_DYNAMICS
 from calibrate.simulators.vectors import by_element
 from calibrate.study import registry
 from calibrate.study.inputs import layout_with_inputs, with_data
@@ -25,11 +26,10 @@ if TYPE_CHECKING:
     from calibrate.data.survey import Survey
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Mapping[str, Any]
-_MODEL_FILES = (".mdl", ".xmile", ".stmx")
 
 
 def is_model_file(name: str) -> bool:
-    return ".py:" in name or name.lower().endswith((".py", *_MODEL_FILES))
+    return ".py:" in name or name.lower().endswith((".py", *SYSTEM_DYNAMICS))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

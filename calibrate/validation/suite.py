@@ -90,7 +90,7 @@ def backtest(fit: Fit) -> Backtest | None:
 def _scored(rolling: RollingOrigin, origins: Sequence[Origin], number: int) -> State:
     """A row of `_SCORES` for each forecast from one origin, and whether its refit passed."""
     problem, origin = rolling.fitter.problem, origins[number]
-    found, passed = rolling.forecast_from(origin)
+    found, passes = rolling.forecast_from(origin)
     rng = stream(problem.study.settings.seed, "backtest", origin.period)
     rows = [np.empty((0, len(_SCORES)))]
     for series, held_out in found.items():
@@ -100,7 +100,7 @@ def _scored(rolling: RollingOrigin, origins: Sequence[Origin], number: int) -> S
             error = np.abs(np.median(draws, axis=0) - actual)
             pit = randomised_pit(draws, actual, rng)
             rows.append(np.column_stack([labels, error, held_out.scores[method], pit]))
-    return {"scores": np.concatenate(rows), "passed": np.array([passed])}
+    return {"scores": np.concatenate(rows), "passed": np.array([passes()])}
 
 
 def prior_sensitivity(fit: Fit) -> PowerScaling:

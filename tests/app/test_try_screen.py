@@ -47,7 +47,7 @@ def bands_of(tried, column, site):
 
 
 def avoided(tried):
-    options = tried.ranking.options
+    options = tried.ranking("").options
     return {each.intervention: each.cases_avoided for each in options if not each.is_nothing}
 
 
@@ -74,7 +74,7 @@ def test_every_screen_gives_the_same_year_end_figure_range_and_chance(finished, 
 def test_with_nothing_changed_a_what_if_gives_the_reviews_tables(results):
     planned, tables = what_if(results.fit, None, ()), results.tables
     pd.testing.assert_frame_equal(totals(planned.forecast, 5).table, tables["summary"], **CLOSE)
-    ranking = planned.ranking.table
+    ranking = planned.ranking("").table
     pd.testing.assert_frame_equal(ranking, tables["ranking"][ranking.columns], **CLOSE)
     pd.testing.assert_frame_equal(planned.best_sets(9000).table, tables["budget"], **CLOSE)
 

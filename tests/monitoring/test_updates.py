@@ -12,6 +12,7 @@ import pytest
 from test_docs import documented_columns
 
 import calibrate
+from calibrate.api import jobs
 from calibrate.model.table import RateBase
 from calibrate.monitoring.findings import RESULTS
 from calibrate.monitoring.history import Earlier, history
@@ -48,6 +49,24 @@ def test_an_update_keeps_the_earlier_forecast_and_names_the_altered_row(folders)
     pd.testing.assert_frame_equal(kept, first["forecasts"])
     [row] = second["revisions"].itertuples()
     assert (row.site, row.time, row.after - row.before) == ("Depot", "2025-09-01", 1)
+
+
+def test_a_review_leaves_the_priors_bands_until_they_are_asked_for(folders):
+    results = calibrate.load(folders[1])
+    assert "prior_bands" not in results.tables and len(calibrate.predict(results, prior=True))
+
+
+def test_a_review_stops_if_another_updates_its_folder_meanwhile(folders, tmp_path, monkeypatch):
+    out, fit_into = shutil.copytree(folders[0], tmp_path / "out"), jobs.fit_into
+
+    def overtaken(*arguments):
+        shutil.copytree(folders[1], out, dirs_exist_ok=True)
+        return fit_into(*arguments)
+
+    monkeypatch.setattr(jobs, "fit_into", overtaken)
+    with pytest.raises(calibrate.InputError, match="was updated meanwhile"):
+        review("september", out)
+    assert contents(out) == contents(folders[1])
 
 
 def test_the_whole_firms_forecast_is_scored_with_its_sites(folders):

@@ -1,5 +1,6 @@
 """Fan charts of small counts, and of a panel with one period."""
 
+import numpy as np
 import pandas as pd
 
 from calibrate.reporting.plots import fans
@@ -11,14 +12,22 @@ def bands(site, times, scale):
     return pd.DataFrame({"site": site, "output": "cases", "time": times, "kind": "fit", **rows})
 
 
+def shaded(panel):
+    """How many separate shapes its areas make."""
+    areas = (each.points[0] for each in panel.marks if each.shape == "area")
+    return sum(max(1, np.isnan(x).sum()) for x in areas if len(x) > 1)
+
+
 def test_small_counts_have_a_bar_a_period_on_whole_numbers():
     months = pd.date_range("2024-01-01", periods=12, freq="MS").astype(str)
-    small, large = (fans(bands("", months, each), {("", "cases"): ""}).axes[0] for each in (1, 31))
-    assert (len(small.patches), len(small.collections), len(large.patches)) == (24, 0, 0)
-    assert (small.get_yticks() % 1 == 0).all()
+    small, large = (
+        fans(bands("", months, each), {("", "cases"): ""}).panels[0] for each in (1, 31)
+    )
+    assert (shaded(small), shaded(large)) == (24, 2)
+    assert small.y.whole and not large.y.whole
 
 
 def test_a_panel_of_one_year_has_the_others_axis():
     table = pd.concat([bands("A", ["2023", "2024", "2025"], 31), bands("new", ["2025"], 31)])
-    old, new = fans(table, {("A", "cases"): "", ("new", "cases"): ""}).axes
-    assert old.get_xlim() == new.get_xlim() == (2022.4, 2025.6) and new.patches
+    old, new = fans(table, {("A", "cases"): "", ("new", "cases"): ""}).panels
+    assert old.ends[0] == new.ends[0] and shaded(new) == 2

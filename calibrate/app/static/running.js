@@ -34,7 +34,7 @@ async function follow() {
     clock.textContent = "";
     say("The program has stopped. Start it again, and open this study: nothing is lost.");
   }
-  setTimeout(follow, 400);
+  setTimeout(follow, 200);
 }
 
 show(JSON.parse(run.dataset.now));

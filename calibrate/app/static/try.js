@@ -1,7 +1,5 @@
 // Asks for a new answer whenever a field changes. One request is in flight, for the latest fields.
 
-import { clearCharts, drawCharts } from "./charts.js";
-
 const [form, answer, said] = ["#trial", "#answer", "#said"].map((each) => document.querySelector(each));
 const PAUSE_IN_TYPING_MS = 150;
 let [asking, timer] = [false, 0];
@@ -11,17 +9,14 @@ const fields = () => new URLSearchParams(new FormData(form)).toString();
 function show(html) {
   const wasOpen = answer.querySelector("#numbers")?.open;
   const focused = answer.contains(document.activeElement) && document.activeElement.id;
-  clearCharts(answer);
   // The server has escaped every text in it.
   const page = new DOMParser().parseFromString(html, "text/html");
   answer.replaceChildren(...(page.querySelector("main") ?? page.body).childNodes);
   if (wasOpen) answer.querySelector("#numbers")?.setAttribute("open", "");
   if (focused) document.getElementById(focused)?.focus();
-  drawCharts(answer);
 }
 
 function showFault(words) {
-  clearCharts(answer);
   answer.replaceChildren(Object.assign(document.createElement("p"), { className: "card", role: "alert", textContent: words }));
 }
 
