@@ -61,12 +61,13 @@ def set_xla_flags() -> None:
 
 def compiler_options() -> dict[str, str | bool]:
     """The settings that each of our own compilations is given."""
-    # XLA stops at an option that it does not know, so these go only to the release that needs them.
-    if not metadata.version("jaxlib").startswith("0.10."):
-        return {}
-    return {
-        "xla_cpu_use_fusion_emitters": False,
-        "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
-        # A call to that library of matrix products keeps a loop from being one kernel.
-        "xla_cpu_experimental_ynn_fusion_type": "",
-    }
+    # XLA stops at an option that it does not know, so each goes only to releases that have it.
+    release = tuple(map(int, metadata.version("jaxlib").split(".")[:2]))
+    options: dict[str, str | bool] = {}
+    if release <= (0, 12):
+        # A call to that library of sums and products keeps a loop from being one kernel.
+        options["xla_cpu_experimental_ynn_fusion_type"] = ""
+    if release == (0, 10):
+        options["xla_cpu_use_fusion_emitters"] = False
+        options["xla_cpu_scheduler_type"] = "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"
+    return options

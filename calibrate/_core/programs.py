@@ -6,24 +6,28 @@ longer than a small fit's sampling does.
 
 import os
 import pickle
-import re
 import threading
 import warnings
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from functools import cache, lru_cache
 from importlib import metadata
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import jax
 from jax import export
-from jax.experimental import serialize_executable
+from jax.experimental import serialize_executable, xla_metadata
 from llvmlite import binding
 
-from calibrate._core import process as xla_flags
+from calibrate._core import process
 from calibrate._core.files import cache_folder, code_version, digest, read_checked, write_checked
 
+Function = TypeVar("Function", bound=Callable[..., Any])
+
 _MOST_KEPT_BYTES = 1e9
+# An export refuses outside routines that may change between releases. Our entries are for one.
+_ANY_ROUTINE = [export.DisabledSafetyCheck.custom_call("ALL")]
+_UNSERIALISABLE = ValueError, TypeError, RuntimeError, pickle.PicklingError
 
 
 def float64() -> AbstractContextManager[Any]:
@@ -68,33 +72,36 @@ class Program:
         name = shortcut and _read(shortcut)
         if name and (found := _executable(name.decode())):
             return found
-        jitted = jax.jit(self._function)
-        lowered = jitted.lower(*arguments)
-        text = lowered.as_text()
-        # A callback is to this process's own Python.
-        if "callback" in text:
-            return lowered.compile(xla_flags.compiler_options())
-        if "jax.const" in text:
-            lowered = jax.jit(_with_constants(jitted, text, arguments)).lower(*arguments)
-            text = lowered.as_text()
+        jitted, options = jax.jit(self._function), process.compiler_options()
+        try:
+            # An export's text holds the large constants, which newer JAX otherwise leaves out.
+            exported = export.export(jitted, disabled_checks=_ANY_ROUTINE)(*arguments)
+        except NotImplementedError:
+            # It calls back into this process's own Python.
+            return jitted.lower(*arguments).compile(options)
+        lowered = jax.jit(exported.call).lower(*arguments)
         # The text numbers the arguments, and the trees say which is which.
-        entry = digest(text, signature, repr(lowered.out_tree), _machine())
+        entry = digest(lowered.as_text(), signature, repr(lowered.out_tree), _machine())
         found = _executable(entry)
         if found is None:
-            found = lowered.compile(xla_flags.compiler_options())
+            found = lowered.compile(options)
             if _loops_are_fast():
-                _keep(entry, pickle.dumps(serialize_executable.serialize(found)))
-        # Other outside routines, such as LAPACK's, are loaded by the tracing.
-        if shortcut and "custom_call" not in text:
+                with suppress(*_UNSERIALISABLE):
+                    _keep(entry, pickle.dumps(serialize_executable.serialize(found)))
+        if shortcut:
             _keep(shortcut, entry.encode())
         return found
 
 
-def _with_constants(jitted: Any, text: str, arguments: tuple[Any, ...]) -> Any:
-    """Newer JAX leaves large constants out of a program's text. An export puts them back."""
-    routines = re.findall(r"custom_call @([\w.$]+)", text)
-    allowed = [export.DisabledSafetyCheck.custom_call(name) for name in routines]
-    return export.export(jitted, disabled_checks=allowed)(*arguments).call
+def as_one_kernel(function: Function) -> Function:
+    """Asks XLA to compile a long loop of small arrays whole, where it would not do so unasked.
+
+    From JAX 0.12 it interprets any loop of more than 64 array operations, at a third of the speed.
+    """
+    if jax.__version_info__ < (0, 12, 2):
+        return function
+    marks = {"xla_cpu_small_call": "true", "inlineable": "false"}
+    return cast(Function, xla_metadata.xla_metadata_call(function, **marks))  # type: ignore[attr-defined, unused-ignore]
 
 
 def _executable(name: str) -> Any:
@@ -105,10 +112,17 @@ def _executable(name: str) -> Any:
 @lru_cache(maxsize=16)
 def _loaded(content: bytes) -> Any:
     """Linking a sampler takes half a second, and a running process needs the same ones again."""
+    _load_lapack()
     code, inputs, outputs = pickle.loads(content)
     return serialize_executable.deserialize_and_load(
         code, inputs, outputs, execution_devices=jax.devices()[:1]
     )
+
+
+@cache
+def _load_lapack() -> None:
+    """JAX loads LAPACK as it traces a call to it, and a kept program is not traced."""
+    jax.jit(jax.lax.linalg.cholesky).lower(jax.ShapeDtypeStruct((1, 1), "float32"))
 
 
 def _read(name: str) -> bytes | None:
@@ -135,7 +149,7 @@ def _machine() -> str:
     processor = binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten()
     libraries = map(metadata.version, ("jax", "jaxlib"))
     device = jax.devices()[0].device_kind, str(jax.device_count())
-    options = os.environ.get("XLA_FLAGS", ""), repr(xla_flags.compiler_options())
+    options = os.environ.get("XLA_FLAGS", ""), repr(process.compiler_options())
     return digest(*processor, *libraries, *device, *options)
 
 

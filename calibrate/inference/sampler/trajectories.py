@@ -10,7 +10,7 @@ import numpy as np
 from jax import lax
 
 from calibrate._core.arrays import Array, Floats
-from calibrate._core.programs import Program
+from calibrate._core.programs import Program, as_one_kernel
 from calibrate.inference.sampler.metric import Preconditioner
 from calibrate.inference.sampler.optima import Position
 
@@ -97,7 +97,8 @@ class NutsKernel:
 
     def __init__(self, energy: Energy, key: str | None = None) -> None:
         """`key` covers all that the energy reads, as a `Program`'s does."""
-        self._transitions = Program(partial(_transitions, energy), key and f"NUTS {key}")
+        transitions = as_one_kernel(partial(_transitions, energy))
+        self._transitions = Program(transitions, key and f"NUTS {key}")
 
     def advance(
         self,
