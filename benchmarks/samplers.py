@@ -1,20 +1,15 @@
 """Our sampler's least bulk ESS a second, beside its peers'. Compilation counts on neither side."""
 
-import io
 import time
 
 import numpy as np
-import pandas as pd
 
 import calibrate
 from benchmarks.scoreboard import Scoreboard
 from calibrate.inference.diagnostics import r_hat_and_ess
-from calibrate.inference.fitter import Fitter
 from calibrate.inference.problem import build_problem
-from calibrate.inference.sampler.nuts import ChainOptions
 from calibrate.inference.sampling import sample
 from calibrate.settings.study import Sampling
-from calibrate.study.registry import find_model
 
 SAMPLING = Sampling(attempts=1)
 # The ratios that have been reached, and must be kept.
@@ -63,24 +58,3 @@ def scan_and_nutpie(board: Scoreboard) -> None:
         what = f"{study}: least ESS a second, over scan and nutpie"
         board.at_least(what, rate / other, bar, f"{rate:.0f} against {other:.1f}")
         board.at_most(f"{study}: gap between their means, in SDs", gap, 0.3)
-
-
-def blackjax(board: Scoreboard) -> None:
-    """Were the library within a quarter of our speed on all of these, it would replace ours."""
-    from benchmarks.blackjax_peer import SETTINGS, BlackjaxSampler
-
-    log = pd.read_csv(io.StringIO(find_model("contagion").template()))
-    options, shares = ChainOptions(SAMPLING.warmup, SAMPLING.draws, 0.88), []
-    for study in (["inspections"], ["temeke"], ["contagion", log]):
-        posterior, fitter = compiled(*study)
-        ours, best = _runs(posterior, _drawn_by(fitter))[1][0], 0.0
-        for name, settings in SETTINGS.items():
-            peer = Fitter(fitter.problem, fitter.fit_equations)
-            model = peer.compiled(fitter.problem)
-            model.sampler = BlackjaxSampler(model, options, settings)
-            _drawn_by(peer)(0)
-            best = max(best, rate := _runs(posterior, _drawn_by(peer))[1][0])
-            print(f"     {study[0]}: BlackJAX with {name} {rate:.0f}, ours {ours:.0f}", flush=True)
-        shares.append(best / ours)
-    detail = ", ".join(f"{each:.2f}" for each in shares)
-    board.at_most("BlackJAX's ESS a second over ours, at its worst", min(shares), 0.75, detail)

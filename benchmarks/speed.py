@@ -127,7 +127,7 @@ if __name__ == "__main__":
         budget.many_sites,
         *(waiting.command, waiting.running, waiting.eighty_sites),
         *(growth.audits, growth.firms, growth.inspections),
-        *(sobol_studies.studies, samplers.scan_and_nutpie, samplers.blackjax),
+        *(sobol_studies.studies, samplers.scan_and_nutpie),
         *(designs, agents, cores),
     )
     run_parts({each.__name__: each for each in parts})

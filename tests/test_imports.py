@@ -1,6 +1,10 @@
 """What import-linter cannot see, since `models/` lies outside the package's folder."""
 
 import ast
+import re
+import sys
+import tomllib
+from importlib.metadata import packages_distributions
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -100,3 +104,25 @@ def test_the_bundled_models_take_from_the_authors_module_whatever_it_offers():
 def test_the_authors_module_offers_these_names_and_no_others():
     assert set(calibrate.model.__all__) == set(OFFERED.split())
     assert all(getattr(calibrate.model, name) is not None for name in OFFERED.split())
+
+
+def test_every_library_that_we_import_is_declared():
+    def plain(requirement):
+        return re.match(r"[\w-]+", requirement)[0].lower().replace("_", "-")
+
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    wanted = [
+        project["name"],
+        *project["dependencies"],
+        *project["optional-dependencies"]["cluster"],
+    ]
+    sources = [
+        path
+        for folder in ("calibrate", "models", "priors", "datasets")
+        for path in (ROOT / folder).rglob("*.py")
+    ]
+    modules = {name.partition(".")[0] for path in sources for name in imported(path.read_text())}
+    providers = packages_distributions()
+    used = {plain(providers[each][0]) for each in modules - sys.stdlib_module_names}
+    assert "jax" in used
+    assert used <= set(map(plain, wanted))

@@ -100,7 +100,7 @@ def cached(kind: str, key: str, make: Callable[[], bytes]) -> bytes:
 
 
 _PACKAGES = (
-    "safety-calibrate pymc pytensor jax numpyro numba numpy scipy arviz-stats SALib pandas xarray"
+    "safety-calibrate pymc pytensor jax blackjax numba numpy scipy arviz-stats SALib pandas xarray"
 )
 _OURS = ("calibrate", "calibrate.models", "calibrate.priors", "calibrate.datasets")
 

@@ -36,8 +36,14 @@ def _compiled(function: Callable[..., Any], signature: tuple[Any, ...], fast: bo
     sources = map(Path.read_bytes, sorted(Path(inspect.getfile(function)).parent.glob("*.py")))
     key = digest(*sources, function.__name__, repr((signature, options)))
     folder = cache_folder() / "numba" / key
-    if not writable(folder):
-        return numba.njit(signature, **options)(function)
+    if writable(folder):
+        # A full disk shows only as numba writes.
+        with suppress(OSError):
+            return _kept_in(folder, function, numba.njit(signature, cache=True, **options))
+    return numba.njit(signature, **options)(function)
+
+
+def _kept_in(folder: Path, function: Callable[..., Any], compiler: Callable[..., Any]) -> Any:
     recorded = read_checked(folder / "checksum")
     if recorded != _checksum(folder):
         for entry in folder.rglob(_ENTRIES):
@@ -45,7 +51,7 @@ def _compiled(function: Callable[..., Any], signature: tuple[Any, ...], fast: bo
     usual = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = str(folder)
     try:
-        kernel = numba.njit(signature, cache=True, **options)(function)
+        kernel = compiler(function)
     finally:
         numba.config.CACHE_DIR = usual
     if (checksum := _checksum(folder)) != recorded:

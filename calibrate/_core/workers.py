@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import lru_cache
+from importlib import metadata
 from typing import Any, TypeVar
 
 from threadpoolctl import threadpool_limits
@@ -18,6 +19,7 @@ from calibrate._core.errors import InputError
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_PACKAGE = "safety-calibrate"
 _client: ContextVar[Any] = ContextVar("client", default=None)
 _thread = threading.local()
 _one_at_a_time = threading.Lock()
@@ -52,6 +54,7 @@ def cluster(scheduler: Any) -> Iterator[None]:
     own = _connect(scheduler) if isinstance(scheduler, str) else None
     token = _client.set(own or scheduler)
     try:
+        _check_versions(own or scheduler)
         yield
     finally:
         _client.reset(token)
@@ -75,6 +78,8 @@ def parallel_map(
     if client is not None:
         import cloudpickle
 
+        # Workers may have joined since.
+        _check_versions(client)
         in_hand = 4 * max(sum(client.nthreads().values()), 1)
         sent = cloudpickle.dumps(function), threads
         yield from _in_order(
@@ -121,12 +126,24 @@ def _in_order(submit: Callable[[Item], Any], items: Iterable[Item], in_hand: int
             future.cancel()
 
 
+def _check_versions(client: Any) -> None:
+    """Functions are sent by name, so a worker would run its own version of them."""
+    ours = metadata.version(_PACKAGE)
+    for worker, theirs in client.run(metadata.version, _PACKAGE, on_error="return").items():
+        if theirs != ours:
+            has = f"version {theirs}" if isinstance(theirs, str) else "no copy"
+            raise InputError(
+                f"the worker at {worker} has {has} of {_PACKAGE}, and this machine has {ours}; "
+                f"install {ours} on every worker, and start them again"
+            )
+
+
 def _connect(address: str) -> Any:
     try:
         from distributed import Client
     except ImportError:
         raise InputError(
-            "--scheduler needs dask; install it with: pip install 'dask[distributed]'"
+            "--scheduler needs dask; install it with: pip install distributed"
         ) from None
     try:
         return Client(address, timeout=10, set_as_default=False)

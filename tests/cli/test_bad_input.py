@@ -104,7 +104,7 @@ def test_a_cluster_without_dask_gives_the_install_command(cli, monkeypatch):
     refused(
         cli,
         ["simulate", "climate", "--scheduler", "tcp://127.0.0.1:1"],
-        "pip install 'dask[distributed]'",
+        "pip install distributed",
     )
 
 

@@ -44,9 +44,9 @@ def run(request, tmp_path):
     (tmp_path / "kernel.py").write_text(KERNEL)
     (tmp_path / "constants.py").write_text(f"FACTOR = {FACTOR}")
 
-    def run(cache=tmp_path / "cache"):
+    def run(cache=tmp_path / "cache", before=""):
         done = subprocess.run(
-            [sys.executable, "-B", "-c", SCRIPTS[request.param]],
+            [sys.executable, "-B", "-c", before + SCRIPTS[request.param]],
             cwd=tmp_path,
             env=os.environ | {"CALIBRATE_CACHE": str(cache)},
             capture_output=True,
@@ -94,6 +94,12 @@ def test_code_runs_where_nothing_can_be_kept(run, tmp_path):
     # Nothing can be written under a plain file, whoever the user is.
     assert run(tmp_path / "kernel.py" / "cache") == (FACTOR, False)
     assert not list(tmp_path.rglob("*.nbc"))
+
+
+def test_code_runs_where_the_disk_fills_up(run):
+    full = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (200, 200))\n"
+    assert run(before=full) == (FACTOR, False)
+    assert run() == (FACTOR, False)
 
 
 @pytest.mark.parametrize("damage", [flipped, truncated, lambda _: b""])

@@ -1,6 +1,7 @@
 """A real dask cluster on loopback gives the local numbers, even where it loses a worker."""
 
 import os
+import types
 from contextlib import contextmanager
 
 import pytest
@@ -60,3 +61,31 @@ def test_a_design_survives_a_worker_lost_midway(client, monkeypatch):
         assert calibrate.sobol(fit, 32768).equals(local)
     assert sum(done) > 20
     assert min(processes.values()) not in client.run(os.getpid).values()
+
+
+@pytest.mark.parametrize("version", ["0.0.1", None])
+def test_a_worker_with_another_version_or_none_is_refused(client, cli, version):
+    def pretend():
+        from importlib import metadata
+
+        def only_this(name):
+            if version is None:
+                raise metadata.PackageNotFoundError(name)
+            return types.SimpleNamespace(version=version)
+
+        metadata.real, metadata.distribution = metadata.distribution, only_this
+
+    def restore():
+        from importlib import metadata
+
+        metadata.distribution = metadata.real
+
+    odd = min(client.nthreads())
+    client.run(pretend, workers=[odd])
+    try:
+        done = cli("simulate", "climate", "--scheduler", client.scheduler.address)
+    finally:
+        client.run(restore, workers=[odd])
+    has = f"version {version}" if version else "no copy"
+    assert (done.code, done.out) == (2, "")
+    assert f"the worker at {odd} has {has} of safety-calibrate" in done.err

@@ -64,7 +64,7 @@ def test_a_changed_model_source_is_traced_again(tmp_path, monkeypatch):
     assert found == [2, 2, 4]
 
 
-@pytest.mark.parametrize("library", ["pymc", "numpyro", "jaxlib"])
+@pytest.mark.parametrize("library", ["pymc", "blackjax", "jaxlib"])
 def test_a_new_version_of_a_library_is_traced_again(library, monkeypatch):
     assert times(2) == 2
     installed = versions.metadata.version

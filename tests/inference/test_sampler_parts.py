@@ -5,14 +5,13 @@ import pytest
 from scipy import optimize, stats
 
 from calibrate._core.checkpoints import Checkpoint, kept_in
-from calibrate._core.numerics import jax, jnp
+from calibrate._core.numerics import jax
 from calibrate.inference.fitter import Density
 from calibrate.inference.quiet_pymc import pm
 from calibrate.inference.sampler import nuts
-from calibrate.inference.sampler.metric import Preconditioner, SkewCorrection
 from calibrate.inference.sampler.metropolis import MetropolisSampler
 from calibrate.inference.sampler.optima import Position, descend
-from calibrate.inference.sampler.trajectories import NutsKernel
+from calibrate.inference.sampler.trajectories import Metric, NutsKernel, Path, estimate_metric
 
 NO_DATA = {}, {}
 LOPSIDED = {
@@ -81,25 +80,15 @@ def test_chains_go_on_from_a_checkpoint_as_if_never_stopped(kind, density, tmp_p
     np.testing.assert_equal(resumed.statistics, whole.statistics)
 
 
-def test_a_skew_is_undone_and_carries_gradients_as_jax_does():
+def test_the_metric_of_a_normal_posterior_is_its_covariance():
     rng = np.random.default_rng(0)
-    skew = SkewCorrection(
-        *rng.uniform(0.5, 2, (2, 9)), np.linspace(-0.9, 0.9, 9), rng.uniform(0.5, 2, 9)
-    )
-    sampled = rng.normal(0, 4, 9)
-    whitened = skew.to_whitened(sampled)
-    np.testing.assert_allclose(skew.to_sampled(whitened), sampled)
-    slopes = jax.grad(lambda sampled: skew.to_whitened(sampled, jnp).sum())
-    np.testing.assert_allclose(skew.slopes(sampled), slopes(sampled))
-    gradient = jax.grad(
-        lambda sampled: (skew.to_whitened(sampled, jnp) ** 4 - jnp.log(slopes(sampled))).sum()
-    )
-    np.testing.assert_allclose(
-        skew.gradient_to_sampled(sampled, 4 * whitened**3), gradient(sampled)
-    )
-    np.testing.assert_allclose(
-        skew.gradient_to_whitened(sampled, gradient(sampled)), 4 * whitened**3
-    )
+    sds = np.geomspace(1e-4, 1e6, 6)
+    covariance = np.outer(sds, sds) * (0.9 + 0.1 * np.eye(6))
+    points = rng.normal(size=(4, 200, 6)) @ np.linalg.cholesky(covariance).T
+    window = Path(points, points @ np.linalg.inv(covariance), None)
+    scales, directions, variances = estimate_metric(window, Metric.diagonal(sds))
+    found = np.outer(scales, scales) * (np.eye(6) + directions * (variances - 1) @ directions.T)
+    np.testing.assert_allclose(found, covariance, rtol=0.01)
 
 
 def test_probed_energies_are_the_densitys_and_infinite_where_it_fails():
@@ -107,9 +96,7 @@ def test_probed_energies_are_the_densitys_and_infinite_where_it_fails():
         x = pm.Normal("x", shape=(2,))
         pm.Normal("y", pm.math.sqrt(x[0]) * x[1], 1, observed=1.0)
     density, points = Density(lambda: model), np.random.default_rng(0).normal(size=(130, 2))
-    found = NutsKernel(density.energy).evaluate(
-        Preconditioner.diagonal(np.ones(2)), NO_DATA, points
-    )
+    found = NutsKernel(density.energy).evaluate(NO_DATA, points)
     sound = points[:, 0] > 0
     energy, gradient = jax.vmap(jax.value_and_grad(density.energy), (0, None))(points, NO_DATA)
     assert np.isposinf(found.energy[~sound]).all()
@@ -133,3 +120,16 @@ def test_the_descent_reaches_scipys_optimum_and_leaves_held_unknowns():
             lambda rest, held=held: poisson_regression(np.append(held, rest)).energy, np.zeros(5)
         )
         assert energy == pytest.approx(best.fun, abs=0.5)
+
+
+def test_the_descent_backs_away_from_where_the_density_fails():
+    def barrier(points):
+        inside = (points < 1).all(axis=1)
+        room = np.where(inside[:, None], 1 - points, 1.0)
+        energy = np.where(inside, (-20 * points - np.log(room)).sum(axis=1), np.inf)
+        return Position(points, energy, (1 / room - 20) * inside[:, None])
+
+    starts = np.array([[-3.0, -1.0], [0.5, -2.0], [2.0, 0.0]])
+    points, energies = descend(barrier, starts, np.ones(2, bool))
+    np.testing.assert_allclose(points[:2], 0.95, atol=0.01)
+    assert np.isposinf(energies[2])

@@ -1,7 +1,7 @@
-"""PyTensor graphs as JAX functions, with a log-gamma that the compiler can vectorise.
+"""PyTensor graphs as JAX functions, with a quicker log-gamma for positive numbers.
 
-XLA's own log-gamma calls the C library for two logarithms and a sine, an element at a time, and so
-takes most of the time of a likelihood of counts.
+JAX's own, and its slope, also work out the reflection for negative ones. That doubles the time of
+a fit of counts.
 """
 
 import math
@@ -22,8 +22,6 @@ from calibrate.inference.quiet_pymc import jax_funcify, pt, pytensor
 # Stirling's series is exact to round-off from here on, with seven terms.
 _SHIFT = 8
 _TERMS = [(n, float(bernoulli(n)[n])) for n in range(2, 16, 2)]
-_FRACTION_BITS = 52
-_BITS_OF_ROOT_HALF = 0x3FE6A09E667F3BCD
 
 
 def to_jax(outputs: Sequence[Any], values: Sequence[Any], shared: Sequence[Any]) -> Any:
@@ -79,26 +77,16 @@ def _value_and_slope(x: Array) -> Any:
 
 def _stirling(x: Array) -> tuple[Array, Array]:
     z = x + _SHIFT
-    inverse, log_z = 1 / z, _log(z)
+    inverse, log_z = 1 / z, jnp.log(z)
     series = inverse * _polynomial([b / (n * (n - 1)) for n, b in _TERMS], inverse**2)
     # Each factor is over z, so that the product cannot overflow.
     rising = math.prod((x + k) * inverse for k in range(_SHIFT))
-    value = (x - 0.5) * log_z - z + math.log(2 * math.pi) / 2 + series - _log(rising)
+    value = (x - 0.5) * log_z - z + math.log(2 * math.pi) / 2 + series - jnp.log(rising)
     series = inverse**2 * _polynomial([b / n for n, b in _TERMS], inverse**2)
     last = _SHIFT - 1
     reciprocals = (2 * x + last) * sum(1 / ((x + k) * (x + (last - k))) for k in range(_SHIFT // 2))
     slope = log_z - inverse / 2 - series - reciprocals
     return jnp.where(x > 0, value, jnp.where(x == 0, jnp.inf, jnp.nan)), slope
-
-
-def _log(x: Array) -> Array:
-    """Of a positive, finite number: its power of two, and the series of artanh for the rest."""
-    bits = lax.bitcast_convert_type(x, jnp.int64)
-    power = (bits - _BITS_OF_ROOT_HALF) >> _FRACTION_BITS
-    rest = lax.bitcast_convert_type(bits - (power << _FRACTION_BITS), jnp.float64)
-    ratio = (rest - 1) / (rest + 1)
-    series = _polynomial([2 / n for n in range(1, 21, 2)], ratio**2)
-    return power.astype(jnp.int32) * math.log(2) + ratio * series
 
 
 def _polynomial(coefficients: list[float], x: Array) -> Array:

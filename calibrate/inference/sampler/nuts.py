@@ -16,21 +16,20 @@ from calibrate._core.checkpoints import Checkpoint
 from calibrate._core.distributions import stream
 from calibrate._core.programs import on_device
 from calibrate._core.workers import parallel_map
-from calibrate.inference.sampler.metric import Preconditioner, estimate
 from calibrate.inference.sampler.optima import Position, near_optima, scales_of
 from calibrate.inference.sampler.trajectories import (
     BLOCK,
-    MAX_TREE_DEPTH,
-    BlockOptions,
     Data,
     Energy,
+    Metric,
     NutsKernel,
     Path,
     Statistics,
     StepTuning,
+    estimate_metric,
 )
 
-# Shares of the warm-up. The preconditioner is estimated after each but the last.
+# Shares of the warm-up. The metric is estimated after each but the last.
 _WINDOWS = (0.04, 0.06, 0.1, 0.2, 0.4, 0.2)
 # Within a window, the chains wait for one another no more often than this. No draw depends on it.
 _SECONDS_A_ROUND = 1.0
@@ -48,15 +47,14 @@ class ChainOptions:
 
 
 class NutsState(NamedTuple):
-    """All that the chains need to go on. All but the preconditioner are by chain."""
+    """All that the chains need to go on. All but the metric are by chain."""
 
     # How many blocks of transitions have been made.
     done: int
-    preconditioner: Preconditioner
-    # In sampler coordinates.
+    metric: Metric
     position: Position
     tuning: StepTuning
-    # The draws of the window under way, or those after the warm-up, on the unconstrained scale.
+    # The draws of the window under way, or those after the warm-up.
     kept: Path
 
 
@@ -77,7 +75,9 @@ class _Block:
 
     # None once the warm-up is over.
     window: int | None
-    options: BlockOptions
+    length: int
+    # The rate of acceptance that the step is tuned toward; at 0 the step is left alone.
+    acceptance: float
 
 
 class NutsSampler:
@@ -122,12 +122,15 @@ class NutsSampler:
     def begin(self, data: Data, starts: Floats, seed: int, chains: int) -> NutsState:
         """The state before the warm-up, near the best optima."""
         scales = scales_of(starts)
-        preconditioner = Preconditioner.diagonal(scales)
-        evaluate = partial(self.kernel.evaluate, on_device(preconditioner), data)
-        near = near_optima(
-            evaluate, starts / scales, self._searched, chains, stream(seed, "starts")
-        )
-        return _window_start(0, preconditioner, near, step=0.05)
+
+        def evaluate(points: Floats) -> Position:
+            found = self.kernel.evaluate(data, points * scales)
+            return Position(points, found.energy, found.gradient * scales)
+
+        rng = stream(seed, "starts")
+        near = near_optima(evaluate, starts / scales, self._searched, chains, rng)
+        position = Position(near.point * scales, near.energy, near.gradient / scales)
+        return _window_start(0, Metric.diagonal(scales), position, step=0.05)
 
     def _run(
         self,
@@ -140,7 +143,7 @@ class NutsSampler:
         earlier: int = 0,
     ) -> Chains:
         """Takes the chains through the blocks, which follow so many `earlier` ones."""
-        counts = [block.options.length for block in blocks]
+        counts = [block.length for block in blocks]
         with threadpool_limits(1), progress.bar("Compiling and sampling", sum(counts)) as advance:
             state, most_draws = checkpoint.load_as(NutsState) or begin(), 0.0
             advance(sum(counts[: state.done - earlier]))
@@ -150,8 +153,8 @@ class NutsSampler:
                 some = in_window[: max(1, int(most_draws / BLOCK))]
                 state = self._after(state, some, data, thin, seed)
                 if window is not None and len(some) == len(in_window):
-                    state = self._adapted(state, window, data)
-                drawn = sum(block.options.length for block in some)
+                    state = self._adapted(state, window)
+                drawn = sum(block.length for block in some)
                 most_draws = drawn * _SECONDS_A_ROUND / max(time.monotonic() - began, 1e-3)
                 checkpoint.offer(state, last=len(some) == len(left))
                 advance(drawn)
@@ -161,7 +164,7 @@ class NutsSampler:
         self, state: NutsState, blocks: Sequence[_Block], data: Data, thin: int, seed: int
     ) -> NutsState:
         """Takes every chain through these blocks of one window, each chain on a thread."""
-        advance = partial(self.kernel.advance, on_device(state.preconditioner), data)
+        advance = partial(self.kernel.advance, on_device(state.metric), data)
 
         def one_chain(chain: int) -> tuple[Position, StepTuning, Path]:
             position = Position(*(each[chain] for each in state.position))
@@ -169,46 +172,37 @@ class NutsSampler:
             paths = []
             for number, block in enumerate(blocks, state.done):
                 rng = stream(seed, "nuts", number, chain)
-                path, tuning = advance(position, tuning, block.options, rng)
+                path, tuning = advance(position, tuning, block.length, block.acceptance, rng)
                 position = path.end
-                paths.append(_kept(path, state.preconditioner, block, thin))
+                paths.append(_kept(path, thin) if block.window is None else path)
             return position, tuning, jax.tree.map(lambda *each: np.concatenate(each), *paths)
 
         chains = parallel_map(one_chain, range(len(state.position.point)), remote=False)
         position, tuning, new = jax.tree.map(lambda *each: np.stack(each), *chains)
         kept = jax.tree.map(lambda *each: np.concatenate(each, axis=1), state.kept, new)
-        return NutsState(state.done + len(blocks), state.preconditioner, position, tuning, kept)
+        return NutsState(state.done + len(blocks), state.metric, position, tuning, kept)
 
-    def _adapted(self, state: NutsState, window: int, data: Data) -> NutsState:
+    def _adapted(self, state: NutsState, window: int) -> NutsState:
         """The state in which the next window begins, from what this one drew."""
-        preconditioner = state.preconditioner
+        metric = state.metric
         if window != len(_WINDOWS) - 1:
-            preconditioner = estimate(state.kept.points, state.kept.gradients, preconditioner)
-        ends = preconditioner.to_sampled(state.kept.points[:, -1])
-        position = self.kernel.evaluate(preconditioner, data, ends)
+            metric = estimate_metric(state.kept, metric)
         # The chains share one step: one chain's may be tuned to an easy corner.
         step = float(np.exp(np.median(state.tuning.mean_log_step)))
-        return _window_start(state.done, preconditioner, position, step)
+        return _window_start(state.done, metric, state.position, step)
 
 
-def _window_start(
-    done: int, preconditioner: Preconditioner, position: Position, step: float
-) -> NutsState:
+def _window_start(done: int, metric: Metric, position: Position, step: float) -> NutsState:
     chains, size = position.point.shape
     no_points = np.empty((chains, 0, size))
     no_statistics = Statistics(*(np.empty((chains, 0)) for _ in Statistics._fields))
     kept = Path(no_points, no_points, no_statistics)
-    return NutsState(done, preconditioner, position, StepTuning.at(np.full(chains, step)), kept)
+    return NutsState(done, metric, position, StepTuning.at(np.full(chains, step)), kept)
 
 
-def _kept(path: Path, preconditioner: Preconditioner, block: _Block, thin: int) -> Path:
-    """A block's draws on the unconstrained scale. Only the warm-up has a use for the gradients."""
-    if block.window is not None:
-        gradients = preconditioner.gradient_to_unconstrained(path.points, path.gradients)
-        return Path(preconditioner.to_unconstrained(path.points), gradients, path.statistics)
-    points, statistics = path.points[::thin], _thinned(path.statistics, thin)
-    statistics = statistics._replace(lp=statistics.lp - preconditioner.log_jacobian(points))
-    return Path(preconditioner.to_unconstrained(points), path.gradients[:0], statistics)
+def _kept(path: Path, thin: int) -> Path:
+    """A block's draws after the warm-up, which alone has a use for the gradients."""
+    return Path(path.points[::thin], path.gradients[:0], _thinned(path.statistics, thin))
 
 
 def _thinned(statistics: Statistics, thin: int) -> Statistics:
@@ -220,9 +214,5 @@ def _thinned(statistics: Statistics, thin: int) -> Statistics:
 
 def _blocks(length: int, window: int | None = None, acceptance: float = 0.0) -> list[_Block]:
     """Those of so many draws, or with a `window` those of a part of the warm-up."""
-    # Before the first estimates of the metric, long trajectories are wasted.
-    depth = MAX_TREE_DEPTH if window is None else min(MAX_TREE_DEPTH, 6 + window)
-    return [
-        _Block(window, BlockOptions(min(BLOCK, length - first), depth, acceptance))
-        for first in range(0, length, BLOCK)
-    ]
+    firsts = range(0, length, BLOCK)
+    return [_Block(window, min(BLOCK, length - first), acceptance) for first in firsts]

@@ -1,13 +1,10 @@
-"""Starting points for the chains, near the highest modes that multi-start L-BFGS finds.
-
-The descents run in step, so that one call gives all of their gradients. SciPy's L-BFGS takes one
-start at a time, and a call costs ten times what a gradient does.
-"""
+"""Starting points for the chains, near the highest modes that multi-start L-BFGS finds."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.optimize import minimize
 
 from calibrate._core.arrays import Array, Booleans, Floats
 from calibrate._core.errors import InputError
@@ -17,10 +14,8 @@ _NEARLY_BEST = 4.0
 # Where this many starts all reach one height, there is no sign of false modes, and no more are
 # tried.
 _STARTS_TO_AGREE = 8
-_MOST_GRADIENTS = 200
-_HISTORY = 10
-# A descent ends where its next move promises less than this, in log-density.
-_LEAST_GAIN = 1e-3
+# A start need only be near its optimum.
+_STOPS = {"maxfun": 200, "ftol": 1e-6}
 
 
 class Position(NamedTuple):
@@ -79,48 +74,16 @@ def _jittered(
 
 def descend(evaluate: Evaluate, starts: Floats, searched: Booleans) -> tuple[Floats, Floats]:
     """Minimises the energy by L-BFGS from each start. Returns the points and their energies."""
-    points, energies = starts.copy(), np.full(len(starts), np.inf)
-    gradients, tries = np.zeros((2, *starts.shape))
-    # Each start's last moves, newest first, and how each changed the gradient.
-    moves, changes = np.zeros((2, len(starts), _HISTORY, starts.shape[1]))
-    going = np.arange(len(starts))
-    for _ in range(_MOST_GRADIENTS):
-        reached = evaluate(points[going] + tries[going])
-        better = reached.energy < energies[going]
-        tries[going[~better]] /= 4
-        rows, gradient = going[better], reached.gradient[better] * searched
-        move, change = tries[rows], gradient - gradients[rows]
-        points[rows], energies[rows] = reached.point[better], reached.energy[better]
-        gradients[rows] = gradient
 
-        curved = np.vecdot(move, change) > 0
-        for memory, new in ((moves, move), (changes, change)):
-            memory[rows[curved], 1:] = memory[rows[curved], :-1]
-            memory[rows[curved], 0] = new[curved]
-        with np.errstate(all="ignore"):
-            onward = _quasi_newton(gradient, moves[rows], changes[rows])
-            # Where the slope is still steepening, the last move was too short.
-            onward = np.where(
-                (~curved & (np.vecdot(move, gradient) < 0))[:, None], 2 * move, onward
-            )
-            tries[rows] = onward / np.maximum(np.abs(onward).max(axis=1, keepdims=True), 1)
-            going = going[-np.vecdot(gradients[going], tries[going]) > _LEAST_GAIN]
-        if not len(going):
-            break
-    return points, energies
+    def from_one(start: Floats, first: float) -> Floats:
+        def energy(point: Floats) -> tuple[float, Floats]:
+            found = evaluate(point[None])
+            # The line search backs away from a higher value, but stops at an infinite one.
+            value = found.energy[0] if np.isfinite(found.energy[0]) else first + 1
+            return value, found.gradient[0] * searched
 
+        return np.asarray(minimize(energy, start, jac=True, method="L-BFGS-B", options=_STOPS).x)
 
-def _quasi_newton(gradients: Floats, moves: Floats, changes: Floats) -> Floats:
-    """L-BFGS's two-loop recursion, for each start. A remembered row of zeros does nothing."""
-    curvatures = np.vecdot(moves, changes)
-    weights = np.where(curvatures > 0, 1 / curvatures, 0)
-    step, shares = -gradients, []
-    for age in range(_HISTORY):
-        shares.append(weights[:, age] * np.vecdot(moves[:, age], step))
-        step -= shares[age][:, None] * changes[:, age]
-    latest = changes[:, 0]
-    step *= np.where(curvatures[:, 0] > 0, curvatures[:, 0] / np.vecdot(latest, latest), 1)[:, None]
-    for age in reversed(range(_HISTORY)):
-        share = shares[age] - weights[:, age] * np.vecdot(changes[:, age], step)
-        step += share[:, None] * moves[:, age]
-    return step
+    pairs = zip(starts, evaluate(starts).energy, strict=True)
+    points = np.array([from_one(*pair) if np.isfinite(pair[1]) else pair[0] for pair in pairs])
+    return points, evaluate(points).energy

@@ -1,4 +1,7 @@
-"""NumPyro's NUTS trajectories for one density, as a single compiled program."""
+"""BlackJAX's NUTS, step-size tuning and low-rank metric, as programs that the cache keeps.
+
+BlackJAX is imported only where one is traced, so a fit that finds them kept does without it.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -9,9 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from calibrate._core.arrays import Array, Floats
+from calibrate._core.arrays import Array, Floats, padded_to
 from calibrate._core.programs import Program, as_one_kernel
-from calibrate.inference.sampler.metric import Preconditioner
 from calibrate.inference.sampler.optima import Position
 
 # Any tree of arrays. It is an argument, so that other data of its shape need no compilation.
@@ -21,17 +23,34 @@ Energy = Callable[[Array, Data], Array]
 
 # The most transitions in one call.
 BLOCK = 100
-MAX_TREE_DEPTH = 10
 _ABOVE_ANY_ENERGY = 1e300
+# The metric's directions. Up to this many unknowns, it can be dense.
+_MOST_DIRECTIONS = 32
+# With more unknowns than this, a warm-up's draws can tell only the diagonal.
+_MOST_FOR_DIRECTIONS = 512
+# A direction counts where its variance differs from the diagonal's by more than this factor.
+_LEAST_FACTOR = 1.5
+# The estimate is compiled once, for this many draws.
+_DRAWS_FOR_METRIC = 800
 
 
-class BlockOptions(NamedTuple):
-    """A block's number of transitions, maximum tree depth and target acceptance rate."""
+class Metric(NamedTuple):
+    """The inverse mass matrix: a diagonal with a low-rank correction, in BlackJAX's order."""
 
-    length: int
-    depth: int = MAX_TREE_DEPTH
-    # The rate of acceptance that the step is tuned toward; at 0 the step is left alone.
-    acceptance: float = 0.0
+    # The square root of the diagonal.
+    scales: Array
+    # [unknown, direction], orthonormal, and the variance that remains along each.
+    directions: Array
+    variances: Array
+
+    @classmethod
+    def diagonal(cls, scales: Floats) -> "Metric":
+        rank = _rank(len(scales))
+        return cls(scales, np.eye(len(scales), rank), np.ones(rank))
+
+
+def _rank(unknowns: int) -> int:
+    return min(unknowns, _MOST_DIRECTIONS) if unknowns <= _MOST_FOR_DIRECTIONS else 0
 
 
 class Statistics(NamedTuple):
@@ -51,15 +70,15 @@ class Statistics(NamedTuple):
 
 
 class StepTuning(NamedTuple):
-    """The state of dual averaging, which tunes the step size, in NumPyro's order."""
+    """The state of dual averaging, which tunes the step size, in BlackJAX's order."""
 
     # The logarithm of the next step size, and the weighted mean of those so far.
     log_step: Array
     mean_log_step: Array
+    # The number of the next transition, from 1.
+    transition: Array
     # The mean shortfall of the acceptance rate from its target.
     mean_error: Array
-    # The transitions so far.
-    transitions: Array
     # The value toward which `log_step` is shrunk.
     centre: Array
 
@@ -67,7 +86,7 @@ class StepTuning(NamedTuple):
     def at(cls, step: Array) -> "StepTuning":
         """The state before any transition, for one step size or for one a chain."""
         zero = np.zeros_like(step)
-        return cls(np.log(step), np.log(step), zero, zero, np.log(2 * step))
+        return cls(np.log(step), np.log(step), zero + 1, zero, np.log(2 * step))
 
 
 class Path(NamedTuple):
@@ -82,16 +101,6 @@ class Path(NamedTuple):
         return Position(self.points[-1], -self.statistics.lp[-1], self.gradients[-1])
 
 
-class _Filled(NamedTuple):
-    """A block's `Path` and `StepTuning` as the compiled loop fills them, in few arrays."""
-
-    points: Array
-    gradients: Array
-    # [transition, field of Statistics].
-    statistics: Array
-    tuning: Array
-
-
 class NutsKernel:
     """The NUTS transition kernel for one potential energy, compiled once."""
 
@@ -102,33 +111,37 @@ class NutsKernel:
 
     def advance(
         self,
-        preconditioner: Preconditioner,
+        metric: Metric,
         data: Data,
         start: Position,
         tuning: StepTuning,
-        options: BlockOptions,
+        length: int,
+        acceptance: float,
         rng: np.random.Generator,
     ) -> tuple[Path, StepTuning]:
-        """Takes one chain through a block of transitions, in sampler coordinates."""
-        momenta = rng.normal(size=(BLOCK, len(start.point)))
+        """Takes one chain through a block, and tunes the step toward any `acceptance` above 0."""
+        noise = rng.normal(size=(BLOCK, len(start.point)))
         keys = rng.integers(2**32, size=(BLOCK, 2), dtype=np.uint32)
-        return self._run(preconditioner, data, start, tuning, options, momenta, keys, False)
+        scalars = np.array([start.energy, False, length, acceptance])
+        *drawn, tuned = self._transitions(
+            metric, data, start.point, start.gradient, scalars, np.array(tuning), noise, keys
+        )
+        return _path(drawn, length), StepTuning(*np.asarray(tuned))
 
-    def evaluate(self, preconditioner: Preconditioner, data: Data, points: Floats) -> Position:
+    def evaluate(self, data: Data, points: Floats) -> Position:
         """The energy and its gradient at each of [point, unknown].
 
         Each is a trajectory with a step of 0, since a second program would take seconds to compile.
         """
         zero, keys = np.zeros(points.shape[1]), np.zeros((BLOCK, 2), np.uint32)
-        start, unused = Position(zero, _ABOVE_ANY_ENERGY, zero), StepTuning.at(1.0)
+        metric, tuning = Metric.diagonal(zero + 1), np.array(StepTuning.at(1.0))
         paths = []
         for first in range(0, len(points), BLOCK):
             some = points[first : first + BLOCK]
-            padded = np.zeros((BLOCK, len(zero)))
-            padded[: len(some)] = some
-            options = BlockOptions(len(some), depth=1)
-            path, _ = self._run(preconditioner, data, start, unused, options, padded, keys, True)
-            paths.append(path)
+            rows = padded_to(some, (BLOCK, len(zero)))
+            scalars = np.array([_ABOVE_ANY_ENERGY, True, len(some), 0.0])
+            *drawn, _ = self._transitions(metric, data, zero, zero, scalars, tuning, rows, keys)
+            paths.append(_path(drawn, len(some)))
         energies = -np.concatenate([path.statistics.lp for path in paths])
         gradients = np.concatenate([path.gradients for path in paths])
         sound = (np.abs(energies) < _ABOVE_ANY_ENERGY) & np.isfinite(gradients).all(axis=1)
@@ -136,28 +149,25 @@ class NutsKernel:
             points, np.where(sound, energies, np.inf), np.where(sound[:, None], gradients, 0.0)
         )
 
-    def _run(
-        self,
-        preconditioner: Preconditioner,
-        data: Data,
-        start: Position,
-        tuning: StepTuning,
-        options: BlockOptions,
-        rows: Floats,
-        keys: Array,
-        probing: bool,
-    ) -> tuple[Path, StepTuning]:
-        scalars = np.array([start.energy, probing, *options], dtype=float)
-        *drawn, tuned = self._transitions(
-            preconditioner, data, start.point, start.gradient, scalars, np.array(tuning), rows, keys
-        )
-        points, gradients, statistics = (np.asarray(each)[: options.length] for each in drawn)
-        return Path(points, gradients, Statistics(*statistics.T)), StepTuning(*np.asarray(tuned))
+
+def _path(drawn: list[Array], length: int) -> Path:
+    points, gradients, statistics = (np.asarray(each)[:length] for each in drawn)
+    return Path(points, gradients, Statistics(*statistics.T))
+
+
+class _Filled(NamedTuple):
+    """A block's `Path` and `StepTuning` as the compiled loop fills them, in few arrays."""
+
+    points: Array
+    gradients: Array
+    # [transition, field of Statistics].
+    statistics: Array
+    tuning: Array
 
 
 def _transitions(
-    energy: Callable[[Array, Data], Array],
-    preconditioner: Preconditioner,
+    energy: Energy,
+    metric: Metric,
     data: Data,
     point: Array,
     gradient: Array,
@@ -166,49 +176,40 @@ def _transitions(
     rows: Array,
     keys: Array,
 ) -> _Filled:
-    """A block of transitions. `rows` holds each one's momentum or, when probing, its point."""
-    from numpyro.infer import hmc_util
+    """A block of transitions. `rows` holds each one's normal noise or, when probing, its point."""
+    from blackjax.mcmc import integrators, metrics, nuts
+    from blackjax.optimizers.dual_averaging import dual_averaging
 
-    potential, probing, count, depth, acceptance = scalars
+    potential, probing, count, acceptance = scalars
     first = Position(point, potential, gradient)
-    kinetic = hmc_util.euclidean_kinetic_energy
-
-    def potential_energy(sampled: Array) -> Array:
-        unconstrained = preconditioner.to_unconstrained(sampled, jnp)
-        return energy(unconstrained, data) - preconditioner.log_jacobian(sampled, jnp)
-
-    _, leapfrog = hmc_util.velocity_verlet(potential_energy, kinetic)
-    _, tune = hmc_util.dual_averaging()
+    mass = metrics.gaussian_euclidean_low_rank(*metric)
+    leapfrog = integrators.velocity_verlet(lambda x: -energy(x, data), mass.kinetic_energy)
+    propose = nuts.iterative_nuts_proposal(leapfrog, mass.kinetic_energy, mass.check_turning)
+    _, tune, _ = dual_averaging()
 
     def transition(index: Array, carried: tuple[Position, _Filled]) -> tuple[Position, _Filled]:
         position, path = carried
-        probe = first._replace(point=rows[index])
-        position = jax.tree.map(partial(jnp.where, probing), probe, position)
-        step = jnp.where(probing, 0.0, jnp.exp(StepTuning(*path.tuning).log_step))
-        tree: Any = hmc_util.build_tree(
-            leapfrog,
-            kinetic,
-            hmc_util.IntegratorState(
-                position.point, rows[index], position.energy, position.gradient
-            ),
-            jnp.ones(len(point)),
-            step,
-            keys[index],
-            max_tree_depth=(depth, MAX_TREE_DEPTH),
+        momentum = mass.scale(point, rows[index], inv=False, trans=False)
+        step = jnp.exp(StepTuning(*path.tuning).log_step)
+        probe = first._replace(point=rows[index]), 0.0, 0.0
+        position, momentum, step = jax.tree.map(
+            partial(jnp.where, probing), probe, (position, momentum, step)
         )
-        accepted = tree.sum_accept_probs / tree.num_proposals
-        tuned = jnp.stack(tune(acceptance - accepted, tuple(path.tuning)))
+        start = position.point, momentum, -position.energy, -position.gradient
+        end, info = propose(keys[index], integrators.IntegratorState(*start), step)
+        position = Position(end.position, -end.logdensity, -end.logdensity_grad)
+        tuned = jnp.stack(tune(tuple(path.tuning), acceptance - info.acceptance_rate))
         statistics = Statistics(
-            diverging=tree.diverging,
-            energy=tree.z_proposal_energy,
-            lp=-tree.z_proposal_pe,
-            n_steps=tree.num_proposals,
-            acceptance_rate=accepted,
+            diverging=info.is_divergent,
+            energy=info.energy,
+            lp=end.logdensity,
+            n_steps=info.num_integration_steps,
+            acceptance_rate=info.acceptance_rate,
             step_size=step,
         )
-        return Position(tree.z_proposal, tree.z_proposal_pe, tree.z_proposal_grad), _Filled(
-            path.points.at[index].set(tree.z_proposal),
-            path.gradients.at[index].set(tree.z_proposal_grad),
+        return position, _Filled(
+            path.points.at[index].set(position.point),
+            path.gradients.at[index].set(position.gradient),
             path.statistics.at[index].set(jnp.array(list(statistics), dtype=float)),
             jnp.where(acceptance > 0, tuned, path.tuning),
         )
@@ -217,3 +218,29 @@ def _transitions(
     blank = _Filled(zeros, zeros, jnp.zeros((BLOCK, len(Statistics._fields))), tuning)
     path: _Filled = lax.fori_loop(0, count.astype(int), transition, (first, blank))[1]
     return path
+
+
+def estimate_metric(window: Path, previous: Metric) -> Metric:
+    """The metric that best whitens a window's draws and gradients, [chain, draw, unknown]."""
+    # About each chain's own mean, as chains may be in different modes.
+    points, gradients = (
+        np.concatenate(each - each.mean(axis=1, keepdims=True))
+        for each in (window.points, window.gradients)
+    )
+    if not (points.any(axis=0).all() and gradients.any(axis=0).all()):
+        return previous
+    rows = np.linspace(0, len(points), _DRAWS_FOR_METRIC, endpoint=False).astype(int)
+    # In units of the last scales, as BlackJAX takes a gradient below 1e-5 for none.
+    units = previous.scales
+    found = Metric(*map(np.asarray, _fisher_metric(points[rows] / units, gradients[rows] * units)))
+    return found._replace(scales=found.scales * units)
+
+
+@partial(Program, key="metric")
+def _fisher_metric(points: Array, gradients: Array) -> tuple[Array, ...]:
+    from blackjax.adaptation import metric_estimators as estimators
+
+    if rank := _rank(points.shape[1]):
+        return (*estimators.fisher_score_low_rank(points, gradients, rank, cutoff=_LEAST_FACTOR),)
+    scales = jnp.sqrt(estimators.fisher_score_diagonal(points, gradients))
+    return scales, jnp.zeros((len(scales), 0)), jnp.zeros(0)

@@ -16,7 +16,6 @@ from faithful import assert_faithful
 import calibrate
 from calibrate.inference.fitter import Fitter
 from calibrate.inference.quiet_pymc import pm
-from calibrate.inference.sampler.metric import Preconditioner
 from calibrate.settings.study import Sampling
 
 CONTRACT = {
@@ -70,10 +69,9 @@ def test_other_seeds_pass_too_and_gradients_agree_with_finite_differences(result
     model = fitter.compiled(fit.problem)
     density, point = model.density, model.starts(fit.problem, 0, 0)[0]
     data = model.cells.for_density(fit.problem)
-    plain, steps = Preconditioner.diagonal(np.ones(density.size)), 1e-6 * np.eye(density.size)
+    steps = 1e-6 * np.eye(density.size)
     at, up, down = (
-        model.sampler.kernel.evaluate(plain, data, point + each)
-        for each in (0 * steps[:1], steps, -steps)
+        model.sampler.kernel.evaluate(data, point + each) for each in (0 * steps[:1], steps, -steps)
     )
     assert at.gradient[0] == pytest.approx((up.energy - down.energy) / 2e-6, rel=1e-4, abs=1e-5)
 
