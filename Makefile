@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: app demo test test-browser lint bench
+.PHONY: app demo test test-quick test-browser lint bench
 
 demo: $(VENV)/.dev
 	$(BIN)/calibrate run bls
@@ -12,6 +12,15 @@ app: $(VENV)/.base
 
 test: $(VENV)/.dev
 	$(BIN)/pytest -q -n 2 --dist loadfile
+
+# Between them, these call each library that we depend on.
+QUICK := test_imports.py core/test_programs.py data/test_ordinary_files.py data/test_workbook_faults.py \
+	inference/test_sampler_parts.py api/test_arviz.py api/test_notebook_use.py sensitivity/test_indices.py \
+	model/test_emulator.py simulators/test_direct.py simulators/test_system_dynamics.py \
+	monitoring/test_updates.py app/test_data_screen.py app/test_plan_screen.py released validation
+
+test-quick: $(VENV)/.dev
+	$(BIN)/pytest -q -n 2 --dist loadfile $(addprefix tests/,$(QUICK))
 
 # Needs Chromium, on the PATH or in $CHROMIUM.
 test-browser: $(VENV)/.browser

@@ -1,6 +1,7 @@
 import io
 import logging
 import os
+from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +13,12 @@ os.environ.setdefault("CALIBRATE_CACHE", str(Path(__file__).parents[1] / ".pytes
 
 from calibrate._core.notices import Notice, log
 from calibrate.cli import invoke
+
+
+def pytest_configure(config):
+    # ArviZ notes its daily warning in a file, for which the workers would race.
+    if not hasattr(config, "workerinput"):
+        import_module("calibrate.inference.quiet_pymc")
 
 
 class Outcome(NamedTuple):

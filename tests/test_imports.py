@@ -4,6 +4,7 @@ import ast
 import re
 import sys
 import tomllib
+import warnings
 from importlib.metadata import packages_distributions
 from importlib.util import resolve_name
 from pathlib import Path
@@ -22,7 +23,7 @@ AS_A_USER = "reproduce"
 OFFERED = """
     Model Parameter Prior read_parameters Output Lever Option Options
     Equations Schedule Batching Integrator Stochastic Approximated jax jnp lax
-    Layout Column spellings Table YEARS SurveySettings Construct
+    Layout Column spellings Table YEARS SurveySettings Construct Trade
     Observation Series Evidence Level FittedModel Finding Claim Notice Remedy Wording
     FitEquations Region Paper Conclusion
 """
@@ -121,8 +122,15 @@ def test_every_library_that_we_import_is_declared():
         for folder in ("calibrate", "models", "priors", "datasets")
         for path in (ROOT / folder).rglob("*.py")
     ]
-    modules = {name.partition(".")[0] for path in sources for name in imported(path.read_text())}
+    names = (name for path in sources for name in imported(path.read_text(), "calibrate.any.part"))
+    modules = {name.partition(".")[0] for name in names}
     providers = packages_distributions()
     used = {plain(providers[each][0]) for each in modules - sys.stdlib_module_names}
     assert "jax" in used
     assert used <= set(map(plain, wanted))
+
+
+@pytest.mark.parametrize("kind", [DeprecationWarning, PendingDeprecationWarning, FutureWarning])
+def test_a_deprecated_call_of_ours_fails_its_test(kind):
+    with pytest.raises(kind):
+        warnings.warn_explicit("gone soon", kind, "table.py", 1, "calibrate.model.table")

@@ -118,9 +118,12 @@ class JointDraws:
         return other
 
     def in_window(self, output: Floats) -> Floats:
-        """The window's periods, which are always the last."""
-        timeline = self.problem.timeline
-        return output[..., timeline.window.start - len(timeline.axis) :]
+        """The window's periods, of an output that may lack the first ones."""
+        window, lacks = (
+            self.problem.timeline.window,
+            len(self.problem.timeline.axis) - output.shape[-1],
+        )
+        return output[..., window.start - lacks : window.stop - lacks]
 
     def with_actions(self, actions: tuple[Action, ...]) -> Self:
         """The same draws, for other interventions whose amounts are all known."""

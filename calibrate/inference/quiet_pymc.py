@@ -4,6 +4,8 @@ import logging
 import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from importlib import metadata
 
 import jax
 
@@ -16,6 +18,10 @@ _pytensor_log = logging.getLogger("pytensor.configdefaults")
 _pytensor_log.disabled = True
 with warnings.catch_warnings():
     warnings.simplefilter("ignore", FutureWarning)
+    if metadata.version("arviz").startswith("0."):
+        # PyMC imports it. Of two processes that note its daily warning at once, one fails.
+        with suppress(FileNotFoundError):
+            import arviz  # noqa: F401
     import pymc as pm
     import pytensor
     import pytensor.tensor as pt

@@ -138,5 +138,5 @@ def _loo(fit: Fit, terms: Floats) -> Any:
     scalars = {name: fit.posterior.draws[name] for name in fit.problem.priors}
     tree = arviz_base.from_dict({"posterior": scalars, "log_likelihood": {"y": untied(terms)}})
     # ArviZ warns of high Pareto k, which the tables count instead.
-    with warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings(action="ignore", category=UserWarning), np.errstate(all="ignore"):
         return arviz_stats.loo(tree, pointwise=True)

@@ -122,7 +122,7 @@ def prior_sensitivity(fit: Fit) -> PowerScaling:
     )
     # Scaling a flat prior changes nothing, and leaves no tail to smooth.
     flat = bool(np.ptp(log_prior) < 1e-9)
-    with warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings(action="ignore", category=UserWarning), np.errstate(all="ignore"):
         to_data = arviz_stats.psense(tree, group="likelihood")
         to_prior = 0 * to_data if flat else arviz_stats.psense(tree, group="prior")
     table = pd.DataFrame(

@@ -204,5 +204,5 @@ def test_a_groups_hours_count_once_however_many_establishments_file_them(read):
     rows = [f"{n},236220,900,1803000,1,0,1,0,0,1,{n},2023,,Group\n" for n in (1, 2, 3)]
     rows += [f"{n},236220,10,20800,1,0,0,0,1,1,{n},2023,,Small\n" for n in (4, 5)]
     table = read(head + "".join(rows))
-    assert table.to_frame().values.tolist() == [["2023", 1_803_000 + 41_600, 920, 5]]
+    assert table.to_frame().values.tolist() == [["2023", 1_803_000 + 41_600, 920, 5, "236220"]]
     assert_noted(table, "filings_share_hours", filings=3)

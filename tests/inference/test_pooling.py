@@ -73,7 +73,7 @@ def test_chains_start_where_sites_differ():
     compiled = CompiledModel(problem, FitEquations(toy.Toy(), toy.Toy()))
     data = compiled.cells.for_density(problem)
     state = compiled.sampler.begin(data, compiled.starts(problem, 0, 0), 0, 4)
-    points = state.preconditioner.to_unconstrained(state.position.point)
+    points = state.position.point
     assert (compiled.density.describe(points, data)[0]["rate_scale_spread"] > 0.05).all()
 
 

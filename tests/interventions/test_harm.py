@@ -162,7 +162,7 @@ def test_a_guard_of_the_users_own_is_not_judged_by_its_savings_either():
 
 
 def test_the_advice_names_the_duties_and_says_when_the_order_changes(priced):
-    ranking = rank_additions(priced.forecast, priced.problem.actions)
+    ranking = rank_additions(priced.forecast, priced.problem.actions, "")
     assert ranking.other_firsts == {"cuts": ["cases", "days lost", "the cost of cases"]}
     view = View(Results(priced.study, priced).adding(ranking))
     text = str(wording.macros("advice.html", view).first_choice())

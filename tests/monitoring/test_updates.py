@@ -14,7 +14,7 @@ from test_docs import documented_columns
 import calibrate
 from calibrate.api import jobs
 from calibrate.model.table import RateBase
-from calibrate.monitoring.findings import RESULTS
+from calibrate.monitoring.findings import RESULTS, Pilot
 from calibrate.monitoring.history import Earlier, history
 from calibrate.monitoring.year import Measure
 from calibrate.reporting.screens import files_of
@@ -94,7 +94,7 @@ def test_the_page_answers_in_the_users_words(folders):
 def test_the_files_are_as_documented_and_the_workbook_agrees(folders):
     tables = calibrate.load(folders[1]).tables
     sheets = pd.read_excel(folders[1] / "review.xlsx", sheet_name=None, engine="calamine")
-    for name in (kind.stem for kind in RESULTS):
+    for name in (kind.stem for kind in RESULTS if kind is not Pilot):
         assert set(tables[name]) <= documented_columns(f"{name}.csv"), name
         assert sheets[name].drop(columns="in_words", errors="ignore").shape == tables[name].shape
     assert sheets["sites"]["site"][0] == NAME

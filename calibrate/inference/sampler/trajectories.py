@@ -1,6 +1,6 @@
-"""BlackJAX's NUTS, step-size tuning and low-rank metric, as programs that the cache keeps.
+"""BlackJAX's NUTS and step-size tuning, as a program that the cache keeps, and their metric.
 
-BlackJAX is imported only where one is traced, so a fit that finds them kept does without it.
+BlackJAX is imported only where that is traced, so a fit that finds it kept does without.
 """
 
 from collections.abc import Callable
@@ -28,10 +28,6 @@ _ABOVE_ANY_ENERGY = 1e300
 _MOST_DIRECTIONS = 32
 # With more unknowns than this, a warm-up's draws can tell only the diagonal.
 _MOST_FOR_DIRECTIONS = 512
-# A direction counts where its variance differs from the diagonal's by more than this factor.
-_LEAST_FACTOR = 1.5
-# The estimate is compiled once, for this many draws.
-_DRAWS_FOR_METRIC = 800
 
 
 class Metric(NamedTuple):
@@ -221,26 +217,33 @@ def _transitions(
 
 
 def estimate_metric(window: Path, previous: Metric) -> Metric:
-    """The metric that best whitens a window's draws and gradients, [chain, draw, unknown]."""
-    # About each chain's own mean, as chains may be in different modes.
+    """The geometric mean of a window's covariance and the inverse of its gradients' covariance.
+
+    BlackJAX has such an estimate, but XLA rounds its products by the number of cores, and a seed
+    would then give other draws on another machine.
+    """
+    # [chain, draw, unknown], about each chain's own mean, as chains may be in different modes.
     points, gradients = (
         np.concatenate(each - each.mean(axis=1, keepdims=True))
         for each in (window.points, window.gradients)
     )
     if not (points.any(axis=0).all() and gradients.any(axis=0).all()):
         return previous
-    rows = np.linspace(0, len(points), _DRAWS_FOR_METRIC, endpoint=False).astype(int)
-    # In units of the last scales, as BlackJAX takes a gradient below 1e-5 for none.
-    units = previous.scales
-    found = Metric(*map(np.asarray, _fisher_metric(points[rows] / units, gradients[rows] * units)))
-    return found._replace(scales=found.scales * units)
+    (draws, size), scales = points.shape, np.sqrt(points.std(axis=0) / gradients.std(axis=0))
+    if draws < 1.5 * size or not _rank(size):
+        return Metric.diagonal(scales)
+    spread, curvature = (
+        (each.T @ each + np.eye(size) / 10) / draws
+        for each in (points / scales, gradients * scales)
+    )
+    root, inverse_root = _power(curvature, 0.5), _power(curvature, -0.5)
+    covariance = inverse_root @ _power(root @ spread @ root, 0.5) @ inverse_root
+    variances, directions = np.linalg.eigh(covariance)
+    variances = np.maximum(variances, 1e-12)
+    strongest = np.argsort(-np.abs(np.log(variances)))[: _rank(size)]
+    return Metric(scales, np.ascontiguousarray(directions[:, strongest]), variances[strongest])
 
 
-@partial(Program, key="metric")
-def _fisher_metric(points: Array, gradients: Array) -> tuple[Array, ...]:
-    from blackjax.adaptation import metric_estimators as estimators
-
-    if rank := _rank(points.shape[1]):
-        return (*estimators.fisher_score_low_rank(points, gradients, rank, cutoff=_LEAST_FACTOR),)
-    scales = jnp.sqrt(estimators.fisher_score_diagonal(points, gradients))
-    return scales, jnp.zeros((len(scales), 0)), jnp.zeros(0)
+def _power(matrix: Floats, exponent: float) -> Floats:
+    values, vectors = np.linalg.eigh(matrix)
+    return np.asarray((vectors * np.maximum(values, 1e-14) ** exponent) @ vectors.T)
