@@ -13,7 +13,7 @@ app: $(VENV)/.base
 test: $(VENV)/.dev
 	$(BIN)/pytest -q -n 2 --dist loadfile
 
-# Between them, these call each library that we depend on.
+# These call the most libraries in the least time.
 QUICK := test_imports.py core/test_programs.py data/test_ordinary_files.py data/test_workbook_faults.py \
 	inference/test_sampler_parts.py api/test_arviz.py api/test_notebook_use.py sensitivity/test_indices.py \
 	model/test_emulator.py simulators/test_direct.py simulators/test_system_dynamics.py \

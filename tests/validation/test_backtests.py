@@ -95,7 +95,8 @@ def test_wrong_equations_lose_the_forecast_and_the_folder_reopens_with_it(cli, t
 
 
 def test_right_equations_keep_the_forecast(tmp_path):
-    fit = calibrate.fit(study_of(tmp_path, 300 * 2 ** (-0.1 * np.arange(24))))
+    # With counts in the tens, the last value can lead from an origin by chance.
+    fit = calibrate.fit(study_of(tmp_path, 3000 * 2 ** (-0.1 * np.arange(24))))
     assert (fit.baselines.verdict, fit.baselines.weights) == ("better", {})
 
 
