@@ -100,7 +100,7 @@ def _read_as(cell: object, kind: Kind) -> _Reading | None:
     text = folded(cell)
     if kind == "hours" and (duration := _DURATION.fullmatch(text)):
         return _Reading(int(duration[1]) + int(duration[2]) / 60)
-    if kind == "value" and text.endswith("%") and (share := _read(text[:-1])):
+    if kind == "value" and _has_percent_sign(cell) and (share := _read(text[:-1])):
         return _Reading(share.value / 100, share.mark)
     if kind == "count" and text in ("yes", "no", "true", "false", "y", "n"):
         return _Reading(float(text in ("yes", "true", "y")))
@@ -155,7 +155,15 @@ def _readings(sheet: Sheet, column: int, kind: Kind) -> list[_Reading]:
         if abs(reading.value) > (1e300 if kind == "value" else _LARGEST):
             sheet.refuse_any(codes == code, column, "is too large; correct it")
         readings.append(reading)
+    if kind == "value" and (signed := sheet.test(column, _has_percent_sign)).any():
+        bare = ~signed & (np.abs([each.value for each in readings])[codes] > 1)
+        fault = 'is unlike other cells of its column; give all of them a "%", or none'
+        sheet.refuse_any(min(bare, signed, key=np.sum), column, fault)
     return readings
+
+
+def _has_percent_sign(cell: object) -> bool:
+    return isinstance(cell, str) and folded(cell).endswith("%")
 
 
 def _unreadable(sheet: Sheet, row: int, column: int) -> InputError:

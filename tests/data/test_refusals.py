@@ -1,9 +1,11 @@
 """What is ambiguous, impossible or too large is refused, with its place and its remedy."""
 
 import zipfile
+from dataclasses import replace
 
 import pandas as pd
 import pytest
+from calibrate.models.contagion.columns import LAYOUT
 from calibrate.models.supervision.columns import LAYOUT as SUPERVISION
 
 from calibrate.settings import limits
@@ -131,3 +133,15 @@ def test_a_far_cell_is_refused_before_the_sheet_is_loaded(refusal, workbook, tmp
         for name in small.namelist():
             far.writestr(name, small.read(name).replace(b'r="B2"', b'r="XFD900000"'))
     assert "cells" in refusal(tmp_path / "far.xlsx")
+
+
+@pytest.mark.parametrize(("cells", "row"), [("8.5 2.3% 4.1", 3), ("8.5% 2.3% 4.1", 4)])
+def test_a_percent_sign_in_only_some_cells_is_refused(read, stop, cells, row):
+    def log(cells):
+        rows = (f"2024-0{month},9000,1,{cell}" for month, cell in enumerate(cells.split(), 1))
+        return "\n".join(["date,hours,recordables,Overtime", *rows])
+
+    layout = replace(LAYOUT, indicators=("Overtime",))
+    assert f'row {row}, "Overtime"' in str(stop(log(cells), layout))
+    shares = read(log("8.5% 0.023 0"), layout).to_frame()["Overtime"]
+    assert shares.tolist() == pytest.approx([0.085, 0.023, 0])
