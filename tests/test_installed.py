@@ -75,13 +75,18 @@ def test_the_wheel_holds_every_file_under_one_top_level_name(wheel):
     } == expected
 
 
-def test_a_run_goes_on_after_an_interrupt_and_a_kill_to_the_same_numbers(program, tmp_path):
+def test_a_run_goes_on_after_an_interrupt_and_a_kill_to_the_same_numbers(
+    program, tmp_path, monkeypatch
+):
     def saved():
         return {
             path: path.stat().st_mtime_ns
             for path in tmp_path.glob("out/.calibrate/checkpoints/[!.]*")
         }
 
+    # XLA then has the threads of a larger machine.
+    flags = f"{os.environ['XLA_FLAGS']} --xla_force_host_platform_device_count=8"
+    monkeypatch.setenv("XLA_FLAGS", flags)
     command = [program, "run", "temeke", "--out", "out"]
     # A quick machine would end the sampling before the first save fell due.
     script = (
@@ -104,5 +109,6 @@ def test_a_run_goes_on_after_an_interrupt_and_a_kill_to_the_same_numbers(program
     assert done.returncode == 0, done.stderr
     assert "Report: out/report.html" in done.stdout
     assert not saved()
+    monkeypatch.undo()
     resumed, unbroken = calibrate.load(tmp_path / "out").fit, calibrate.fit("temeke")
     assert (resumed.posterior.draws["ERF"] == unbroken.posterior.draws["ERF"]).all()
