@@ -1,7 +1,6 @@
 import io
 import logging
 import os
-from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,13 +11,14 @@ import pytest
 os.environ.setdefault("CALIBRATE_CACHE", str(Path(__file__).parents[1] / ".pytest_cache" / "kept"))
 
 from calibrate._core.notices import Notice, log
+from calibrate._core.process import installed_arviz
 from calibrate.cli import invoke
 
 
 def pytest_configure(config):
     # ArviZ notes its daily warning in a file, for which the workers would race.
     if not hasattr(config, "workerinput"):
-        import_module("calibrate.inference.quiet_pymc")
+        installed_arviz()
 
 
 class Outcome(NamedTuple):

@@ -9,9 +9,12 @@ import os
 import shlex
 import shutil
 import tempfile
+import warnings
+from contextlib import suppress
 from functools import cache
-from importlib import metadata
+from importlib import import_module, metadata
 from pathlib import Path
+from typing import Any
 
 from platformdirs import user_cache_path
 
@@ -44,6 +47,16 @@ def _substitute() -> Path:
     folder = tempfile.mkdtemp(prefix="calibrate-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     return Path(folder)
+
+
+def installed_arviz() -> Any:
+    """ArviZ's front package, whose functions differ before and after 1.0."""
+    # The old ArviZ announces the new one, once a day.
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):
+        # Of two processes that note the day at once, one fails, and then finds the other's note.
+        with suppress(FileNotFoundError):
+            return import_module("arviz")
+        return import_module("arviz")
 
 
 _LOOPS = "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=200000000"

@@ -1,12 +1,12 @@
 """A fit as an ArviZ tree, and back."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from calibrate._core.process import installed_arviz
 from calibrate.forecast.forecast import Forecast
 from calibrate.inference.names import dimension_of
 from calibrate.inference.prior_draws import Draws
@@ -75,16 +75,6 @@ def to_tree(forecast: Forecast) -> xr.DataTree:
             "constant_data": group(exposure, ()).rename({n: f"{n}_exposure" for n in exposure}),
         }
     )
-
-
-def installed_arviz() -> Any:
-    """ArviZ's front package, whose functions differ before and after 1.0."""
-    with warnings.catch_warnings():
-        # The old ArviZ announces the new one.
-        warnings.simplefilter("ignore", FutureWarning)
-        import arviz
-
-    return arviz
 
 
 def for_arviz(tree: xr.DataTree, series: Sequence[str]) -> Any:

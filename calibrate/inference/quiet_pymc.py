@@ -4,12 +4,16 @@ import logging
 import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from importlib import metadata
 
 import jax
 
+from calibrate._core.process import installed_arviz
+
 _callers_own = "pytensor" in sys.modules
+if metadata.version("arviz").startswith("0."):
+    # PyMC would import it without our care.
+    installed_arviz()
 # Another thread sees the setting of the process, and not that of a scope.
 with ThreadPoolExecutor(1) as _pool:
     _x64 = _pool.submit(lambda: jax.config.values["jax_enable_x64"]).result()
@@ -18,10 +22,6 @@ _pytensor_log = logging.getLogger("pytensor.configdefaults")
 _pytensor_log.disabled = True
 with warnings.catch_warnings():
     warnings.simplefilter("ignore", FutureWarning)
-    if metadata.version("arviz").startswith("0."):
-        # PyMC imports it. Of two processes that note its daily warning at once, one fails.
-        with suppress(FileNotFoundError):
-            import arviz  # noqa: F401
     import pymc as pm
     import pytensor
     import pytensor.tensor as pt

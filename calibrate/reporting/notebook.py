@@ -11,10 +11,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from calibrate._core.errors import InputError, unknown
+from calibrate._core.process import installed_arviz
 from calibrate.decisions.findings import Ranking
 from calibrate.forecast.findings import League
 from calibrate.forecast.fit import Fit
-from calibrate.forecast.tree import installed_arviz
 from calibrate.inference.prior_draws import Draws
 from calibrate.inference.problem import ALL_SITES
 from calibrate.reporting import index_plots, plots

@@ -9,9 +9,10 @@ from calibrate._core.numerics import jax
 from calibrate.inference.fitter import Density
 from calibrate.inference.quiet_pymc import pm
 from calibrate.inference.sampler import nuts
+from calibrate.inference.sampler.metric import Metric, estimate_metric
 from calibrate.inference.sampler.metropolis import MetropolisSampler
 from calibrate.inference.sampler.optima import Position, descend
-from calibrate.inference.sampler.trajectories import Metric, NutsKernel, Path, estimate_metric
+from calibrate.inference.sampler.trajectories import NutsKernel
 
 NO_DATA = {}, {}
 LOPSIDED = {
@@ -85,8 +86,8 @@ def test_the_metric_of_a_normal_posterior_is_its_covariance():
     sds = np.geomspace(1e-4, 1e6, 6)
     covariance = np.outer(sds, sds) * (0.9 + 0.1 * np.eye(6))
     points = rng.normal(size=(4, 200, 6)) @ np.linalg.cholesky(covariance).T
-    window = Path(points, points @ np.linalg.inv(covariance), None)
-    scales, directions, variances = estimate_metric(window, Metric.diagonal(sds))
+    gradients = points @ np.linalg.inv(covariance)
+    scales, directions, variances = estimate_metric(points, gradients, Metric.diagonal(sds))
     found = np.outer(scales, scales) * (np.eye(6) + directions * (variances - 1) @ directions.T)
     np.testing.assert_allclose(found, covariance, rtol=0.01)
 

@@ -16,17 +16,16 @@ from calibrate._core.checkpoints import Checkpoint
 from calibrate._core.distributions import stream
 from calibrate._core.programs import on_device
 from calibrate._core.workers import parallel_map
+from calibrate.inference.sampler.metric import Metric, estimate_metric
 from calibrate.inference.sampler.optima import Position, near_optima, scales_of
 from calibrate.inference.sampler.trajectories import (
     BLOCK,
     Data,
     Energy,
-    Metric,
     NutsKernel,
     Path,
     Statistics,
     StepTuning,
-    estimate_metric,
 )
 
 # Shares of the warm-up. The metric is estimated after each but the last.
@@ -186,7 +185,7 @@ class NutsSampler:
         """The state in which the next window begins, from what this one drew."""
         metric = state.metric
         if window != len(_WINDOWS) - 1:
-            metric = estimate_metric(state.kept, metric)
+            metric = estimate_metric(state.kept.points, state.kept.gradients, metric)
         # The chains share one step: one chain's may be tuned to an easy corner.
         step = float(np.exp(np.median(state.tuning.mean_log_step)))
         return _window_start(state.done, metric, state.position, step)
